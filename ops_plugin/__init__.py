@@ -1,0 +1,1 @@
+"""A fast, repeatable CUDA backend for thinc and spaCy."""

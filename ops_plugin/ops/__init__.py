@@ -1,0 +1,1 @@
+"""Private: a module per kernel family, named as its file in kernels/."""

@@ -1,0 +1,1 @@
+"""Private: everything that knows spaCy."""
