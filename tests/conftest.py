@@ -1,0 +1,51 @@
+"""Fixtures that cross a test with the devices, and the markers that select among tests."""
+
+import functools
+
+import pytest
+
+pytest.register_assert_rewrite("ops.checks", "ops.launchers")
+
+MARKERS = (
+    "gpu: needs a CUDA card, and is skipped without one",
+    "huge: uses arrays past 2**31 elements, and up to 16 GB of GPU memory",
+    "sanitizer: small shapes that reach every kernel, to run under compute-sanitizer",
+)
+
+
+def pytest_configure(config):
+    for marker in MARKERS:
+        config.addinivalue_line("markers", marker)
+
+
+@functools.cache
+def gpu_problem():
+    from ops_plugin.device import gpu
+
+    return gpu.problem()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and gpu_problem():
+        pytest.skip(f"no GPU: {gpu_problem()}")
+
+
+@pytest.fixture(scope="session")
+def emulator_ops():
+    from ops_plugin.emulator_ops import EmulatorOps
+
+    return EmulatorOps()
+
+
+@pytest.fixture(scope="session")
+def gpu_ops():
+    """For tests that carry the `gpu` marker."""
+    from ops_plugin.cuda_ops import CudaOps
+
+    return CudaOps()
+
+
+@pytest.fixture(scope="session", params=["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
+def ops(request):
+    return request.getfixturevalue(f"{request.param}_ops")

@@ -1,0 +1,72 @@
+"""Sizes, strategies and bad input that several families share."""
+
+import numpy as np
+from hypothesis import strategies as st
+
+from ..case import Bad, with_entry
+
+# Around each vector width (2, 4 and 8 elements), a warp, a block, and a block of vectors.
+WIDTHS = (1, 2, 3, 4, 5, 7, 8, 9, 16, 31, 32, 33, 64, 96, 127, 128, 129, 255, 256, 257, 300, 512, 1023, 1024)
+WIDTHS += (1025, 1028, 2048, 2056)
+
+widths = st.integers(1, 70)
+
+
+def length_lists(shortest):
+    return st.lists(st.integers(shortest, 40), min_size=1, max_size=8)
+
+
+def spans(lengths):
+    ends = np.cumsum(lengths, dtype="int64")
+    return [(int(end) - int(length), int(end)) for length, end in zip(lengths, ends, strict=True)]
+
+
+def wrong_dtype(name):
+    return Bad(f"integer_{name}", lambda args: {name: args[name].astype("int32")}, TypeError, [name, "int32"])
+
+
+def wrong_rank(name):
+    return Bad(f"flat_{name}", lambda args: {name: args[name].ravel()}, ValueError, [name])
+
+
+def float_indices(name):
+    return Bad(f"float_{name}", lambda args: {name: args[name] + 0.5}, TypeError, [name, "float"])
+
+
+def out_of_range(name, values):
+    """Each value in the last entry, where a kernel that checks as it goes has already written."""
+
+    def bad(value):
+        dtype = "uint64" if value >= 2**63 else "int32" if abs(value) < 2**31 else "int64"
+        return Bad(
+            f"{name}={value}",
+            lambda args: {name: with_entry(args[name], -1, value, dtype)},
+            IndexError,
+            [name, str(value)],
+        )
+
+    # The wide values are valid once narrowed to 32 bits, or taken as signed.
+    return [bad(value) for value in (*values, 2**32, -(2**32), 2**64 - 1)]
+
+
+def _shift(args, first, second, dtype="int32"):
+    lengths = args["lengths"].tolist()
+    return {"lengths": np.array([lengths[0] + first, lengths[1] + second, *lengths[2:]], dtype)}
+
+
+def first_length(value):
+    """Set the first length and keep the sum."""
+    return lambda args: _shift(args, value - int(args["lengths"][0]), int(args["lengths"][0]) - value)
+
+
+BAD_LENGTHS = (
+    Bad("negative_length", first_length(-2), ValueError, ["length", "-2"]),
+    Bad("nested_lengths", lambda args: {"lengths": args["lengths"][None]}, ValueError, ["lengths"]),
+    float_indices("lengths"),
+)
+BAD_SUMS = (
+    Bad("lengths_short", lambda args: _shift(args, -1, 0), IndexError, ["lengths"]),
+    Bad("lengths_long", lambda args: _shift(args, 0, 10**6), IndexError, ["lengths"]),
+    Bad("length_wraps_int32", lambda args: _shift(args, 2**32, 0, "int64"), IndexError, ["lengths"]),
+    Bad("sum_wraps_uint64", lambda args: _shift(args, 2**63, 2**63, "uint64"), IndexError, ["lengths"]),
+)

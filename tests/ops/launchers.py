@@ -1,0 +1,43 @@
+"""Everything that launches kernels, on small shapes.
+
+The kernel coverage test, the NVRTC test and the `sanitizer` selection all read `LAUNCHERS`. To cover a kernel
+that no op in the table launches, add a function that takes the ops, launches it and checks the result.
+"""
+
+import functools
+
+from .case import cast, is_float
+from .cases import CASES
+from .checks import check, check_inplace, check_refused
+
+
+def tour(case, ops):
+    for size in case.sizes:
+        check(ops, case, case.args(size=size))
+    for dtype in case.dtypes:
+        check(ops, case, case.args(dtype))
+    args = case.args()
+    for layout in ("unaligned", "reversed"):
+        check(ops, case, args, layout)
+    if case.inplace:
+        check_inplace(ops, case, args, "inner_columns")
+    floats = [name for name, value in args.items() if is_float(value)]
+    if len(floats) > 1:
+        check(ops, case, {**args, floats[0]: cast(args[floats[0]], "float64")})
+    for bad in case.bad:
+        check_refused(ops, case, bad)
+
+
+LAUNCHERS = {case.name: functools.partial(tour, case) for case in CASES}
+
+
+@functools.cache
+def launched_kernels():
+    """The ids of the kernels that `LAUNCHERS` reach on the emulator."""
+    from ops_plugin.emulator_ops import EmulatorOps
+
+    ops = EmulatorOps()
+    ops._device.launched.clear()
+    for launcher in LAUNCHERS.values():
+        launcher(ops)
+    return sorted(ops._device.launched, key=lambda kernel: (kernel.family, kernel.expression))
