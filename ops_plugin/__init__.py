@@ -1,1 +1,23 @@
 """A fast, repeatable CUDA backend for thinc and spaCy."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .activation import activate, deactivate
+    from .cuda_ops import CudaOps
+
+__all__ = ["CudaOps", "activate", "deactivate"]
+
+# thinc imports this package in every program that calls get_ops, so each name loads on first use.
+_HOMES = {"CudaOps": ".cuda_ops", "activate": ".activation", "deactivate": ".activation"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

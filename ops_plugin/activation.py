@@ -1,0 +1,169 @@
+"""Switch the process to the plugin and back. Every rebinding of an upstream name is in this file."""
+
+import threading
+import warnings
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+import thinc.backends
+import thinc.model
+import thinc.optimizers
+
+# Importing thinc.api also lets thinc's own modules bind the real CupyOps before it is rebound.
+from thinc.api import Ops, get_current_ops, get_ops, set_current_ops
+from thinc.backends import get_array_ops
+from thinc.util import is_numpy_array
+
+from .cuda_ops import CudaOps
+from .device import gpu
+from .emulator_ops import EmulatorOps
+
+DEVICES = ("auto", "gpu", "emulator")
+
+
+class Rebindings:
+    """Replaced attributes of modules and classes, with what it takes to put them back."""
+
+    def __init__(self) -> None:
+        self._originals: dict[tuple[Any, str], Any] = {}
+
+    def replace(self, owner: Any, name: str, value: Any) -> None:
+        self.wrap(owner, name, lambda original: value)
+
+    def wrap(self, owner: Any, name: str, wrapper: Callable[[Any], Any]) -> None:
+        """Bind `name` to `wrapper(original)`. A second call replaces the first, so wrappers never pile up."""
+        if name not in vars(owner):
+            raise AttributeError(f"{owner.__name__} has no {name!r}: this version is not supported")
+        original = self._originals.setdefault((owner, name), vars(owner)[name])
+        setattr(owner, name, wrapper(original))
+
+    def undo(self) -> None:
+        while self._originals:
+            (owner, name), original = self._originals.popitem()
+            setattr(owner, name, original)
+
+
+class _CurrentOps:
+    """Stands in for the context variable that holds thinc's current ops, with `default` in every thread.
+
+    thinc's own variable is left as it was, so putting it back restores all threads at once.
+    """
+
+    def __init__(self, default: Ops, card: int | None) -> None:
+        self._chosen = ContextVar("ops_plugin_current_ops", default=default)
+        self._card = card
+        self._thread = threading.local()
+
+    def get(self) -> Ops:
+        # CUDA starts each thread on card 0.
+        if self._card is not None and not hasattr(self._thread, "on_card"):
+            gpu.use_card(self._card)
+            self._thread.on_card = True
+        return self._chosen.get()
+
+    def set(self, ops: Ops) -> None:
+        self.get()
+        self._chosen.set(ops)
+
+
+@dataclass(frozen=True)
+class _Target:
+    backend: str  # a name for get_ops
+    card: int | None = None
+
+
+_lock = threading.RLock()
+_rebindings = Rebindings()
+_active: tuple[_Target, Ops] | None = None
+
+
+def activate(device: str = "auto", gpu_id: int | None = None) -> Ops:
+    """Make the plugin thinc's backend in every thread, for models built or loaded from now on.
+
+    device: "gpu" (a RuntimeError with the cause if there is none), "auto" (the GPU, else the CPU with
+        one warning that gives the cause) or "emulator".
+    gpu_id: The card to use. None keeps the current one.
+    """
+    global _active
+    if device not in DEVICES:
+        raise ValueError(f"device must be one of {', '.join(map(repr, DEVICES))}, not {device!r}")
+    if gpu_id is not None and (isinstance(gpu_id, bool) or not isinstance(gpu_id, int) or gpu_id < 0):
+        raise ValueError(f"gpu_id must be None or a card's number from 0 up, not {gpu_id!r}")
+    with _lock:
+        target, problem = _choose_target(device, gpu_id)
+        if _active is None or _active[0] != target:
+            if problem:
+                warnings.warn(f"ops_plugin is running on the CPU. {problem}", RuntimeWarning, stacklevel=2)
+            deactivate()
+            _active = target, _switch_to(target)
+        ops = _active[1]
+        if target.card is not None:
+            gpu.use_card(target.card)
+        set_current_ops(ops)
+        return ops
+
+
+def deactivate() -> None:
+    """Give every thread the backend it had before `activate`. Models already built keep their ops."""
+    global _active
+    with _lock:
+        if _active is None:
+            return
+        _rebindings.undo()
+        _active = None
+        # thinc keeps a second, per-thread record of the ops, and spaCy warns in notebooks if they differ.
+        set_current_ops(get_current_ops())
+
+
+def on_pipeline_config(listener: Callable[[Any], None]) -> None:
+    """Until `deactivate`, call `listener` with each config that spaCy gives to a pipeline.
+
+    spaCy does that once the components are built and before it loads or initializes their weights.
+    """
+    from spacy.language import Language
+
+    def notifying(original: Any) -> property:
+        def set_config(nlp: Language, config: Any) -> None:
+            original.fset(nlp, config)
+            listener(config)
+
+        return original.setter(set_config)
+
+    with _lock:
+        _rebindings.wrap(Language, "config", notifying)
+
+
+def _choose_target(device: str, gpu_id: int | None) -> tuple[_Target, str | None]:
+    """Where to run, and the cause if that is the CPU."""
+    if device == "emulator":
+        return _Target(EmulatorOps.name), None
+    problem = gpu.problem(gpu_id)
+    if problem and device == "gpu":
+        raise RuntimeError(f"ops_plugin cannot use the GPU. {problem}")
+    if problem:
+        return _Target("cpu"), problem
+    if gpu_id is None:
+        get_current_ops()  # moves a new thread to the card that is already active
+        gpu_id = gpu.current_card()
+    return _Target(CudaOps.name, gpu_id), None
+
+
+def _switch_to(target: _Target) -> Ops:
+    ops: Ops
+    if target.card is not None:
+        gpu.use_card(target.card)
+        ops = CudaOps(device_id=target.card)
+        # require_gpu and get_array_ops (so the optimizer) build the first name, Model.to_gpu the second.
+        _rebindings.replace(thinc.backends, "CupyOps", CudaOps)
+        _rebindings.replace(thinc.model, "CupyOps", CudaOps)
+    elif target.backend == EmulatorOps.name:
+        ops = EmulatorOps()
+        _rebindings.replace(
+            thinc.optimizers, "get_array_ops", lambda X: ops if is_numpy_array(X) else get_array_ops(X)
+        )
+    else:
+        ops = get_ops("cpu")
+    _rebindings.replace(thinc.backends, "context_ops", _CurrentOps(ops, target.card))
+    return ops

@@ -1,0 +1,35 @@
+"""The callbacks that a spaCy config can name. setup.cfg registers them."""
+
+from collections.abc import Callable
+
+from spacy.language import Language
+from thinc.api import Config, get_current_ops, set_gpu_allocator
+
+from ..activation import activate, on_pipeline_config
+
+
+def create_activate_callback(
+    device: str = "auto", gpu_id: int | None = None
+) -> Callable[[type[Language]], type[Language]]:
+    """`ops_plugin.activate.v1`, for `[nlp.before_creation]`. The arguments are those of `activate`."""
+
+    def before_creation(language: type[Language]) -> type[Language]:
+        if isinstance(language, Language):
+            raise ValueError(
+                "ops_plugin.activate.v1 belongs in [nlp.before_creation]: "
+                "it has to run before the pipeline is built"
+            )
+        activate(device, gpu_id)
+        # spaCy applies the allocator only under --gpu-id, and does not show this hook the config.
+        on_pipeline_config(_apply_gpu_allocator)
+        return language
+
+    return before_creation
+
+
+def _apply_gpu_allocator(config: Config) -> None:
+    if get_current_ops().device_type != "gpu":
+        return
+    allocator = Config(config).interpolate().get("training", {}).get("gpu_allocator")
+    if allocator:
+        set_gpu_allocator(allocator)
