@@ -1,0 +1,71 @@
+# `make run` and `make test` set up .venv themselves, with or without a GPU.
+
+PYTHON ?= python3
+VENV ?= .venv
+# The tests use PyTorch as a reference. Its CPU build is enough.
+TORCH ?= torch==2.13.0
+
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet
+
+# 12 or 13, or empty with no card. CUDA 13 needs driver 580 and compute capability 7.5.
+ifndef CUDA
+CUDA := $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null \
+	| awk -F', ' '/^[0-9]/ { found = 1; if ($$1 + 0 < 580 || $$2 + 0 < 7.5) old = 1 } \
+		END { if (found) print (old ? 12 : 13) }')
+endif
+
+ifeq ($(CUDA),)
+# With no card, CuPy and NVRTC are enough to compile every kernel.
+CUPY := 'cupy-cuda12x>=14.0,<15' nvidia-cuda-nvrtc-cu12
+else
+CUPY := --editable '.[cuda$(CUDA)x]'
+endif
+OTHER_CUPY := cupy-cuda$(if $(filter 13,$(CUDA)),12,13)x
+
+READY_TO_RUN := $(VENV)/.ready-to-run-$(or $(CUDA),cpu)
+READY_TO_TEST := $(VENV)/.ready-to-test-$(or $(CUDA),cpu)
+
+.PHONY: run test lint compiler
+
+# For a pipeline and texts of your own: make run ARGS="en_core_web_sm texts.txt"
+run: $(if $(CUDA),,compiler) $(READY_TO_RUN)
+	$(BIN)/cuda-ops compare $(ARGS)
+
+test: compiler $(READY_TO_TEST)
+	$(BIN)/python -m pytest -n auto $(ARGS)
+
+lint: $(READY_TO_TEST)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror \
+		$(wildcard kernels/*.cu kernels/*.cuh ops_plugin/device/*.h ops_plugin/device/*.cpp)
+
+compiler:
+	@command -v g++ >/dev/null || { \
+		echo "g++ is missing, and the kernel emulator is built with it." >&2; \
+		echo "Debian, Ubuntu: apt-get install g++    Fedora: dnf install gcc-c++" >&2; exit 1; }
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10))' || { \
+		echo "Python 3.10 or later is needed. Name one with: make PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+# CuPy goes in last and on its own, since PyTorch's CUDA builds pin another CUDA's packages.
+# Two CuPy packages overwrite each other's files, so the other one goes first.
+define install_cupy
+	@if $(BIN)/python -m pip show --quiet $(OTHER_CUPY) 2>/dev/null; then \
+		$(BIN)/python -m pip uninstall --quiet --yes cupy-cuda12x cupy-cuda13x; rm -f $(VENV)/.ready-*; fi
+	$(INSTALL) $(CUPY)
+endef
+
+$(READY_TO_RUN): setup.cfg Makefile | $(BIN)/pip
+	$(INSTALL) --editable '.[spacy]'
+	$(install_cupy)
+	@touch $@
+
+$(READY_TO_TEST): setup.cfg Makefile | $(BIN)/pip
+	$(INSTALL) --editable '.[test]' '$(TORCH)'
+	$(install_cupy)
+	@touch $@ $(READY_TO_RUN)
