@@ -1,0 +1,98 @@
+// The mathematics of each activation: a struct with its parameters, its value and its derivative.
+// A is float or double. Values keep NaN and reach their limits at the infinities.
+#pragma once
+#include "common.cuh"
+
+// exp(-FAR) is zero. Clamping to it keeps infinity * 0 out of the tails.
+template <class A>
+constexpr A FAR = sizeof(A) == 4 ? 120 : 800;
+
+// slope * x, where a flat line stays flat out to infinity.
+template <class A>
+DEVICE A sloped(A slope, A x) {
+  return slope * (slope == 0 ? clamp<A>(x, -1, 1) : x);
+}
+
+template <class A>
+DEVICE A logistic(A x) {
+  return fast_inverse(1 + fast_exp(-x));
+}
+
+// The derivative of the logistic, without the cancellation in s * (1 - s).
+template <class A>
+DEVICE A logistic_slope(A x) {
+  A e = fast_exp(-fabs(x)), s = fast_inverse(1 + e);
+  return e * s * s;
+}
+
+template <class A>
+struct Relu {
+  DEVICE A value(A x) const { return x <= 0 ? 0 : x; }
+  DEVICE A derivative(A x) const { return x > 0 ? 1 : 0; }
+};
+
+template <class A>
+struct ClippedLinear {
+  A slope, offset, low, high;
+  DEVICE A value(A x) const { return clamp(sloped(slope, x) + offset, low, high); }
+  DEVICE A derivative(A x) const {
+    A y = slope * x + offset;
+    return low < y && y < high ? slope : 0;
+  }
+};
+
+// x times a ramp that rises from 0 at -edge to 1 at edge.
+template <class A>
+struct HardSwish {
+  A edge, ramp_slope;
+  DEVICE A value(A x) const { return x <= -edge ? 0 : x * at_most<A>((x + edge) * ramp_slope, 1); }
+  DEVICE A derivative(A x) const { return x < -edge ? 0 : x > edge ? 1 : 2 * ramp_slope * x + A(0.5); }
+};
+
+template <class A>
+struct Swish {
+  DEVICE A value(A x) const { return at_least(x, -FAR<A>) * logistic(x); }
+  DEVICE A derivative(A x) const { return logistic(x) + clamp(x, -FAR<A>, FAR<A>) * logistic_slope(x); }
+};
+
+template <class A>
+struct Gelu {
+  DEVICE A cdf(A x) const { return A(0.5) + A(0.5) * erf(x * A(0.70710678118654752)); }
+  DEVICE A value(A x) const { return at_least(x, -FAR<A>) * cdf(x); }
+  DEVICE A derivative(A x) const {
+    return cdf(x) + clamp(x, -FAR<A>, FAR<A>) * A(0.39894228040143268) * fast_exp(A(-0.5) * x * x);
+  }
+};
+
+// x tanh(softplus(x)), where tanh(softplus(x)) = n / (n + 2) with n = e^x (e^x + 2).
+template <class A>
+struct Mish {
+  A threshold;
+  // Here the tanh is 1 even in double, and n still fits a float.
+  static constexpr A SATURATED = 40;
+  DEVICE A value(A x) const {
+    A e = fast_exp(at_most(x, SATURATED)), n = e * (e + 2);
+    return x >= threshold || x > SATURATED ? x : at_least(x, -FAR<A>) * (n * fast_inverse(n + 2));
+  }
+  DEVICE A derivative(A x) const {
+    A near = clamp(x, -FAR<A>, SATURATED), e = fast_exp(near), n = e * (e + 2), r = fast_inverse(n + 2);
+    return x >= threshold ? 1 : n * r + 4 * near * (e * r) * ((e + 1) * r);
+  }
+};
+
+// x (1 + x r) / 2 with r = 1 / sqrt(1 + x^2).
+template <class A>
+struct Dish {
+  // Past this 1 + x^2 is x^2 even in double, and the asymptotes are exact.
+  static constexpr A ASYMPTOTIC = 1e9;
+  // For negative x, 1 + x r cancels; r^2 / (1 - x r) is the same number.
+  DEVICE A gate(A x, A r) const { return A(0.5) * (x >= 0 ? 1 + x * r : r * r * fast_inverse(1 - x * r)); }
+  DEVICE A value(A x) const {
+    A asymptote = x > 0 ? x : A(0.25) * fast_inverse(x), curve = x * gate(x, rsqrt(1 + x * x));
+    return fabs(x) > ASYMPTOTIC ? asymptote : curve;
+  }
+  DEVICE A derivative(A x) const {
+    A r = rsqrt(1 + x * x), curve = gate(x, r) + A(0.5) * x * r * r * r;
+    return fabs(x) > ASYMPTOTIC ? A(x > 0) : curve;
+  }
+};

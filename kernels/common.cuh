@@ -1,0 +1,165 @@
+// Types, vector loads and arithmetic for all kernels. No CUDA header is needed, which keeps installs simple.
+//
+// Scalar kernel arguments are always i64 or double, because that is how CuPy passes Python numbers.
+// Arrays are C-contiguous and start on a 16-byte boundary.
+#pragma once
+
+using i8 = signed char;
+using i16 = short;
+using i32 = int;
+using i64 = long long;
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned int;
+using u64 = unsigned long long;
+
+#define DEVICE __device__ __forceinline__
+
+constexpr int WARP = 32;
+constexpr u32 ALL_LANES = 0xffffffffu;
+
+struct half {
+  u16 bits;
+};
+
+#ifdef __CUDA_ARCH__
+// The instructions that have no built-in function. The emulator supplies its own.
+DEVICE float half_to_float(u16 bits) {
+  float x;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+  return x;
+}
+DEVICE u16 float_to_half(float x) {
+  u16 bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+  return bits;
+}
+// One instruction each and good to 2 ulp. The exact forms would make float16 activations compute-bound.
+DEVICE float fast_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+DEVICE float fast_inverse(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+#endif
+
+DEVICE float fast_exp(float x) { return fast_exp2(x * 1.44269504f); }
+DEVICE double fast_exp(double x) { return exp(x); }
+DEVICE double fast_inverse(double x) { return 1 / x; }
+
+DEVICE float widen(half x) { return half_to_float(x.bits); }
+DEVICE float widen(float x) { return x; }
+DEVICE double widen(double x) { return x; }
+
+// The type in which values stored as T are computed.
+template <class T>
+using Wide = decltype(widen(T()));
+
+template <class T>
+DEVICE T narrow(Wide<T> x) {
+  return x;
+}
+template <>
+DEVICE half narrow<half>(float x) {
+  return {float_to_half(x)};
+}
+
+// An index of any integer type. Huge unsigned values stay huge, so that a range check still sees them.
+template <class I>
+DEVICE i64 to_index(I x) {
+  return x > I(0) && i64(x) < 0 ? i64(~0ull >> 1) : i64(x);
+}
+
+template <class A>
+DEVICE A infinity() {
+  return A(__uint_as_float(0x7f800000u));
+}
+
+// These return x when it is NaN, which fmax and fmin would swallow.
+template <class A>
+DEVICE A at_least(A x, A low) {
+  return x < low ? low : x;
+}
+template <class A>
+DEVICE A at_most(A x, A high) {
+  return x > high ? high : x;
+}
+template <class A>
+DEVICE A clamp(A x, A low, A high) {
+  return at_most(at_least(x, low), high);
+}
+
+// Whether x replaces the best so far in an argmax: the first NaN wins, and so does the first of a tie.
+template <class A>
+DEVICE bool beats(A x, A best) {
+  return !(x <= best) && best == best;
+}
+
+// V adjacent values that move in one instruction.
+template <class T, int V>
+struct alignas(sizeof(T) * V < 16 ? sizeof(T) * V : 16) Pack {
+  T at[V];
+  DEVICE T& operator[](int i) { return at[i]; }
+  DEVICE const T& operator[](int i) const { return at[i]; }
+};
+
+// The values of T in the widest load, 16 bytes.
+template <class T>
+constexpr int FULL_PACK = 16 / sizeof(T);
+
+// Calls f(0) ... f(N - 1) unrolled, so that arrays indexed by the argument stay in registers.
+template <int N, class F>
+DEVICE void unrolled(F f) {
+#pragma unroll
+  for (int i = 0; i < N; i++) f(i);
+}
+
+template <int V, class T>
+DEVICE Pack<T, V> load_raw(const T* from) {
+  return *reinterpret_cast<const Pack<T, V>*>(from);
+}
+template <int V, class T>
+DEVICE void store_raw(T* to, Pack<T, V> values) {
+  *reinterpret_cast<Pack<T, V>*>(to) = values;
+}
+
+template <int V, class T>
+DEVICE Pack<Wide<T>, V> load(const T* from) {
+  Pack<T, V> stored = load_raw<V>(from);
+  Pack<Wide<T>, V> values;
+  unrolled<V>([&](int v) { values[v] = widen(stored[v]); });
+  return values;
+}
+template <int V, class T>
+DEVICE void store(T* to, Pack<Wide<T>, V> values) {
+  Pack<T, V> stored;
+  unrolled<V>([&](int v) { stored[v] = narrow<T>(values[v]); });
+  store_raw<V>(to, stored);
+}
+
+template <class A, int V>
+DEVICE void operator+=(Pack<A, V>& sum, const Pack<A, V>& term) {
+  unrolled<V>([&](int v) { sum[v] += term[v]; });
+}
+
+DEVICE i64 thread_index() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
+
+// Kernels over a (rows, width) matrix use 2D blocks, which spares them a division: x runs along a row, V
+// columns to a thread, and y runs down the rows. `matrix_launch` in ops/grid.py sizes them.
+DEVICE i64 thread_row() { return i64(blockIdx.x) * blockDim.y + threadIdx.y; }
+
+template <int V, class F>
+DEVICE void for_thread_columns(i64 width, F f) {
+  for (i64 column = threadIdx.x * V; column < width; column += blockDim.x * V) f(column);
+}
+
+// What a kernel tells the host about its input, in host memory. The fields match device/report.py.
+struct Report {
+  i64 has_bad_index, bad_index, shortest, longest, total;
+  DEVICE void reject(i64 index) {
+    has_bad_index = 1;
+    bad_index = index;
+  }
+};

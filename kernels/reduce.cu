@@ -1,0 +1,221 @@
+// Sums, means and maxima over the rows of each sequence: X (rows, width) -> Y (sequences, width).
+//
+// Sequences are cut into chunks of CHUNK rows and each chunk gets a block, so uneven lengths still fill
+// the card. In a block, x runs along the row, V columns to a thread, and the threads in y share the rows.
+// A sequence of several chunks leaves a partial result for each, and `merge_chunks` combines them in order.
+#include "sequences.cuh"
+
+// Long enough that partial results add under 2% of traffic, and short enough to even out the load.
+constexpr i64 CHUNK = 128;
+constexpr int MAX_THREADS = 256;
+
+struct Chunk {
+  i64 sequence, start, length;  // of the whole sequence
+  i64 begin, end;               // of the chunk, counted from the sequence's start
+  bool exists;
+};
+
+// The first n_slots blocks take the later chunks of long sequences: block t takes the one that begins in
+// rows [t * CHUNK, (t + 1) * CHUNK), of which there is at most one. The others take each first chunk.
+// Null offsets mean one sequence of all rows.
+DEVICE Chunk find_chunk(const i64* offsets, i64 n_sequences, i64 rows, i64 n_slots) {
+  Chunk chunk;
+  i64 block = blockIdx.x;
+  bool is_first = block >= n_slots;
+  chunk.sequence = is_first ? block - n_slots : sequence_of(block * CHUNK, offsets, n_sequences);
+  chunk.start = offsets ? offsets[chunk.sequence] : 0;
+  chunk.length = offsets ? offsets[chunk.sequence + 1] - chunk.start : rows;
+  chunk.begin = is_first ? 0 : (block - chunk.start / CHUNK) * CHUNK;
+  chunk.end = at_most(chunk.begin + CHUNK, chunk.length);
+  chunk.exists = is_first || (chunk.begin > 0 && chunk.begin < chunk.length);
+  return chunk;
+}
+
+// Terms are scaled down by a power of two no smaller than their number. That is exact, costs nothing in
+// a fused multiply-add, and means that no partial sum overflows.
+template <class A, int V, bool MEAN>
+struct ScaledSum {
+  Pack<A, V> values;
+  static DEVICE A unscale(i64 length) { return A(length > 1 ? 1ull << (64 - __clzll(length - 1)) : 1); }
+  DEVICE void clear() { values = {}; }
+  DEVICE void add(Pack<A, V> row, i32, i64 length) {
+    A scale = 1 / unscale(length);
+    unrolled<V>([&](int v) { values[v] += row[v] * scale; });
+  }
+  DEVICE void merge(const ScaledSum& other) { values += other.values; }
+  template <class T>
+  DEVICE void finish(T* Y, i32*, i64 at, i64 length) {
+    A divisor = (MEAN && length > 0 ? A(length) : 1) / unscale(length);
+    unrolled<V>([&](int v) { values[v] /= divisor; });
+    store<V>(Y + at, values);
+  }
+};
+template <class A, int V>
+using Sum = ScaledSum<A, V, false>;
+template <class A, int V>
+using Mean = ScaledSum<A, V, true>;
+
+template <class A, int V>
+struct Max {
+  Pack<A, V> values;
+  Pack<i32, V> rows;
+  static constexpr i32 NO_ROW = 0x7fffffff;
+  DEVICE void clear() {
+    unrolled<V>([&](int v) { values[v] = -infinity<A>(), rows[v] = NO_ROW; });
+  }
+  DEVICE void add(Pack<A, V> row, i32 index, i64) {
+    unrolled<V>([&](int v) {
+      if (beats(row[v], values[v])) values[v] = row[v], rows[v] = index;
+    });
+  }
+  DEVICE void merge(const Max& other) {
+    unrolled<V>([&](int v) {
+      bool wins =
+          other.rows[v] < rows[v] ? !beats(values[v], other.values[v]) : beats(other.values[v], values[v]);
+      if (wins) values[v] = other.values[v], rows[v] = other.rows[v];
+    });
+  }
+  template <class T>
+  DEVICE void finish(T* Y, i32* which, i64 at, i64) {
+    // No row is recorded when all are minus infinity, and then the first wins.
+    unrolled<V>([&](int v) { rows[v] = rows[v] == NO_ROW ? 0 : rows[v]; });
+    store<V>(Y + at, values);
+    store_raw<V>(which + at, rows);
+  }
+};
+
+// Calls use(read(i), i) for this thread's share of [begin, end), with several reads in flight.
+template <class Read, class Use>
+DEVICE void for_share(i64 begin, i64 end, Read read, Use use) {
+  constexpr int IN_FLIGHT = 4;
+  for (i64 first = begin + threadIdx.y; first < end; first += IN_FLIGHT * blockDim.y) {
+    decltype(read(0)) items[IN_FLIGHT];
+    unrolled<IN_FLIGHT>([&](int i) {
+      if (first + i * blockDim.y < end) items[i] = read(first + i * blockDim.y);
+    });
+    unrolled<IN_FLIGHT>([&](int i) {
+      if (first + i * blockDim.y < end) use(items[i], first + i * blockDim.y);
+    });
+  }
+}
+
+// For each of this thread's columns: gathers a state in every thread, merges the states down y, and hands
+// the result to the thread at the top.
+template <class State, int V, class Gather, class Emit>
+DEVICE void reduce_columns(i64 width, Gather gather, Emit emit) {
+  __shared__ State states[MAX_THREADS];
+  for (i64 first = i64(blockIdx.y) * blockDim.x * V; first < width;
+       first += i64(gridDim.y) * blockDim.x * V) {
+    i64 column = first + threadIdx.x * V;
+    State state;
+    state.clear();
+    if (column < width) gather(state, column);
+    states[threadIdx.y * blockDim.x + threadIdx.x] = state;
+    __syncthreads();
+    if (threadIdx.y == 0 && column < width) {
+      for (u32 y = 1; y < blockDim.y; y++) state.merge(states[y * blockDim.x + threadIdx.x]);
+      emit(state, column);
+    }
+    __syncthreads();
+  }
+}
+
+// `partials` has two rows of states per slot: the slot's chunk, and the first chunk of a sequence whose
+// second chunk is in the slot. merges[slot] names that sequence, or is -1.
+template <template <class, int> class Reduction, class T, int V>
+__global__ void __launch_bounds__(MAX_THREADS)
+    reduce_chunks(T* Y, i32* which, void* partials, i64* merges, const T* X, const i64* offsets,
+                  i64 n_sequences, i64 rows, i64 width, i64 n_slots) {
+  using State = Reduction<Wide<T>, V>;
+  Chunk chunk = find_chunk(offsets, n_sequences, rows, n_slots);
+  if (blockIdx.x < n_slots && blockIdx.y + threadIdx.x + threadIdx.y == 0)
+    merges[blockIdx.x] = chunk.exists && chunk.begin == CHUNK ? chunk.sequence : -1;
+  if (!chunk.exists) return;
+  i64 partial_row = chunk.begin > 0 ? 2 * i64(blockIdx.x) : 2 * (chunk.start / CHUNK + 1) + 1;
+  reduce_columns<State, V>(
+      width,
+      [&](State& state, i64 column) {
+        const T* first = X + chunk.start * width + column;
+        for_share(
+            chunk.begin, chunk.end, [&](i64 row) { return load<V>(first + row * width); },
+            [&](Pack<Wide<T>, V> values, i64 row) { state.add(values, i32(row), chunk.length); });
+      },
+      [&](State& state, i64 column) {
+        if (chunk.length <= CHUNK)
+          return state.finish(Y, which, chunk.sequence * width + column, chunk.length);
+        static_cast<State*>(partials)[(partial_row * width + column) / V] = state;
+      });
+}
+
+// One block per slot. The one that holds a sequence's second chunk finishes that sequence.
+template <template <class, int> class Reduction, class T, int V>
+__global__ void __launch_bounds__(MAX_THREADS)
+    merge_chunks(T* Y, i32* which, const void* partials, const i64* merges, const i64* offsets, i64 rows,
+                 i64 width) {
+  using State = Reduction<Wide<T>, V>;
+  i64 slot = blockIdx.x, sequence = merges[slot];
+  if (sequence < 0) return;
+  i64 length = offsets ? offsets[sequence + 1] - offsets[sequence] : rows;
+  reduce_columns<State, V>(
+      width,
+      [&](State& state, i64 column) {
+        auto read = [&](i64 chunk) {
+          i64 partial_row = chunk > 0 ? 2 * (slot + chunk - 1) : 2 * slot + 1;
+          return static_cast<const State*>(partials)[(partial_row * width + column) / V];
+        };
+        for_share(0, (length + CHUNK - 1) / CHUNK, read,
+                  [&](const State& partial, i64) { state.merge(partial); });
+      },
+      [&](State& state, i64 column) { state.finish(Y, which, sequence * width + column, length); });
+}
+
+// Writes gradient(row) to this thread's columns of each row in its share of the block's chunk.
+template <class T, int V, class Prepare>
+DEVICE void spread(T* dX, const i64* offsets, i64 n_sequences, i64 width, i64 n_slots, Prepare prepare) {
+  Chunk chunk = find_chunk(offsets, n_sequences, 0, n_slots);
+  if (!chunk.exists) return;
+  for_thread_columns<V>(width, [&](i64 column) {
+    auto gradient = prepare(chunk.sequence * width + column, chunk.length);
+    for (i64 row = chunk.begin + threadIdx.y; row < chunk.end; row += blockDim.y)
+      store<V>(dX + (chunk.start + row) * width + column, gradient(row));
+  });
+}
+
+template <class T, int V, bool MEAN>
+__global__ void backprop_reduce_sum(T* dX, const T* dY, const i64* offsets, i64 n_sequences, i64 width,
+                                    i64 n_slots) {
+  spread<T, V>(dX, offsets, n_sequences, width, n_slots, [&](i64 at, i64 length) {
+    auto values = load<V>(dY + at);
+    if (MEAN) unrolled<V>([&](int v) { values[v] /= Wide<T>(length); });
+    return [=](i64) { return values; };
+  });
+}
+
+template <class T, int V, class I>
+__global__ void backprop_reduce_max(T* dX, const T* dY, const I* which, const i64* offsets, i64 n_sequences,
+                                    i64 width, i64 n_slots) {
+  spread<T, V>(dX, offsets, n_sequences, width, n_slots, [&](i64 at, i64) {
+    auto values = load<V>(dY + at);
+    auto winners = load_raw<V>(which + at);
+    return [=](i64 row) {
+      Pack<Wide<T>, V> masked;
+      unrolled<V>([&](int v) { masked[v] = i64(winners[v]) == row ? values[v] : 0; });
+      return masked;
+    };
+  });
+}
+
+// Reports an entry of which (sequences, width) that lies outside its sequence.
+template <class I, int V, class Length>
+__global__ void check_which(Report* report, const I* which, const Length* lengths, i64 n_sequences,
+                            i64 width) {
+  i64 sequence = thread_row();
+  if (sequence >= n_sequences) return;
+  i64 length = to_index(lengths[sequence]);
+  for_thread_columns<V>(width, [&](i64 column) {
+    auto rows = load_raw<V>(which + sequence * width + column);
+    unrolled<V>([&](int v) {
+      if (to_index(rows[v]) < 0 || to_index(rows[v]) >= length) report->reject(to_index(rows[v]));
+    });
+  });
+}

@@ -1,0 +1,56 @@
+// Windows over rows: Y (rows, 2 * window + 1, width) holds each row of X (rows, width) between its
+// neighbours, with zeros for those outside its sequence. Null `owners` means one sequence.
+// A thread takes V columns of one row, for the whole window.
+#include "common.cuh"
+
+// Calls use(slot, values) for each slot of the row's window, with read(neighbour, slot) or zeros.
+// Three slots load before any is used, which covers the usual window in one trip to memory.
+template <class Values, class Read, class Use>
+DEVICE void for_window(i64 row, i64 rows, i64 window, const i32* owners, Read read, Use use) {
+  constexpr int IN_FLIGHT = 3;
+  for (i64 first = 0; first <= 2 * window; first += IN_FLIGHT) {
+    Values values[IN_FLIGHT] = {};
+    bool same_sequence[IN_FLIGHT] = {};
+    unrolled<IN_FLIGHT>([&](int i) {
+      i64 slot = first + i, neighbour = row + slot - window;
+      if (slot > 2 * window || neighbour < 0 || neighbour >= rows) return;
+      values[i] = read(neighbour, slot);
+      same_sequence[i] = !owners || owners[neighbour] == owners[row];
+    });
+    unrolled<IN_FLIGHT>([&](int i) {
+      if (first + i <= 2 * window) use(first + i, same_sequence[i] ? values[i] : Values{});
+    });
+  }
+}
+
+template <class T, int V>
+__global__ void seq2col(T* Y, const T* X, const i32* owners, i64 rows, i64 width, i64 window) {
+  i64 row = thread_row(), slots = 2 * window + 1;
+  if (row >= rows) return;
+  for_thread_columns<V>(width, [&](i64 column) {
+    for_window<Pack<T, V>>(
+        row, rows, window, owners,
+        [&](i64 neighbour, i64) { return load_raw<V>(X + neighbour * width + column); },
+        [&](i64 slot, Pack<T, V> values) {
+          store_raw<V>(Y + (row * slots + slot) * width + column, values);
+        });
+  });
+}
+
+// Each row gathers from the windows that it appears in, so no two threads write to one place.
+template <class T, int V>
+__global__ void backprop_seq2col(T* dX, const T* dY, const i32* owners, i64 rows, i64 width, i64 window) {
+  using Values = Pack<Wide<T>, V>;
+  i64 row = thread_row(), slots = 2 * window + 1;
+  if (row >= rows) return;
+  for_thread_columns<V>(width, [&](i64 column) {
+    Values sum = {};
+    for_window<Values>(
+        row, rows, window, owners,
+        [&](i64 neighbour, i64 slot) {
+          return load<V>(dY + (neighbour * slots + 2 * window - slot) * width + column);
+        },
+        [&](i64, Values term) { sum += term; });
+    store<V>(dX + row * width + column, sum);
+  });
+}

@@ -1,0 +1,56 @@
+// Turns the lengths of sequences into what other kernels index by.
+#include "sequences.cuh"
+#include "team.cuh"
+
+// offsets[s] = the sum of the lengths before s, for s up to n. Also reports their range and total.
+// A block takes `span` lengths, and first adds up all earlier ones itself: with few blocks that is cheaper
+// than a second launch, and leaves the last block knowing everything.
+template <class I, int THREADS>
+__global__ void __launch_bounds__(THREADS)
+    scan_lengths(i64* offsets, Report* report, const I* lengths, i64 n, i64 span) {
+  // More rows than any card holds. Clamping to it keeps absurd lengths from wrapping the sum.
+  constexpr i64 TOO_LONG = 1ll << 40;
+  i64 begin = blockIdx.x * span, end = at_most(begin + span, n);
+  i64 shortest = TOO_LONG, longest = 0, total = 0;
+  auto read = [&](i64 s) {
+    i64 length = to_index(lengths[s]);
+    shortest = at_most(length, shortest);
+    longest = at_least(length, longest);
+    return clamp(length, 0ll, TOO_LONG);
+  };
+#pragma unroll 8
+  for (i64 s = threadIdx.x; s < begin; s += THREADS) total += read(s);
+  total = team_reduce<THREADS>(total, Plus());
+
+  __shared__ i64 of_warp[THREADS / WARP];
+  int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
+  for (i64 first = begin; first < end; first += THREADS) {
+    i64 s = first + threadIdx.x, sum = s < end ? read(s) : 0;
+    for (int step = 1; step < WARP; step *= 2) {
+      i64 earlier = __shfl_sync(ALL_LANES, sum, (lane - step) & (WARP - 1));
+      if (lane >= step) sum += earlier;
+    }
+    if (lane == WARP - 1) of_warp[warp] = sum;
+    __syncthreads();
+    for (int w = 0; w < THREADS / WARP; w++) {
+      if (w == warp && s < end) offsets[s + 1] = total + sum;
+      total += of_warp[w];
+    }
+    __syncthreads();
+  }
+
+  if (blockIdx.x != gridDim.x - 1) return;
+  shortest = team_reduce<THREADS>(shortest, [](i64 a, i64 b) { return at_most(a, b); });
+  longest = team_reduce<THREADS>(longest, Larger());
+  if (threadIdx.x != 0) return;
+  offsets[0] = 0;
+  report->shortest = shortest;
+  report->longest = longest;
+  report->total = total;
+}
+
+// owners[row] = the sequence that holds the row. One thread per row.
+__global__ void find_owners(i32* owners, const i64* offsets, i64 n_sequences, i64 rows) {
+  i64 row = thread_index();
+  if (row < rows) owners[row] = i32(sequence_of(row, offsets, n_sequences));
+}

@@ -1,0 +1,62 @@
+"""What the ops need from a device."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy
+
+from .report import Report
+from .source import Kernel
+
+# A CuPy array on a GPU, and a NumPy array on the emulator.
+Array = Any
+Shape = tuple[int, ...]
+
+# The widest load. Kernels assume that arrays start on such a boundary.
+ALIGNMENT = 16
+
+
+class Device(ABC):
+    xp: Any
+    array_type: type
+    multiprocessors: int
+
+    @abstractmethod
+    def launch(self, kernel: Kernel, grid: Shape, block: Shape, *arguments: Any) -> None:
+        """Runs a kernel on the current stream, compiling it at first use. An empty grid does nothing.
+
+        Arguments are dense arrays, addresses or None for pointers, `int` for i64 and `float` for double.
+        """
+
+    @abstractmethod
+    def empty(self, shape: Shape | int, dtype: Any) -> Array: ...
+
+    @abstractmethod
+    def zeros(self, shape: Shape | int, dtype: Any) -> Array: ...
+
+    @abstractmethod
+    def address(self, array: Array) -> int: ...
+
+    @abstractmethod
+    def dense(self, array: Array) -> Array:
+        """The array itself if it is C-contiguous and aligned, and otherwise such a copy."""
+
+    @abstractmethod
+    def assign(self, target: Array, values: Array) -> None:
+        """Writes dense values through a view of any layout."""
+
+    @abstractmethod
+    def upload(self, array: numpy.ndarray) -> Array:
+        """Copies host data to the device without waiting for it."""
+
+    @abstractmethod
+    def download(self, array: Array) -> numpy.ndarray:
+        """Waits for the device."""
+
+    @abstractmethod
+    def report(self) -> Report:
+        """A cleared report. Read it before asking for another in the same thread."""
+
+    @abstractmethod
+    def argsort(self, keys: Array) -> Array:
+        """A stable order, as int64."""

@@ -1,0 +1,21 @@
+"""Hashes of integer keys."""
+
+from typing import Any
+
+import numpy
+
+from ..device.base import Array
+from .base import KernelMethods
+from .checks import integers, whole_number
+from .grid import flat_launch
+
+
+class HashMethods(KernelMethods):
+    def hash(self, ids: Any, seed: int) -> Array:
+        device = self._device
+        ids, seed = integers(device, "ids", ids, 1), whole_number("seed", seed, 0)
+        if seed >= 2**32:
+            raise ValueError(f"seed must fit in 32 bits, got {seed}")
+        keys = device.empty((len(ids), 4), numpy.uint32)
+        device.launch(("hash", "hash", ids.dtype), *flat_launch(len(ids)), keys, ids, len(ids), seed)
+        return keys

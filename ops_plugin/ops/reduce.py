@@ -1,0 +1,137 @@
+"""Sums, means and maxima over the rows of each sequence."""
+
+from typing import Any
+
+from ..device.base import Array, Device, Shape
+from .base import KernelMethods
+from .checks import I32, I64, floats, integers, require_shape
+from .grid import THREADS, ceil_div, matrix_launch, pack_size
+from .sequences import Sequences, check_lengths, one_sequence
+
+# CHUNK in kernels/reduce.cu.
+CHUNK = 128
+# Room for a value and its row, in the widest of the kernel's states.
+_STATE_BYTES = 16
+# A typical sequence has a few dozen rows: more threads down the block than this would mostly idle.
+_ROW_SHARES = 4
+_MAX_GRID_Y = 65535
+
+
+def _n_slots(sequences: Sequences) -> int:
+    return ceil_div(sequences.rows, CHUNK) if sequences.longest > CHUNK else 0
+
+
+def _chunk_block(packs_per_row: int) -> Shape:
+    across = ceil_div(packs_per_row, ceil_div(packs_per_row, THREADS // _ROW_SHARES))
+    return across, max(_ROW_SHARES, 32 // across)
+
+
+def _column_grid(n_blocks: int, packs_per_row: int, block: Shape) -> Shape:
+    return n_blocks, min(ceil_div(packs_per_row, block[0]), _MAX_GRID_Y)
+
+
+def reduce_rows(device: Device, reduction: str, X: Array, sequences: Sequences) -> tuple[Array, Array]:
+    """Applies "Sum", "Mean" or "Max". The second result is the winning rows, for "Max" only."""
+    rows, width = X.shape
+    Y = device.empty((sequences.n, width), X.dtype)
+    which = device.empty(Y.shape, I32) if reduction == "Max" else None
+    if Y.size == 0:
+        return Y, which
+    V, n_slots, offsets = pack_size(width, X), _n_slots(sequences), sequences.offsets
+    partials = device.empty(2 * n_slots * width * _STATE_BYTES // 8, I64) if n_slots else None
+    merges = device.empty(n_slots, I64) if n_slots else None
+    outputs = Y, which, partials, merges
+
+    block = _chunk_block(width // V)
+    grid = _column_grid(n_slots + sequences.n, width // V, block)
+    kernel = ("reduce", "reduce_chunks", reduction, X.dtype, V)
+    device.launch(kernel, grid, block, *outputs, X, offsets, sequences.n, rows, width, n_slots)
+
+    # Very long sequences have many partial results and few blocks, so those blocks are narrow and tall.
+    if sequences.longest > 64 * CHUNK:
+        block = min(block[0], 8), THREADS // 8
+    grid = _column_grid(n_slots, width // V, block)
+    device.launch(
+        ("reduce", "merge_chunks", reduction, X.dtype, V), grid, block, *outputs, offsets, rows, width
+    )
+    return Y, which
+
+
+def column_sums(device: Device, X: Array) -> Array:
+    return reduce_rows(device, "Sum", X, one_sequence(len(X)))[0].reshape(X.shape[1])
+
+
+def spread_rows(
+    device: Device, reduction: str, dY: Array, sequences: Sequences, which: Array = None
+) -> Array:
+    """The gradient of `reduce_rows`."""
+    width = dY.shape[1]
+    dX = device.empty((sequences.rows, width), dY.dtype)
+    if dX.size == 0:
+        return dX
+    V, n_slots = pack_size(width, dY), _n_slots(sequences)
+    launch = (n_slots + sequences.n,), _chunk_block(width // V)
+    sizes = sequences.offsets, sequences.n, width, n_slots
+    if reduction == "Max":
+        device.launch(
+            ("reduce", "backprop_reduce_max", dY.dtype, V, which.dtype), *launch, dX, dY, which, *sizes
+        )
+    else:
+        device.launch(
+            ("reduce", "backprop_reduce_sum", dY.dtype, V, reduction == "Mean"), *launch, dX, dY, *sizes
+        )
+    return dX
+
+
+def require_row_per_sequence(name: str, dY: Array, n_sequences: int) -> None:
+    if len(dY) != n_sequences:
+        raise ValueError(f"{name} has shape {dY.shape}, but there are {n_sequences} lengths")
+
+
+class ReduceMethods(KernelMethods):
+    def _reduce(self, reduction: str, X: Array, lengths: Any) -> tuple[Array, Array]:
+        device = self._device
+        X = floats(device, "X", X, 2)
+        sequences = check_lengths(device, lengths, len(X), allow_empty=reduction != "Max")
+        if reduction == "Max" and sequences.longest >= 2**31:
+            raise ValueError(f"lengths holds {sequences.longest}, more rows than an int32 `which` can number")
+        return reduce_rows(device, reduction, X, sequences)
+
+    def _spread(self, reduction: str, name: str, dY: Array, lengths: Any) -> Array:
+        device = self._device
+        dY, sequences = floats(device, name, dY, 2), check_lengths(device, lengths)
+        require_row_per_sequence(name, dY, sequences.n)
+        return spread_rows(device, reduction, dY, sequences)
+
+    def reduce_sum(self, X: Array, lengths: Any) -> Array:
+        return self._reduce("Sum", X, lengths)[0]
+
+    def reduce_mean(self, X: Array, lengths: Any) -> Array:
+        return self._reduce("Mean", X, lengths)[0]
+
+    def reduce_max(self, X: Array, lengths: Any) -> tuple[Array, Array]:
+        return self._reduce("Max", X, lengths)
+
+    def backprop_reduce_sum(self, d_sums: Array, lengths: Any) -> Array:
+        return self._spread("Sum", "d_sums", d_sums, lengths)
+
+    def backprop_reduce_mean(self, d_means: Array, lengths: Any) -> Array:
+        return self._spread("Mean", "d_means", d_means, lengths)
+
+    def backprop_reduce_max(self, d_maxes: Array, which: Any, lengths: Any) -> Array:
+        device = self._device
+        dY, which = floats(device, "d_maxes", d_maxes, 2), integers(device, "which", which)
+        lengths = integers(device, "lengths", lengths, 1)
+        require_shape("which", which, "d_maxes", dY.shape)
+        require_row_per_sequence("d_maxes", dY, len(lengths))
+        # Both checks write to one report, so that there is one wait.
+        report = device.report()
+        V = pack_size(dY.shape[1], which)
+        kernel = ("reduce", "check_which", which.dtype, V, lengths.dtype)
+        device.launch(
+            kernel, *matrix_launch(len(dY), dY.shape[1] // V), report.address, which, lengths, *dY.shape
+        )
+        sequences = check_lengths(device, lengths, allow_empty=False, report=report)
+        if report.read().has_bad_index:
+            raise IndexError(f"which holds {report.read().bad_index}, out of range for its sequence")
+        return spread_rows(device, "Max", dY, sequences, which)

@@ -1,0 +1,115 @@
+"""Reading and updating the rows of a table by id."""
+
+import math
+from typing import Any
+
+import numpy
+
+from ..device.base import Array, Device
+from .base import KernelMethods
+from .checks import (
+    F32,
+    I32,
+    I64,
+    cast,
+    floats,
+    host_integers,
+    integers,
+    overlap,
+    require_floats,
+    require_writable,
+)
+from .elementwise import write_back
+from .grid import ceil_div, flat_launch, matrix_launch, pack_size
+
+# Each launch shortens the list of terms by a factor of its cube root.
+_LEVELS = 3
+
+
+def add_sorted(device: Device, table: Array, values: Array, keys: Array, order: Array) -> None:
+    """table[keys[i]] += values[i], where `order` sorts the keys. Negative keys are skipped."""
+    n = len(keys)
+    if n == 0 or table.size == 0:
+        return
+    width = table.size // len(table)
+    V = pack_size(width, table)
+    kernel = ("tables", "add_sorted", table.dtype, V, keys.dtype)
+    span = int(n ** (1 / _LEVELS)) + 1
+    for level in range(_LEVELS):
+        tiles, is_last = ceil_div(n, span), level == _LEVELS - 1
+        carries = None if is_last else device.empty((tiles, width), table.dtype)
+        carry_keys = None if is_last else device.empty(tiles, keys.dtype)
+        launch = matrix_launch(tiles, width // V)
+        device.launch(kernel, *launch, table, carries, carry_keys, values, keys, order, n, span, width)
+        values, keys, order, n = carries, carry_keys, None, tiles
+
+
+def _bad_id(id_: int, rows: int) -> IndexError:
+    return IndexError(f"indices holds {id_}, out of range for a table of {rows} rows")
+
+
+def _check_host_ids(ids: numpy.ndarray, lowest: int, rows: int) -> None:
+    for extreme in (int(ids.min()), int(ids.max())) if ids.size else ():
+        if not lowest <= extreme < rows:
+            raise _bad_id(extreme, rows)
+
+
+def _table_rows(device: Device, ids: Array, rows: int) -> Array:
+    """Flat row numbers on the device, checked before anything is written."""
+    dtype = I32 if rows < 2**31 else I64
+    if not isinstance(ids, device.array_type):
+        _check_host_ids(ids, -rows, rows)
+        return device.upload((ids.astype(I64).ravel() % max(rows, 1)).astype(dtype))
+    keys, report = device.empty(ids.size, dtype), device.report()
+    kernel = ("tables", "wrap_ids", dtype, ids.dtype)
+    device.launch(kernel, *flat_launch(ids.size), keys, report.address, ids, ids.size, rows)
+    if ids.size and report.read().has_bad_index:
+        raise _bad_id(report.read().bad_index, rows)
+    return keys
+
+
+class TableMethods(KernelMethods):
+    def gather_add(self, table: Array, indices: Any) -> Array:
+        device = self._device
+        table, ids = floats(device, "table", table, 2), integers(device, "indices", indices, 2)
+        table_rows, width = table.shape
+        on_device = isinstance(indices, device.array_type)
+        if not on_device or width == 0:
+            _check_host_ids(device.download(ids) if on_device else numpy.asarray(indices), 0, table_rows)
+        Y, report = device.empty((len(ids), width), table.dtype), device.report()
+        V = pack_size(width, table)
+        kernel = ("tables", "gather_add", table.dtype, V, ids.dtype)
+        launch = matrix_launch(len(ids), width // V)
+        device.launch(kernel, *launch, Y, report.address, table, ids, *ids.shape, table_rows, width)
+        if on_device and Y.size and report.read().has_bad_index:
+            raise _bad_id(report.read().bad_index, table_rows)
+        return Y
+
+    def scatter_add(self, table: Array, indices: Any, values: Array) -> Array:
+        device = self._device
+        dense_table = floats(device, "table", table)
+        require_writable("table", table)
+        require_floats(device, "values", values)
+        if table.ndim == 0:
+            raise ValueError("table must have rows, got shape ()")
+        if isinstance(indices, tuple) and any(numpy.ndim(part) for part in indices):
+            raise TypeError("indices must be one array of row numbers, got a tuple of arrays")
+        on_device = isinstance(indices, device.array_type)
+        ids = integers(device, "indices", indices) if on_device else host_integers("indices", indices)
+        shape = ids.shape + table.shape[1:]
+        if values.shape != shape:
+            try:
+                values = device.xp.broadcast_to(values, shape)
+            except ValueError:
+                raise ValueError(
+                    f"values has shape {values.shape}, but indices and table need {shape}"
+                ) from None
+        keys = _table_rows(device, ids, len(table))
+        if math.prod(shape) == 0:
+            return table
+        dtype = numpy.promote_types(numpy.promote_types(table.dtype, F32), values.dtype)
+        sums, values = cast(dense_table, dtype), cast(device.dense(values), dtype)
+        if overlap(device, sums, values):
+            values = values.copy()
+        add_sorted(device, sums, values, keys, device.argsort(keys))
+        return write_back(device, table, sums)
