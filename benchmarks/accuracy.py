@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -66,6 +67,15 @@ def agreement(pipeline: str, corpus: Path, device: str) -> list[Row]:
     return rows
 
 
+def with_registry_blocks(config: Config) -> Config:
+    """Paste registry.cfg in as a user does, deleting the null settings that its blocks replace."""
+    blocks = REGISTRY_CFG.read_text()
+    config = config.copy()
+    for section, setting in re.findall(r"^\[(\w+)\.(\w+)\]", blocks, re.MULTILINE):
+        config[section].pop(setting, None)
+    return Config().from_str(f"{config.to_str(interpolate=False)}\n\n{blocks}", interpolate=False)
+
+
 class Training:
     """Two `spacy train` processes side by side: one with registry.cfg's blocks, one stock."""
 
@@ -77,7 +87,7 @@ class Training:
         stock["paths"].update({part: str(args.corpus / f"{part}.spacy") for part in ("train", "dev")})
         stock["training"].update(max_steps=args.steps, eval_frequency=args.steps, patience=0)
         self.metrics = [name for name, weight in stock["training"]["score_weights"].items() if weight]
-        ours = stock.merge(Config().from_disk(REGISTRY_CFG, interpolate=False))
+        ours = with_registry_blocks(stock)
         # "auto" would train on the CPU if the GPU were missing.
         ours["nlp"]["before_creation"]["device"] = args.device
         self.processes = {
