@@ -95,7 +95,7 @@ def activate(device: str = "auto", gpu_id: int | None = None) -> Ops:
         target, problem = _choose_target(device, gpu_id)
         if _active is None or _active[0] != target:
             if problem:
-                warnings.warn(f"ops_plugin is running on the CPU. {problem}", RuntimeWarning, stacklevel=2)
+                warnings.warn(f"ops_plugin is running on the CPU: {problem}", RuntimeWarning, stacklevel=2)
             deactivate()
             _active = target, _switch_to(target)
         ops = _active[1]
@@ -141,7 +141,7 @@ def _choose_target(device: str, gpu_id: int | None) -> tuple[_Target, str | None
         return _Target(EmulatorOps.name), None
     problem = gpu.problem(gpu_id)
     if problem and device == "gpu":
-        raise RuntimeError(f"ops_plugin cannot use the GPU. {problem}")
+        raise RuntimeError(f"ops_plugin cannot use the GPU: {problem}")
     if problem:
         return _Target("cpu"), problem
     if gpu_id is None:

@@ -30,7 +30,7 @@ def on_cpu_before_and_after():
 
 @pytest.fixture
 def no_gpu(monkeypatch):
-    monkeypatch.setattr(gpu, "problem", lambda gpu_id=None: "The driver is missing.")
+    monkeypatch.setattr(gpu, "problem", lambda gpu_id=None: "the driver is missing")
 
 
 def in_new_thread(function):
@@ -103,7 +103,7 @@ def test_auto_warns_once_with_the_cause_and_uses_the_cpu(no_gpu):
         ops = activate()
         activate()
     assert [str(warning.message) for warning in caught] == [
-        "ops_plugin is running on the CPU. The driver is missing."
+        "ops_plugin is running on the CPU: the driver is missing"
     ]
     assert type(ops) is NumpyOps
     assert get_current_ops() is ops
@@ -112,7 +112,7 @@ def test_auto_warns_once_with_the_cause_and_uses_the_cpu(no_gpu):
 
 def test_gpu_raises_with_the_cause_and_changes_nothing(no_gpu):
     ops = activate("emulator")
-    with pytest.raises(RuntimeError, match="The driver is missing"):
+    with pytest.raises(RuntimeError, match="the driver is missing"):
         activate("gpu")
     assert get_current_ops() is ops
 

@@ -28,7 +28,7 @@ def run_comparison(pipeline: str | None, texts_path: Path | None) -> None:
         texts = sample_texts() * (1 if problem else _SAMPLE_COPIES_ON_GPU)
 
     if problem:
-        console.print(f"No GPU. {problem}", soft_wrap=True)
+        console.print(f"No GPU: {problem}.", soft_wrap=True)
         console.print("The kernels run on the CPU emulator, which shows agreement but not speed.")
     else:
         console.print(f"GPU: {gpu.card_name()}")

@@ -16,7 +16,7 @@ from ops_plugin.emulator_ops import EmulatorOps
 
 @pytest.fixture
 def no_gpu(monkeypatch):
-    monkeypatch.setattr(gpu, "problem", lambda gpu_id=None: "The driver is missing.")
+    monkeypatch.setattr(gpu, "problem", lambda gpu_id=None: "the driver is missing")
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +45,7 @@ def row(output, name):
 def test_no_arguments_and_no_gpu(no_gpu):
     result = compare()
     assert result.exit_code == 0
-    assert "No GPU. The driver is missing." in result.output
+    assert "No GPU: the driver is missing." in result.output
     cpu_speed, emulator_speed = row(result.output, "Words per second")
     assert re.fullmatch(r"[\d,]+", cpu_speed)
     assert emulator_speed == "not timed"
