@@ -4,9 +4,9 @@ import re
 
 import pytest
 from ops.launchers import launched_kernels
-from ops_plugin.device.source import KERNELS
 
 from ops_plugin.device import nvrtc
+from ops_plugin.device.source import KERNELS
 
 FAMILIES = sorted(path.stem for path in KERNELS.glob("*.cu"))
 

@@ -1,7 +1,5 @@
 """Run a case on a device and hold the outcome to the reference. All comparing is done on the host."""
 
-import re
-
 import numpy as np
 import pytest
 
@@ -131,13 +129,13 @@ def check_inplace(ops, case, args, layout="contiguous"):
 
 
 def check_refused(ops, case, bad, host=()):
+    """Gives the error's message."""
     good = case.args()
     call = Call(ops, case, {**good, **bad.change(good)}, host=host)
     if case.inplace:
         call.args["inplace"] = True
     with pytest.raises(bad.error) as raised:
         call.start()
-    for pattern in bad.mentions:
-        assert re.search(pattern, str(raised.value))
     call.assert_unchanged()
     check(ops, case, good)
+    return str(raised.value)

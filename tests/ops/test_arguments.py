@@ -1,6 +1,7 @@
 """Each op takes its arguments in any layout, dtype and place, and refuses bad ones cleanly."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -48,8 +49,8 @@ def test_broadcast_input(ops, case):
 
 @cases_with(lambda case: case.inplace)
 def test_inplace_writes_through_the_view_and_nowhere_else(ops, case):
-    for dtype in case.dtypes:
-        check_inplace(ops, case, case.args(dtype))
+    for dtype, size in itertools.product(case.dtypes, case.sizes):
+        check_inplace(ops, case, case.args(dtype, size))
     for layout in LAYOUTS:
         print(layout)  # Shown on failure.
         check_inplace(ops, case, case.args(), layout)
@@ -126,8 +127,10 @@ def test_scalars_of_any_kind(ops, case):
     "case, bad", [pytest.param(case, bad, id=f"{case}-{bad.label}") for case in CASES for bad in case.bad]
 )
 def test_errors_leave_arrays_unchanged_and_the_next_call_works(ops, case, bad):
-    check_refused(ops, case, bad)
+    messages = [check_refused(ops, case, bad)]
     # The emulator's host data is a list, and NumPy reads a list that mixes in integers past int64 as floats.
     changed = arrays_in(bad.change(case.args()))
     if case.indices and not (ops.xp is np and any(array.dtype == "uint64" for array in changed)):
-        check_refused(ops, case, bad, host=case.indices)
+        messages.append(check_refused(ops, case, bad, host=case.indices))
+    for pattern, message in itertools.product(bad.mentions, messages):
+        assert re.search(pattern, message)

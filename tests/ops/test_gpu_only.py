@@ -1,11 +1,11 @@
-"""What only a real card can show: streams, and arrays past 2**31 elements."""
+"""What only a real card can show: streams, and sizes too large to emulate."""
 
 import numpy as np
 import pytest
 
 from .case import arrays_in, as_tuple, is_float, map_arrays
 from .cases import BY_NAME, CASES
-from .checks import Call, assert_results, download, upload
+from .checks import Call, assert_results, check, download, upload
 
 pytestmark = pytest.mark.gpu
 
@@ -33,6 +33,12 @@ def test_work_runs_on_the_current_stream(gpu_ops, case):
         results = call.start()
         stream.synchronize()
     assert_results(case, args, [download(result) for result in results])
+
+
+@pytest.mark.parametrize("name", ["reduce_sum", "reduce_max"])
+def test_more_columns_than_a_grid_covers(gpu_ops, name):
+    case = BY_NAME[name]
+    check(gpu_ops, case, case.args(size={"lengths": [2, 1], "width": 65536 * 64 + 1}))
 
 
 @pytest.fixture

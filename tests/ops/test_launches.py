@@ -3,6 +3,7 @@
 import re
 
 import pytest
+
 from ops_plugin.device.source import KERNELS
 
 from .cases import BY_NAME, CASES

@@ -107,9 +107,10 @@ def activation(name, value, derivative, variants=(), scalars=None, reads=("X",))
         name,
         make,
         value,
-        sizes=[{"shape": (7, 24)}, {"shape": (3, 5, 7)}, *({"shape": (5, 33), **v} for v in variants)],
-        # Around a vector, and around what one block covers at each vector width and unrolling.
-        sweep=[{"shape": (n + d,)} for n in (2, 8, 256, 1024, 2048, 4096, 8192) for d in (-1, 0, 1)]
+        # The second fills a block in every dtype, so that it takes the vector loads.
+        sizes=[{"shape": (7, 24)}, {"shape": (3, 5, 281)}, *({"shape": (5, 33), **v} for v in variants)],
+        # Around a vector, and around what one block covers in each dtype.
+        sweep=[{"shape": (n + d,)} for n in (2, 8, 1024, 2048, 4096, 8192) for d in (-1, 0, 1)]
         + [{"shape": (2, 3, 2, 3, 2)}],
         empty=[{"shape": (0,)}, {"shape": (0, 4)}, {"shape": (4, 0)}],
         strategies={"shape": st.lists(st.integers(1, 9), min_size=1, max_size=4).map(tuple)},

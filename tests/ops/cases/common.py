@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 
 from ..case import Bad, with_entry
 
-# Around each vector width (2, 4 and 8 elements), a warp, a block, and a block of vectors.
-WIDTHS = (1, 2, 3, 4, 5, 7, 8, 9, 16, 31, 32, 33, 64, 96, 127, 128, 129, 255, 256, 257, 300, 512, 1023, 1024)
-WIDTHS += (1025, 1028, 2048, 2056)
+# Around each vector width (2, 4 and 8 elements), a warp, and 64 and 256 vectors of each width.
+WIDTHS = (1, 2, 3, 4, 5, 7, 8, 9, 16, 31, 32, 33, 63, 64, 65, 96, 128, 130, 255, 256, 257, 260, 300)
+WIDTHS += (512, 514, 520, 1023, 1024, 1028, 2048, 2056)
 
 widths = st.integers(1, 70)
 

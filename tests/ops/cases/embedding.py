@@ -124,15 +124,14 @@ scatter = Case(
         scatter_size(11, 24, 30),
         scatter_size(300, 5, 70, wrap=True),
         scatter_size(2, 8, 2100),
-        scatter_size(70_000, 1, 300),
         {"rows": 5, "row": (), "ids": (9,)},
         {"rows": 5, "row": (2, 4), "ids": (3, 4)},
     ],
     sweep=[
         *(scatter_size(5, width, 9) for width in WIDTHS),
-        # Around the sizes at which ordering the ids takes another block, or another digit.
-        *(scatter_size(40, 8, n + d, wrap=True) for n in (32, 256, 1024, 2048, 4096) for d in (-1, 0, 1)),
-        *(scatter_size(n + d, 1, 600, wrap=True) for n in (2, 256, 2048, 65536) for d in (-1, 0, 1)),
+        # Around the cubes, at which each of the three levels of partial sums takes more terms.
+        *(scatter_size(rows, 8, n**3 + d) for rows in (1, 40) for n in (1, 2, 3, 4, 10) for d in (-1, 0, 1)),
+        scatter_size(70_000, 1, 600, wrap=True),
     ],
     empty=[scatter_size(5, 4, 0), scatter_size(5, 0, 3), scatter_size(0, 4, 0)],
     strategies={

@@ -74,12 +74,18 @@ def size(lengths, width, **rest):
 def shared(shortest):
     """What the three forward cases have in common. Max takes no empty sequence."""
     return dict(
-        sizes=[size([3, 1, 6, 2], 24), size([shortest, 40, shortest, shortest, 1], 5), size([2100, 3], 8)],
+        sizes=[
+            size([3, 1, 6, 2], 24),
+            size([shortest, 40, shortest, shortest, 1], 5),
+            size([300, 3, 200], 8),
+        ],
         sweep=[
             *(size([3, 1, 9], width) for width in WIDTHS),
             # Around the lengths at which a sequence is shared among more threads, and then among blocks.
-            *(size([n + d], 8) for n in (8, 32, 64, 128, 256, 512, 1024, 4096) for d in (-1, 0, 1)),
-            size([1, shortest, 2] * 350, 8),
+            *(size([n + d], 8) for n in (4, 32, 128, 256, 8192) for d in (-1, 0, 1)),
+            # Around the number of lengths that one block adds up.
+            *(size([1, shortest, 2] * 170 + [1] * extra, 8) for extra in (1, 2, 3)),
+            size([128, 129, 127, shortest, 256, 1, 130], 5),
             size([1] * 40 + [3000] + [shortest] * 40, 8),
             size([700, shortest, 1300], 130),
         ],

@@ -53,6 +53,9 @@ forward = Case(
         *(size([2, 9, 1], 8, nW, ragged) for nW in (0, 2, 3, 4, 5, 20) for ragged in (True, False)),
         size([1, 0, 2] * 350, 8),
         size([1100], 8, ragged=False),
+        size([0, 9, 0], 8),
+        # Around the number of lengths past which the blocks that add them up take several each.
+        *(size([0] * (16384 - 3 + extra) + [2, 1, 3], 8) for extra in (0, 1)),
     ],
     empty=[size([], 4), size([0, 0], 4), size([0], 4, ragged=False), size([2, 3], 0)],
     strategies={
