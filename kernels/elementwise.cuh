@@ -19,6 +19,7 @@ DEVICE void map_elements(T* out, i64 size, F f, const Inputs*... inputs) {
   constexpr int V = FULL_PACK<T>;
   i64 span = blockDim.x * MAP_PACKS * V, start = blockIdx.x * span;
   if (start + span > size) {
+#pragma unroll 1
     for (i64 i = start + threadIdx.x; i < size; i += blockDim.x) out[i] = narrow<T>(f(widen(inputs[i])...));
     return;
   }

@@ -8,17 +8,18 @@
 template <class Values, class Read, class Use>
 DEVICE void for_window(i64 row, i64 rows, i64 window, const i32* owners, Read read, Use use) {
   constexpr int IN_FLIGHT = 3;
+  i32 own = owners ? owners[row] : 0;
   for (i64 first = 0; first <= 2 * window; first += IN_FLIGHT) {
-    Values values[IN_FLIGHT] = {};
-    bool same_sequence[IN_FLIGHT] = {};
+    Values values[IN_FLIGHT];
+    i32 owner[IN_FLIGHT];
     unrolled<IN_FLIGHT>([&](int i) {
-      i64 slot = first + i, neighbour = row + slot - window;
-      if (slot > 2 * window || neighbour < 0 || neighbour >= rows) return;
+      i64 slot = at_most(first + i, 2 * window), neighbour = clamp(row + slot - window, 0ll, rows - 1);
       values[i] = read(neighbour, slot);
-      same_sequence[i] = !owners || owners[neighbour] == owners[row];
+      owner[i] = owners ? owners[neighbour] : 0;
     });
     unrolled<IN_FLIGHT>([&](int i) {
-      if (first + i <= 2 * window) use(first + i, same_sequence[i] ? values[i] : Values{});
+      bool in_sequence = u64(row + first + i - window) < u64(rows) && owner[i] == own;
+      if (first + i <= 2 * window) use(first + i, in_sequence ? values[i] : Values{});
     });
   }
 }

@@ -18,13 +18,12 @@ struct Larger {
 };
 
 // Combines one value from each of TEAM threads, and gives all of them the result. TEAM is a power of two.
-// A team larger than a warp must be the whole block.
+// Whole warps must call it together, and a team larger than a warp must be the whole block.
 template <int TEAM, class A, class Combine>
 DEVICE A team_reduce(A x, Combine combine) {
   constexpr int LANES = TEAM < WARP ? TEAM : WARP;
-  u32 lanes = ALL_LANES >> (WARP - LANES) << (threadIdx.x % WARP / LANES * LANES);
 #pragma unroll
-  for (int step = LANES / 2; step > 0; step /= 2) x = combine(x, __shfl_xor_sync(lanes, x, step));
+  for (int step = LANES / 2; step > 0; step /= 2) x = combine(x, __shfl_xor_sync(ALL_LANES, x, step));
   if constexpr (TEAM > WARP) {
     __shared__ A of_warp[TEAM / WARP];
     if (threadIdx.x % WARP == 0) of_warp[threadIdx.x / WARP] = x;

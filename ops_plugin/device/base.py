@@ -18,7 +18,7 @@ ALIGNMENT = 16
 
 class Device(ABC):
     xp: Any
-    array_type: type
+    array_type: Any
     multiprocessors: int
 
     @abstractmethod

@@ -60,7 +60,7 @@ class Emulator(Device):
         pages[:guard] = 0xFF
         # The buffer's view ends before the guard, so that nothing reaches it through `base`.
         start = (guard - n_bytes) // ALIGNMENT * ALIGNMENT
-        return numpy.ndarray(shape, dtype, memoryview(pages[start:guard]))
+        return numpy.ndarray(shape, dtype, pages[start:guard].data)
 
     def zeros(self, shape: Shape | int, dtype: Any) -> Array:
         array = self.empty(shape, dtype)

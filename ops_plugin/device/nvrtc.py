@@ -43,7 +43,8 @@ def _compile(kernel: KernelId, options: tuple[str, ...], native: bool) -> bytes:
         nvrtc.addNameExpression(program, kernel.expression)
         nvrtc.compileProgram(program, options)
         code = nvrtc.getCUBIN(program) if native else nvrtc.getPTX(program)
-        return nvrtc.getLoweredName(program, kernel.expression).encode() + b"\n" + code
+        # CuPy drops the last byte of both, which is a zero.
+        return nvrtc.getLoweredName(program, kernel.expression).encode() + b"\n" + code + b"\0"
     except nvrtc.NVRTCError as error:
         log = nvrtc.getProgramLog(program)
         raise RuntimeError(f"NVRTC could not compile {kernel.expression}:\n{log}") from error

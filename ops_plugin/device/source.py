@@ -2,14 +2,13 @@
 
 import re
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy
 
-from .. import kernels  # type: ignore[attr-defined]
-
-KERNELS = Path(kernels.__file__).parent
+KERNELS = Path(str(import_module("ops_plugin.kernels").__file__)).parent
 
 # What callers write: the file's stem, the kernel's name, then its template arguments.
 Kernel = tuple[Any, ...]
