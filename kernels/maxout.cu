@@ -51,7 +51,7 @@ __global__ void backprop_maxout(T* __restrict__ dX, Report* report, const T* __r
     Pack<T, V> values = {};
     unrolled<OUTPUTS>([&](int o) {
       i64 winner = to_index(winners[k][o]);
-      if (winner < 0 || winner >= pieces) report->reject(winner);
+      if (winner < 0 || winner >= pieces) report->reject(winners[k][o]);
       i32 place = o * i32(pieces) + i32(winner) - first_piece;
       unrolled<V>([&](int v) { values[v] = v == place ? gradients[k][o] : values[v]; });
     });

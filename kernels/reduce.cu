@@ -36,17 +36,18 @@ DEVICE Chunk find_chunk(const i64* offsets, i64 n_sequences, i64 rows, i64 n_slo
 template <class A, int V, bool MEAN>
 struct ScaledSum {
   Pack<A, V> values;
-  static DEVICE A unscale(i64 length) { return A(length > 1 ? 1ull << (64 - __clzll(length - 1)) : 1); }
+  static DEVICE int exponent(i64 length) { return length > 1 ? 64 - __clzll(length - 1) : 0; }
+  static DEVICE A power_of_two(int exponent) { return __uint_as_float(u32(127 + exponent) << 23); }
   DEVICE void clear() { values = {}; }
   DEVICE void add(Pack<A, V> row, i32, i64 length) {
-    A scale = 1 / unscale(length);
+    A scale = power_of_two(-exponent(length));
     unrolled<V>([&](int v) { values[v] += row[v] * scale; });
   }
   DEVICE void merge(const ScaledSum& other) { values += other.values; }
   template <class T>
   DEVICE void finish(T* Y, i32*, i64 at, i64 length) {
-    A divisor = (MEAN && length > 0 ? A(length) : 1) / unscale(length);
-    unrolled<V>([&](int v) { values[v] /= divisor; });
+    A unscale = power_of_two(exponent(length)), divisor = A(length) * power_of_two(-exponent(length));
+    unrolled<V>([&](int v) { values[v] = MEAN && length > 0 ? values[v] / divisor : values[v] * unscale; });
     store<V>(Y + at, values);
   }
 };
@@ -84,40 +85,38 @@ struct Max {
   }
 };
 
-// Calls use(read(i), i) for this thread's share of [begin, end), with several reads in flight.
+// Calls use(read(i), i) for this thread's share of [0, count), with several reads in flight.
 template <class Read, class Use>
-DEVICE void for_share(i64 begin, i64 end, Read read, Use use) {
+DEVICE void for_share(int count, Read read, Use use) {
   constexpr int IN_FLIGHT = 4;
-  for (i64 first = begin + threadIdx.y; first < end; first += IN_FLIGHT * blockDim.y) {
+  const int step = blockDim.y;
+#pragma unroll 1
+  for (int first = threadIdx.y; first < count; first += IN_FLIGHT * step) {
     decltype(read(0)) items[IN_FLIGHT];
     unrolled<IN_FLIGHT>([&](int i) {
-      if (first + i * blockDim.y < end) items[i] = read(first + i * blockDim.y);
+      if (first + i * step < count) items[i] = read(first + i * step);
     });
     unrolled<IN_FLIGHT>([&](int i) {
-      if (first + i * blockDim.y < end) use(items[i], first + i * blockDim.y);
+      if (first + i * step < count) use(items[i], first + i * step);
     });
   }
 }
 
-// For each of this thread's columns: gathers a state in every thread, merges the states down y, and hands
+// For this thread's columns: gathers a state in every thread, merges the states down y, and hands
 // the result to the thread at the top.
 template <class State, int V, class Gather, class Emit>
-DEVICE void reduce_columns(i64 width, Gather gather, Emit emit) {
+DEVICE void reduce_columns(i64 first_column, i64 width, Gather gather, Emit emit) {
   __shared__ State states[MAX_THREADS];
-  for (i64 first = i64(blockIdx.y) * blockDim.x * V; first < width;
-       first += i64(gridDim.y) * blockDim.x * V) {
-    i64 column = first + threadIdx.x * V;
-    State state;
-    state.clear();
-    if (column < width) gather(state, column);
-    states[threadIdx.y * blockDim.x + threadIdx.x] = state;
-    __syncthreads();
-    if (threadIdx.y == 0 && column < width) {
-      for (u32 y = 1; y < blockDim.y; y++) state.merge(states[y * blockDim.x + threadIdx.x]);
-      emit(state, column);
-    }
-    __syncthreads();
-  }
+  i64 column = first_column + (i64(blockIdx.y) * blockDim.x + threadIdx.x) * V;
+  State state;
+  state.clear();
+  if (column < width) gather(state, column);
+  states[threadIdx.y * blockDim.x + threadIdx.x] = state;
+  __syncthreads();
+  if (threadIdx.y != 0 || column >= width) return;
+#pragma unroll 1
+  for (u32 y = 1; y < blockDim.y; y++) state.merge(states[y * blockDim.x + threadIdx.x]);
+  emit(state, column);
 }
 
 // `partials` has two rows of states per slot: the slot's chunk, and the first chunk of a sequence whose
@@ -125,7 +124,7 @@ DEVICE void reduce_columns(i64 width, Gather gather, Emit emit) {
 template <template <class, int> class Reduction, class T, int V>
 __global__ void __launch_bounds__(MAX_THREADS)
     reduce_chunks(T* Y, i32* which, void* partials, i64* merges, const T* X, const i64* offsets,
-                  i64 n_sequences, i64 rows, i64 width, i64 n_slots) {
+                  i64 n_sequences, i64 rows, i64 width, i64 n_slots, i64 first_column) {
   using State = Reduction<Wide<T>, V>;
   Chunk chunk = find_chunk(offsets, n_sequences, rows, n_slots);
   if (blockIdx.x < n_slots && blockIdx.y + threadIdx.x + threadIdx.y == 0)
@@ -133,12 +132,14 @@ __global__ void __launch_bounds__(MAX_THREADS)
   if (!chunk.exists) return;
   i64 partial_row = chunk.begin > 0 ? 2 * i64(blockIdx.x) : 2 * (chunk.start / CHUNK + 1) + 1;
   reduce_columns<State, V>(
-      width,
+      first_column, width,
       [&](State& state, i64 column) {
-        const T* first = X + chunk.start * width + column;
+        const T* first = X + (chunk.start + chunk.begin) * width + column;
         for_share(
-            chunk.begin, chunk.end, [&](i64 row) { return load<V>(first + row * width); },
-            [&](Pack<Wide<T>, V> values, i64 row) { state.add(values, i32(row), chunk.length); });
+            int(chunk.end - chunk.begin), [&](int row) { return load<V>(first + row * width); },
+            [&](Pack<Wide<T>, V> values, int row) {
+              state.add(values, i32(chunk.begin) + row, chunk.length);
+            });
       },
       [&](State& state, i64 column) {
         if (chunk.length <= CHUNK)
@@ -151,19 +152,19 @@ __global__ void __launch_bounds__(MAX_THREADS)
 template <template <class, int> class Reduction, class T, int V>
 __global__ void __launch_bounds__(MAX_THREADS)
     merge_chunks(T* Y, i32* which, const void* partials, const i64* merges, const i64* offsets, i64 rows,
-                 i64 width) {
+                 i64 width, i64 first_column) {
   using State = Reduction<Wide<T>, V>;
   i64 slot = blockIdx.x, sequence = merges[slot];
   if (sequence < 0) return;
   i64 length = offsets ? offsets[sequence + 1] - offsets[sequence] : rows;
   reduce_columns<State, V>(
-      width,
+      first_column, width,
       [&](State& state, i64 column) {
         auto read = [&](i64 chunk) {
           i64 partial_row = chunk > 0 ? 2 * (slot + chunk - 1) : 2 * slot + 1;
           return static_cast<const State*>(partials)[(partial_row * width + column) / V];
         };
-        for_share(0, (length + CHUNK - 1) / CHUNK, read,
+        for_share(int((length + CHUNK - 1) / CHUNK), read,
                   [&](const State& partial, i64) { state.merge(partial); });
       },
       [&](State& state, i64 column) { state.finish(Y, which, sequence * width + column, length); });
@@ -215,7 +216,7 @@ __global__ void check_which(Report* report, const I* which, const Length* length
   for_thread_columns<V>(width, [&](i64 column) {
     auto rows = load_raw<V>(which + sequence * width + column);
     unrolled<V>([&](int v) {
-      if (to_index(rows[v]) < 0 || to_index(rows[v]) >= length) report->reject(to_index(rows[v]));
+      if (to_index(rows[v]) < 0 || to_index(rows[v]) >= length) report->reject(rows[v]);
     });
   });
 }

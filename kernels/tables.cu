@@ -14,7 +14,7 @@ __global__ void gather_add(T* Y, Report* report, const T* __restrict__ table, co
     for (i64 first = 0; first < n_ids; first += IN_FLIGHT) {
       i64 id[IN_FLIGHT];
       Pack<Wide<T>, V> terms[IN_FLIGHT] = {};
-      unrolled<IN_FLIGHT>([&](int i) { id[i] = to_index(ids[row * n_ids + at_most(first + i, n_ids - 1)]); });
+      unrolled<IN_FLIGHT>([&](int i) { id[i] = i64(ids[row * n_ids + at_most(first + i, n_ids - 1)]); });
       unrolled<IN_FLIGHT>([&](int i) {
         if (first + i < n_ids && u64(id[i]) < u64(table_rows))
           terms[i] = load<V>(table + id[i] * width + column);
@@ -34,7 +34,7 @@ __global__ void wrap_ids(Key* keys, Report* report, const I* ids, i64 n, i64 tab
   i64 i = thread_index();
   if (i >= n) return;
   i64 id = to_index(ids[i]);
-  if (id < -table_rows || id >= table_rows) report->reject(id);
+  if (id < -table_rows || id >= table_rows) report->reject(ids[i]);
   keys[i] = Key(id < 0 ? id + table_rows : id);
 }
 

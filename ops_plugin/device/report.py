@@ -32,3 +32,10 @@ class Report:
             self._wait()
             self._findings = Findings(*self._words.tolist())
         return self._findings
+
+    def rejected(self, dtype: numpy.dtype) -> int | None:
+        """An index of this dtype that a kernel found out of range, if there was one."""
+        found = self.read()
+        if not found.has_bad_index:
+            return None
+        return found.bad_index % 2**64 if dtype.kind == "u" else found.bad_index

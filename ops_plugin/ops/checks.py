@@ -55,6 +55,13 @@ def integers(device: Device, name: str, values: Any, ndim: int | None = None) ->
     return device.dense(values)
 
 
+def outside(values: Any, low: int, high: Any) -> int | None:
+    """One of these host integers that is not in [low, high), if there is one."""
+    values = numpy.asarray(values)
+    strays = values[(values < low) | (values >= high)]
+    return int(strays[0]) if strays.size else None
+
+
 def _require_integers(name: str, array: Array, ndim: int | None) -> None:
     if array.dtype.kind not in "iu" or not array.dtype.isnative:
         raise TypeError(f"{name} must hold integers, got {array.dtype}")

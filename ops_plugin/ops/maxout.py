@@ -4,7 +4,7 @@ from typing import Any
 
 from ..device.base import ALIGNMENT, Array
 from .base import KernelMethods
-from .checks import I32, floats, integers, require_shape, whole_number
+from .checks import I32, floats, integers, outside, require_shape, whole_number
 from .grid import ceil_div, flat_launch
 
 # More pieces than this would not fit in registers, and take a loop.
@@ -31,16 +31,27 @@ class MaxoutMethods(KernelMethods):
 
     def backprop_maxout(self, dY: Array, which: Any, P: int) -> Array:
         device = self._device
-        dY, which = floats(device, "dY", dY, 2), integers(device, "which", which)
-        require_shape("which", which, "dY", dY.shape)
+        dY, winners = floats(device, "dY", dY, 2), integers(device, "which", which)
+        require_shape("which", winners, "dY", dY.shape)
         pieces = whole_number("P", P, 1 if dY.size else 0)
         dX = device.empty((*dY.shape, pieces), dY.dtype)
         if dX.size == 0:
             return dX
-        report = device.report()
-        kernel = ("maxout", "backprop_maxout", dY.dtype, which.dtype, _unrolled(pieces), _BACKPROP_PACKS)
-        launch = flat_launch(ceil_div(dX.nbytes, ALIGNMENT * _BACKPROP_PACKS))
-        device.launch(kernel, *launch, dX, report.address, dY, which, dY.size, pieces)
-        if report.read().has_bad_index:
-            raise IndexError(f"which holds {report.read().bad_index}, out of range for {pieces} pieces")
+        on_device = isinstance(which, device.array_type)
+        stray = None if on_device else outside(which, 0, pieces)
+        if stray is None:
+            report = device.report()
+            kernel = (
+                "maxout",
+                "backprop_maxout",
+                dY.dtype,
+                winners.dtype,
+                _unrolled(pieces),
+                _BACKPROP_PACKS,
+            )
+            launch = flat_launch(ceil_div(dX.nbytes, ALIGNMENT * _BACKPROP_PACKS))
+            device.launch(kernel, *launch, dX, report.address, dY, winners, dY.size, pieces)
+            stray = report.rejected(winners.dtype) if on_device else None
+        if stray is not None:
+            raise IndexError(f"which holds {stray}, out of range for {pieces} pieces")
         return dX

@@ -3,10 +3,11 @@
 from typing import Any
 
 from ..device.base import Array, Device, Shape
+from ..device.source import Kernel
 from .base import KernelMethods
-from .checks import I32, I64, floats, integers, require_shape
+from .checks import I32, I64, floats, integers, outside, require_shape
 from .grid import THREADS, ceil_div, matrix_launch, pack_size
-from .sequences import Sequences, check_lengths, one_sequence
+from .sequences import Sequences, check_host_lengths, check_lengths, one_sequence, upload_lengths
 
 # CHUNK in kernels/reduce.cu.
 CHUNK = 128
@@ -26,8 +27,14 @@ def _chunk_block(packs_per_row: int) -> Shape:
     return across, max(_ROW_SHARES, 32 // across)
 
 
-def _column_grid(n_blocks: int, packs_per_row: int, block: Shape) -> Shape:
-    return n_blocks, min(ceil_div(packs_per_row, block[0]), _MAX_GRID_Y)
+def _launch_columns(
+    device: Device, kernel: Kernel, n_blocks: int, block: Shape, width: int, *arguments: Any
+) -> None:
+    """A grid has room for millions of columns. Wider rows take several launches."""
+    per_block = block[0] * kernel[-1]
+    for first in range(0, width, per_block * _MAX_GRID_Y):
+        grid = n_blocks, min(ceil_div(width - first, per_block), _MAX_GRID_Y)
+        device.launch(kernel, grid, block, *arguments, first)
 
 
 def reduce_rows(device: Device, reduction: str, X: Array, sequences: Sequences) -> tuple[Array, Array]:
@@ -43,17 +50,15 @@ def reduce_rows(device: Device, reduction: str, X: Array, sequences: Sequences) 
     outputs = Y, which, partials, merges
 
     block = _chunk_block(width // V)
-    grid = _column_grid(n_slots + sequences.n, width // V, block)
     kernel = ("reduce", "reduce_chunks", reduction, X.dtype, V)
-    device.launch(kernel, grid, block, *outputs, X, offsets, sequences.n, rows, width, n_slots)
+    inputs = X, offsets, sequences.n, rows, width, n_slots
+    _launch_columns(device, kernel, n_slots + sequences.n, block, width, *outputs, *inputs)
 
     # Very long sequences have many partial results and few blocks, so those blocks are narrow and tall.
     if sequences.longest > 64 * CHUNK:
         block = min(block[0], 8), THREADS // 8
-    grid = _column_grid(n_slots, width // V, block)
-    device.launch(
-        ("reduce", "merge_chunks", reduction, X.dtype, V), grid, block, *outputs, offsets, rows, width
-    )
+    kernel = ("reduce", "merge_chunks", reduction, X.dtype, V)
+    _launch_columns(device, kernel, n_slots, block, width, *outputs, offsets, rows, width)
     return Y, which
 
 
@@ -83,9 +88,25 @@ def spread_rows(
     return dX
 
 
-def require_row_per_sequence(name: str, dY: Array, n_sequences: int) -> None:
+def _require_row_per_sequence(name: str, dY: Array, n_sequences: int) -> None:
     if len(dY) != n_sequences:
         raise ValueError(f"{name} has shape {dY.shape}, but there are {n_sequences} lengths")
+
+
+def _check_which(device: Device, which: Array, lengths: Array) -> tuple[Sequences, int | None]:
+    """Both checks write to one report, so that there is one wait."""
+    _require_row_per_sequence("d_maxes", which, len(lengths))
+    report, V = device.report(), pack_size(which.shape[1], which)
+    launch = matrix_launch(len(which), which.shape[1] // V)
+    device.launch(
+        ("reduce", "check_which", which.dtype, V, lengths.dtype),
+        *launch,
+        report.address,
+        which,
+        lengths,
+        *which.shape,
+    )
+    return check_lengths(device, lengths, allow_empty=False, report=report), report.rejected(which.dtype)
 
 
 class ReduceMethods(KernelMethods):
@@ -100,7 +121,7 @@ class ReduceMethods(KernelMethods):
     def _spread(self, reduction: str, name: str, dY: Array, lengths: Any) -> Array:
         device = self._device
         dY, sequences = floats(device, name, dY, 2), check_lengths(device, lengths)
-        require_row_per_sequence(name, dY, sequences.n)
+        _require_row_per_sequence(name, dY, sequences.n)
         return spread_rows(device, reduction, dY, sequences)
 
     def reduce_sum(self, X: Array, lengths: Any) -> Array:
@@ -120,18 +141,14 @@ class ReduceMethods(KernelMethods):
 
     def backprop_reduce_max(self, d_maxes: Array, which: Any, lengths: Any) -> Array:
         device = self._device
-        dY, which = floats(device, "d_maxes", d_maxes, 2), integers(device, "which", which)
-        lengths = integers(device, "lengths", lengths, 1)
-        require_shape("which", which, "d_maxes", dY.shape)
-        require_row_per_sequence("d_maxes", dY, len(lengths))
-        # Both checks write to one report, so that there is one wait.
-        report = device.report()
-        V = pack_size(dY.shape[1], which)
-        kernel = ("reduce", "check_which", which.dtype, V, lengths.dtype)
-        device.launch(
-            kernel, *matrix_launch(len(dY), dY.shape[1] // V), report.address, which, lengths, *dY.shape
-        )
-        sequences = check_lengths(device, lengths, allow_empty=False, report=report)
-        if report.read().has_bad_index:
-            raise IndexError(f"which holds {report.read().bad_index}, out of range for its sequence")
-        return spread_rows(device, "Max", dY, sequences, which)
+        dY, winners = floats(device, "d_maxes", d_maxes, 2), integers(device, "which", which)
+        require_shape("which", winners, "d_maxes", dY.shape)
+        if isinstance(which, device.array_type) or isinstance(lengths, device.array_type):
+            sequences, stray = _check_which(device, winners, integers(device, "lengths", lengths, 1))
+        else:
+            lengths = check_host_lengths(lengths, allow_empty=False)
+            _require_row_per_sequence("d_maxes", dY, len(lengths))
+            sequences, stray = upload_lengths(device, lengths), outside(which, 0, lengths[:, None])
+        if stray is not None:
+            raise IndexError(f"which holds {stray}, out of range for its sequence")
+        return spread_rows(device, "Max", dY, sequences, winners)

@@ -15,6 +15,7 @@ from .checks import (
     floats,
     host_integers,
     integers,
+    outside,
     overlap,
     require_floats,
     require_writable,
@@ -44,27 +45,22 @@ def add_sorted(device: Device, table: Array, values: Array, keys: Array, order: 
         values, keys, order, n = carries, carry_keys, None, tiles
 
 
-def _bad_id(id_: int, rows: int) -> IndexError:
-    return IndexError(f"indices holds {id_}, out of range for a table of {rows} rows")
+def _refuse(stray: int | None, rows: int) -> None:
+    if stray is not None:
+        raise IndexError(f"indices holds {stray}, out of range for a table of {rows} rows")
 
 
-def _check_host_ids(ids: numpy.ndarray, lowest: int, rows: int) -> None:
-    for extreme in (int(ids.min()), int(ids.max())) if ids.size else ():
-        if not lowest <= extreme < rows:
-            raise _bad_id(extreme, rows)
-
-
-def _table_rows(device: Device, ids: Array, rows: int) -> Array:
+def _table_rows(device: Device, ids: Array, on_device: bool, rows: int) -> Array:
     """Flat row numbers on the device, checked before anything is written."""
     dtype = I32 if rows < 2**31 else I64
-    if not isinstance(ids, device.array_type):
-        _check_host_ids(ids, -rows, rows)
+    if not on_device:
+        _refuse(outside(ids, -rows, rows), rows)
         return device.upload((ids.astype(I64).ravel() % max(rows, 1)).astype(dtype))
     keys, report = device.empty(ids.size, dtype), device.report()
     kernel = ("tables", "wrap_ids", dtype, ids.dtype)
     device.launch(kernel, *flat_launch(ids.size), keys, report.address, ids, ids.size, rows)
-    if ids.size and report.read().has_bad_index:
-        raise _bad_id(report.read().bad_index, rows)
+    if ids.size:
+        _refuse(report.rejected(ids.dtype), rows)
     return keys
 
 
@@ -75,14 +71,14 @@ class TableMethods(KernelMethods):
         table_rows, width = table.shape
         on_device = isinstance(indices, device.array_type)
         if not on_device or width == 0:
-            _check_host_ids(device.download(ids) if on_device else numpy.asarray(indices), 0, table_rows)
+            _refuse(outside(device.download(ids) if on_device else indices, 0, table_rows), table_rows)
         Y, report = device.empty((len(ids), width), table.dtype), device.report()
         V = pack_size(width, table)
         kernel = ("tables", "gather_add", table.dtype, V, ids.dtype)
         launch = matrix_launch(len(ids), width // V)
         device.launch(kernel, *launch, Y, report.address, table, ids, *ids.shape, table_rows, width)
-        if on_device and Y.size and report.read().has_bad_index:
-            raise _bad_id(report.read().bad_index, table_rows)
+        if on_device and Y.size:
+            _refuse(report.rejected(ids.dtype), table_rows)
         return Y
 
     def scatter_add(self, table: Array, indices: Any, values: Array) -> Array:
@@ -104,7 +100,7 @@ class TableMethods(KernelMethods):
                 raise ValueError(
                     f"values has shape {values.shape}, but indices and table need {shape}"
                 ) from None
-        keys = _table_rows(device, ids, len(table))
+        keys = _table_rows(device, ids, on_device, len(table))
         if math.prod(shape) == 0:
             return table
         dtype = numpy.promote_types(numpy.promote_types(table.dtype, F32), values.dtype)
