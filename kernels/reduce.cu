@@ -88,7 +88,7 @@ struct Max {
 // Calls use(read(i), i) for this thread's share of [0, count), with several reads in flight.
 template <class Read, class Use>
 DEVICE void for_share(int count, Read read, Use use) {
-  constexpr int IN_FLIGHT = 4;
+  constexpr int IN_FLIGHT = 8;
   const int step = blockDim.y;
 #pragma unroll 1
   for (int first = threadIdx.y; first < count; first += IN_FLIGHT * step) {
@@ -170,39 +170,43 @@ __global__ void __launch_bounds__(MAX_THREADS)
       [&](State& state, i64 column) { state.finish(Y, which, sequence * width + column, length); });
 }
 
-// Writes gradient(row) to this thread's columns of each row in its share of the block's chunk.
-template <class T, int V, class Prepare>
-DEVICE void spread(T* dX, const i64* offsets, i64 n_sequences, i64 width, i64 n_slots, Prepare prepare) {
-  Chunk chunk = find_chunk(offsets, n_sequences, 0, n_slots);
-  if (!chunk.exists) return;
-  for_thread_columns<V>(width, [&](i64 column) {
-    auto gradient = prepare(chunk.sequence * width + column, chunk.length);
-    for (i64 row = chunk.begin + threadIdx.y; row < chunk.end; row += blockDim.y)
-      store<V>(dX + (chunk.start + row) * width + column, gradient(row));
+// The backward passes only write, so they sweep dX in address order: whatever the width, every store then
+// fills whole sectors. `gradient(at, sequence, row)` is given the place of the sequence's pack in dY.
+template <class T, int V, class Gradient>
+DEVICE void spread(T* dX, const i32* owners, i64 rows, i64 width, Gradient gradient) {
+  Cell cells[SWEEP_PACKS];
+  i64 sequences[SWEEP_PACKS];
+  Pack<Wide<T>, V> values[SWEEP_PACKS];
+  unrolled<SWEEP_PACKS>([&](int k) {
+    cells[k] = swept_cell<V>(k, width);
+    sequences[k] = owners[at_most(cells[k].row, rows - 1)];
+  });
+  unrolled<SWEEP_PACKS>([&](int k) {
+    values[k] = gradient(sequences[k] * width + cells[k].column, sequences[k], cells[k].row);
+  });
+  unrolled<SWEEP_PACKS>([&](int k) {
+    if (cells[k].row < rows) store<V>(dX + cells[k].row * width + cells[k].column, values[k]);
   });
 }
 
 template <class T, int V, bool MEAN>
-__global__ void backprop_reduce_sum(T* dX, const T* dY, const i64* offsets, i64 n_sequences, i64 width,
-                                    i64 n_slots) {
-  spread<T, V>(dX, offsets, n_sequences, width, n_slots, [&](i64 at, i64 length) {
+__global__ void backprop_reduce_sum(T* dX, const T* dY, const i32* owners, const i64* offsets, i64 rows,
+                                    i64 width) {
+  spread<T, V>(dX, owners, rows, width, [&](i64 at, i64 sequence, i64) {
     auto values = load<V>(dY + at);
-    if (MEAN) unrolled<V>([&](int v) { values[v] /= Wide<T>(length); });
-    return [=](i64) { return values; };
+    if (MEAN) unrolled<V>([&](int v) { values[v] /= Wide<T>(offsets[sequence + 1] - offsets[sequence]); });
+    return values;
   });
 }
 
 template <class T, int V, class I>
-__global__ void backprop_reduce_max(T* dX, const T* dY, const I* which, const i64* offsets, i64 n_sequences,
-                                    i64 width, i64 n_slots) {
-  spread<T, V>(dX, offsets, n_sequences, width, n_slots, [&](i64 at, i64) {
+__global__ void backprop_reduce_max(T* dX, const T* dY, const I* which, const i32* owners, const i64* offsets,
+                                    i64 rows, i64 width) {
+  spread<T, V>(dX, owners, rows, width, [&](i64 at, i64 sequence, i64 row) {
     auto values = load<V>(dY + at);
     auto winners = load_raw<V>(which + at);
-    return [=](i64 row) {
-      Pack<Wide<T>, V> masked;
-      unrolled<V>([&](int v) { masked[v] = i64(winners[v]) == row ? values[v] : 0; });
-      return masked;
-    };
+    unrolled<V>([&](int v) { values[v] = i64(winners[v]) == row - offsets[sequence] ? values[v] : 0; });
+    return values;
   });
 }
 

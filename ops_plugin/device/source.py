@@ -2,13 +2,14 @@
 
 import re
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy
 
-KERNELS = Path(str(import_module("ops_plugin.kernels").__file__)).parent
+# Inside the package once it is installed, and beside it in a checkout.
+_PACKAGE = Path(__file__).parent.parent
+KERNELS = (_PACKAGE if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent) / "kernels"
 
 # What callers write: the file's stem, the kernel's name, then its template arguments.
 Kernel = tuple[Any, ...]

@@ -4,6 +4,8 @@ from ..device.base import ALIGNMENT, Array, Shape
 
 # Small enough that several blocks share a multiprocessor on every card.
 THREADS = 256
+# SWEEP_PACKS in kernels/common.cuh.
+_SWEEP_PACKS = 4
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -18,6 +20,11 @@ def pack_size(width: int, array: Array) -> int:
 
 def flat_launch(n_threads: int) -> tuple[Shape, Shape]:
     return (-(-n_threads // THREADS),), (THREADS,)
+
+
+def sweep_launch(n_packs: int) -> tuple[Shape, Shape]:
+    """For kernels that use `swept_cell`."""
+    return flat_launch(ceil_div(n_packs, _SWEEP_PACKS))
 
 
 def matrix_launch(rows: int, packs_per_row: int) -> tuple[Shape, Shape]:

@@ -6,15 +6,15 @@ from ..device.base import Array, Device, Shape
 from ..device.source import Kernel
 from .base import KernelMethods
 from .checks import I32, I64, floats, integers, outside, require_shape
-from .grid import THREADS, ceil_div, matrix_launch, pack_size
-from .sequences import Sequences, check_host_lengths, check_lengths, one_sequence, upload_lengths
+from .grid import THREADS, ceil_div, matrix_launch, pack_size, sweep_launch
+from .sequences import Sequences, check_host_lengths, check_lengths, find_owners, one_sequence, upload_lengths
 
 # CHUNK in kernels/reduce.cu.
 CHUNK = 128
 # Room for a value and its row, in the widest of the kernel's states.
 _STATE_BYTES = 16
 # A typical sequence has a few dozen rows: more threads down the block than this would mostly idle.
-_ROW_SHARES = 4
+_ROW_SHARES = 2
 _MAX_GRID_Y = 65535
 
 
@@ -74,9 +74,9 @@ def spread_rows(
     dX = device.empty((sequences.rows, width), dY.dtype)
     if dX.size == 0:
         return dX
-    V, n_slots = pack_size(width, dY), _n_slots(sequences)
-    launch = (n_slots + sequences.n,), _chunk_block(width // V)
-    sizes = sequences.offsets, sequences.n, width, n_slots
+    V = pack_size(width, dY)
+    launch = sweep_launch(dX.size // V)
+    sizes = find_owners(device, sequences), sequences.offsets, sequences.rows, width
     if reduction == "Max":
         device.launch(
             ("reduce", "backprop_reduce_max", dY.dtype, V, which.dtype), *launch, dX, dY, which, *sizes

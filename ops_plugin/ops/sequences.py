@@ -79,9 +79,7 @@ def _judge(shortest: int, longest: int, total: int, rows: int | None, allow_empt
 
 
 def find_owners(device: Device, sequences: Sequences) -> Array:
-    """The sequence of each row, or None if all rows are in one."""
-    if sequences.longest == sequences.rows:
-        return None
+    """The sequence of each row."""
     owners = device.empty(sequences.rows, I32)
     launch = flat_launch(sequences.rows)
     device.launch(
