@@ -194,7 +194,14 @@ __global__ void backprop_reduce_sum(T* dX, const T* dY, const i32* owners, const
                                     i64 width) {
   spread<T, V>(dX, owners, rows, width, [&](i64 at, i64 sequence, i64) {
     auto values = load<V>(dY + at);
-    if (MEAN) unrolled<V>([&](int v) { values[v] /= Wide<T>(offsets[sequence + 1] - offsets[sequence]); });
+    if constexpr (MEAN) {
+      Wide<T> length = offsets[sequence + 1] - offsets[sequence], inverse = fast_inverse(length);
+      // A reciprocal and one correction round as a division does, which would make this compute-bound.
+      unrolled<V>([&](int v) {
+        Wide<T> quotient = values[v] * inverse, rest = fma(-quotient, length, values[v]);
+        values[v] = rest == rest ? fma(rest, inverse, quotient) : quotient;
+      });
+    }
     return values;
   });
 }

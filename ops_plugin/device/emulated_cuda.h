@@ -47,6 +47,8 @@ MATH_FUNCTION(exp)
 MATH_FUNCTION(fabs)
 MATH_FUNCTION(sqrt)
 
+inline float fma(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
+inline double fma(double x, double y, double z) { return __builtin_fma(x, y, z); }
 inline float rsqrt(float x) { return 1 / sqrt(x); }
 inline double rsqrt(double x) { return 1 / sqrt(x); }
 inline float fast_exp2(float x) { return __builtin_exp2f(x); }

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
+from thinc.compat import has_cupy_gpu
+
 from . import nvrtc
 from .base import Device
 
@@ -86,10 +88,9 @@ def synchronize() -> None:
     cupy.cuda.runtime.deviceSynchronize()
 
 
-@cache
 def has_several_cards() -> bool:
-    if cause := problem():
-        raise RuntimeError(f"CudaOps cannot run: {cause}")
+    if not has_cupy_gpu:
+        return False
     import cupy
 
     return cupy.cuda.runtime.getDeviceCount() > 1
@@ -97,13 +98,15 @@ def has_several_cards() -> bool:
 
 @cache
 def _open(gpu_id: int) -> Device:
+    if cause := problem(gpu_id):
+        raise RuntimeError(f"CudaOps cannot run: {cause}")
     from .card import Card
 
     return Card(gpu_id)
 
 
 def current_device() -> Device:
-    return _open(current_card() if has_several_cards() else 0)
+    return _open(current_card() if has_cupy_gpu else 0)
 
 
 def on_own_card(method: Method) -> Method:
@@ -111,8 +114,6 @@ def on_own_card(method: Method) -> Method:
 
     @wraps(method)
     def run(*arguments: Any, **options: Any) -> Any:
-        if not has_several_cards():
-            return method(*arguments, **options)
         import cupy
 
         values = [*arguments, *options.values()]
