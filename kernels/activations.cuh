@@ -96,3 +96,79 @@ struct Dish {
     return fabs(x) > ASYMPTOTIC ? A(x > 0) : curve;
   }
 };
+
+// thinc clips the input, and trained models have seen the result.
+template <class A>
+struct Sigmoid {
+  DEVICE A value(A x) const { return logistic(clamp<A>(x, -20, 20)); }
+};
+
+// The slopes of the sigmoid and of tanh, given their outputs. The first also serves as a backward pass.
+template <class A>
+struct SigmoidSlope {
+  DEVICE A value(A y) const { return y * (1 - y); }
+  DEVICE A derivative(A y) const { return value(y); }
+};
+template <class A>
+struct TanhSlope {
+  DEVICE A value(A y) const { return (1 - y) * (1 + y); }
+};
+
+// x (1 + tanh(u)) / 2, which is x logistic(2 u), with u = sqrt(2 / pi) (x + 0.044715 x^3).
+template <class A>
+struct GeluApprox {
+  static constexpr A LINEAR = 1.5957691216057308, CUBIC = 0.044715 * 1.5957691216057308;
+  DEVICE A value(A x) const { return at_least(x, -FAR<A>) * logistic(x * (LINEAR + CUBIC * x * x)); }
+  DEVICE A derivative(A x) const {
+    x = clamp(x, -FAR<A>, FAR<A>);
+    A u = x * (LINEAR + CUBIC * x * x);
+    return logistic(u) + x * (LINEAR + 3 * CUBIC * x * x) * logistic_slope(u);
+  }
+};
+
+template <class A>
+struct LeakyRelu {
+  A slope;
+  DEVICE A value(A x) const { return x > 0 ? x : sloped(slope, x); }
+  DEVICE A derivative(A x) const { return x > 0 ? 1 : slope; }
+};
+
+template <class A>
+struct Elu {
+  A alpha, scale, input_scale;
+  DEVICE A value(A x) const { return scale * (x > 0 ? x : alpha * expm1(input_scale * x)); }
+  DEVICE A derivative(A x) const {
+    return scale * (x > 0 ? 1 : alpha * input_scale * fast_exp(input_scale * x));
+  }
+};
+
+template <class A>
+struct Softplus {
+  A beta, inverse_beta, threshold;
+  DEVICE A value(A x) const {
+    A z = beta * x, smooth = (z > 0 ? x : 0) + log1p(fast_exp(-fabs(z))) * inverse_beta;
+    return z > threshold ? x : smooth;
+  }
+  DEVICE A derivative(A x) const { return beta * x > threshold ? 1 : logistic(beta * x); }
+};
+
+template <class A>
+struct HardShrink {
+  A lambda;
+  DEVICE A value(A x) const { return fabs(x) <= lambda ? 0 : x; }
+  DEVICE A derivative(A x) const { return fabs(x) <= lambda ? 0 : 1; }
+};
+
+template <class A>
+struct SoftShrink {
+  A lambda;
+  DEVICE A value(A x) const { return x - clamp(x, -lambda, lambda); }
+  DEVICE A derivative(A x) const { return fabs(x) <= lambda ? 0 : 1; }
+};
+
+template <class A>
+struct Threshold {
+  A threshold, replacement;
+  DEVICE A value(A x) const { return x <= threshold ? replacement : x; }
+  DEVICE A derivative(A x) const { return x <= threshold ? 0 : 1; }
+};

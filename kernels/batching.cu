@@ -18,9 +18,19 @@ DEVICE void copy_row(U* to, Source source, i64 row, i64 width) {
   });
 }
 
-// Y is (n_sources, steps, width).
-template <class U, int V>
+// Y is (n_sources, steps, width), or (steps, n_sources, width) if STEPS_FIRST.
+template <class U, int V, bool STEPS_FIRST>
 __global__ void pad(U* Y, const Source* sources, i64 n_sources, i64 steps, i64 width) {
+  i64 row = thread_row(), inner = STEPS_FIRST ? n_sources : steps, major = row / inner, minor = row % inner;
+  if (row >= n_sources * steps) return;
+  copy_row<U, V>(Y + row * width, sources[STEPS_FIRST ? minor : major], STEPS_FIRST ? major : minor, width);
+}
+
+// Y is (rows, width), and source s begins at row starts[s].
+template <class U, int V>
+__global__ void flatten(U* Y, const Source* sources, const i64* starts, i64 n_sources, i64 rows, i64 width) {
   i64 row = thread_row();
-  if (row < n_sources * steps) copy_row<U, V>(Y + row * width, sources[row / steps], row % steps, width);
+  if (row >= rows) return;
+  i64 s = sequence_of(row, starts, n_sources);
+  copy_row<U, V>(Y + row * width, sources[s], row - starts[s], width);
 }

@@ -1,6 +1,6 @@
 // Types, vector loads and arithmetic for all kernels. No CUDA header is needed, which keeps installs simple.
 //
-// Scalar kernel arguments are always i64 or double, because that is how CuPy passes Python numbers.
+// Scalar kernel arguments are always i64 or double, so that a launch packs Python numbers as they are.
 // Arrays are C-contiguous and start on a 16-byte boundary.
 #pragma once
 
@@ -19,6 +19,10 @@ constexpr int WARP = 32;
 constexpr u32 ALL_LANES = 0xffffffffu;
 
 struct half {
+  u16 bits;
+};
+
+struct bfloat16 {
   u16 bits;
 };
 
@@ -50,6 +54,7 @@ DEVICE double fast_exp(double x) { return exp(x); }
 DEVICE double fast_inverse(double x) { return 1 / x; }
 
 DEVICE float widen(half x) { return half_to_float(x.bits); }
+DEVICE float widen(bfloat16 x) { return __uint_as_float(u32(x.bits) << 16); }
 DEVICE float widen(float x) { return x; }
 DEVICE double widen(double x) { return x; }
 
@@ -64,6 +69,12 @@ DEVICE T narrow(Wide<T> x) {
 template <>
 DEVICE half narrow<half>(float x) {
   return {float_to_half(x)};
+}
+template <>
+DEVICE bfloat16 narrow<bfloat16>(float x) {
+  // Rounds to nearest even by hand, since cards before sm_80 have no instruction for it.
+  u32 bits = __float_as_uint(x);
+  return {u16(x == x ? (bits + 0x7fff + (bits >> 16 & 1)) >> 16 : 0x7fff)};
 }
 
 // An index of any integer type. Huge unsigned values stay huge, so that a range check still sees them.

@@ -11,9 +11,13 @@ from .source import Kernel
 # A CuPy array on a GPU, and a NumPy array on the emulator.
 Array = Any
 Shape = tuple[int, ...]
+# Row-major values in device memory: the address, the values from one stored row to the next, whether the
+# product takes the transpose, and the values from one matrix of a batch to the next.
+Matrix = tuple[int, int, bool, int]
 
 # The widest load. Kernels assume that arrays start on such a boundary.
 ALIGNMENT = 16
+MAX_PARAMETERS = 64
 
 
 class Device(ABC):
@@ -60,3 +64,18 @@ class Device(ABC):
     @abstractmethod
     def argsort(self, keys: Array) -> Array:
         """A stable order, as int64."""
+
+    @abstractmethod
+    def gemm(
+        self,
+        dtype: numpy.dtype,
+        m: int,
+        n: int,
+        k: int,
+        out: Matrix,
+        a: Matrix,
+        b: Matrix,
+        accumulate: bool = False,
+        batch: int = 1,
+    ) -> None:
+        """out (m, n) = a (m, k) @ b (k, n), in float32 or float64. No size may be zero."""

@@ -1,20 +1,56 @@
 """One CUDA card, driven through CuPy."""
 
+import ctypes
+import struct
 import threading
 from typing import Any
 
 import cupy
 import numpy
-from cupy.cuda import get_current_stream, runtime
+from cupy.cuda import cublas, get_cublas_handle, get_current_stream, runtime
 
-from .base import ALIGNMENT, Array, Device, Shape
+from .base import ALIGNMENT, MAX_PARAMETERS, Array, Device, Matrix, Shape
 from .nvrtc import compile_kernel
 from .report import Findings, Report
 from .source import Kernel, identify
 
+_Array = cupy.ndarray
+_launch_kernel = cupy.cuda.driver.launchKernel
+
 # The driver copies up to this much pageable memory into its command stream, without waiting. That is
 # quicker than borrowing a pinned buffer from CuPy, which larger uploads do.
 _INLINE_UPLOAD_BYTES = 64 * 1024
+
+# cuBLAS takes its scalars by address.
+_SINGLES, _DOUBLES = numpy.array([0, 1], "float32"), numpy.array([0, 1], "float64")
+_GEMMS = {
+    _SINGLES.dtype: (
+        cublas.sgemm,
+        cublas.sgemmStridedBatched,
+        _SINGLES.ctypes.data,
+        _SINGLES[1:].ctypes.data,
+    ),
+    _DOUBLES.dtype: (
+        cublas.dgemm,
+        cublas.dgemmStridedBatched,
+        _DOUBLES.ctypes.data,
+        _DOUBLES[1:].ctypes.data,
+    ),
+}
+
+
+class _PerThread(threading.local):
+    """Room for a launch's arguments, and pinned memory for a report."""
+
+    def __init__(self) -> None:
+        # The driver's own calls need a context, which the runtime gives a thread at its first call.
+        runtime.free(0)
+        self.words = (ctypes.c_int64 * MAX_PARAMETERS)()
+        first = ctypes.addressof(self.words)
+        self._pointers = (ctypes.c_void_p * MAX_PARAMETERS)(*range(first, first + 8 * MAX_PARAMETERS, 8))
+        self.parameters = ctypes.addressof(self._pointers)
+        self.pinned = cupy.cuda.alloc_pinned_memory(8 * len(Findings._fields))
+        self.findings = numpy.frombuffer(self.pinned, numpy.int64, len(Findings._fields))
 
 
 class Card(Device):
@@ -26,21 +62,31 @@ class Card(Device):
         self.arch = int(card.compute_capability)
         self.multiprocessors = runtime.deviceGetAttribute(runtime.cudaDevAttrMultiProcessorCount, gpu_id)
         self._functions: dict[Kernel, Any] = {}
-        self._per_thread = threading.local()
+        self._per_thread = _PerThread()
 
     def launch(self, kernel: Kernel, grid: Shape, block: Shape, *arguments: Any) -> None:
-        # CuPy would turn an empty grid into one block.
-        if 0 not in grid:
-            (self._functions.get(kernel) or self._load(kernel))(grid, block, arguments)
+        # Every argument is one 64-bit word, so packing them here is quicker than CuPy's general conversion.
+        if 0 in grid:
+            return
+        function, pack_into, _ = self._functions.get(kernel) or self._load(kernel, arguments)
+        thread = self._per_thread
+        pack_into(
+            thread.words,
+            0,
+            *[a.data.ptr if isinstance(a, _Array) else 0 if a is None else a for a in arguments],
+        )
+        x, y = grid if len(grid) == 2 else (grid[0], 1)
+        across, down = block if len(block) == 2 else (block[0], 1)
+        _launch_kernel(function, x, y, 1, across, down, 1, 0, get_current_stream().ptr, thread.parameters, 0)
 
-    def _load(self, kernel: Kernel) -> Any:
+    def _load(self, kernel: Kernel, arguments: tuple[Any, ...]) -> tuple[int, Any, Any]:
         code, name = compile_kernel(identify(kernel), self.arch)
         module = cupy.cuda.Module()
         module.load(code)
-        return self._functions.setdefault(kernel, module.get_function(name))
+        layout = struct.Struct("".join("d" if type(a) is float else "q" for a in arguments))
+        return self._functions.setdefault(kernel, (module.get_function(name).ptr, layout.pack_into, module))
 
-    def empty(self, shape: Shape | int, dtype: Any) -> Array:
-        return cupy.ndarray(shape, dtype)
+    empty = _Array
 
     def zeros(self, shape: Shape | int, dtype: Any) -> Array:
         return cupy.zeros(shape, dtype)
@@ -49,7 +95,7 @@ class Card(Device):
         return array.data.ptr
 
     def dense(self, array: Array) -> Array:
-        if not array.flags.c_contiguous:
+        if not array._c_contiguous:
             return array.copy(order="C")
         if array.data.ptr % ALIGNMENT == 0:
             return array
@@ -76,11 +122,29 @@ class Card(Device):
         return array.get()
 
     def report(self) -> Report:
-        state = self._per_thread
-        if not hasattr(state, "words"):
-            state.pinned = cupy.cuda.alloc_pinned_memory(8 * len(Findings._fields))
-            state.words = numpy.frombuffer(state.pinned, numpy.int64, len(Findings._fields))
-        return Report(state.words, state.pinned.ptr, get_current_stream().synchronize)
+        thread = self._per_thread
+        return Report(thread.findings, thread.pinned.ptr, get_current_stream().synchronize)
 
     def argsort(self, keys: Array) -> Array:
         return keys.argsort()
+
+    def gemm(
+        self,
+        dtype: numpy.dtype,
+        m: int,
+        n: int,
+        k: int,
+        out: Matrix,
+        a: Matrix,
+        b: Matrix,
+        accumulate: bool = False,
+        batch: int = 1,
+    ) -> None:
+        # cupy.dot takes twice as long to make the same call. cuBLAS is column-major, so this is b.T @ a.T.
+        single, batched, zero, one = _GEMMS[dtype]
+        head = get_cublas_handle(), b[2], a[2], n, m, k, one
+        beta = one if accumulate else zero
+        if batch == 1:
+            single(*head, b[0], b[1], a[0], a[1], beta, out[0], out[1])
+        else:
+            batched(*head, b[0], b[1], b[3], a[0], a[1], a[3], beta, out[0], out[1], out[3], batch)

@@ -46,9 +46,18 @@ MATH_FUNCTION(erf)
 MATH_FUNCTION(exp)
 MATH_FUNCTION(fabs)
 MATH_FUNCTION(sqrt)
+MATH_FUNCTION(expm1)
+MATH_FUNCTION(log1p)
+MATH_FUNCTION(tanh)
+MATH_FUNCTION(sin)
+MATH_FUNCTION(cos)
 
 inline float fma(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
 inline double fma(double x, double y, double z) { return __builtin_fma(x, y, z); }
+inline float fmax(float x, float y) { return __builtin_fmaxf(x, y); }
+inline double fmax(double x, double y) { return __builtin_fmax(x, y); }
+inline float pow(float x, float y) { return __builtin_powf(x, y); }
+inline double pow(double x, double y) { return __builtin_pow(x, y); }
 inline float rsqrt(float x) { return 1 / sqrt(x); }
 inline double rsqrt(double x) { return 1 / sqrt(x); }
 inline float fast_exp2(float x) { return __builtin_exp2f(x); }

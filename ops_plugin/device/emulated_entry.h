@@ -13,6 +13,7 @@ NAME_TYPE(u16)
 NAME_TYPE(u32)
 NAME_TYPE(u64)
 NAME_TYPE(half)
+NAME_TYPE(bfloat16)
 NAME_TYPE(float)
 NAME_TYPE(double)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy
 
-from .base import ALIGNMENT, Array, Device, Shape
+from .base import ALIGNMENT, Array, Device, Matrix, Shape
 from .host_compiler import HostKernel
 from .report import Findings, Report
 from .source import Kernel, KernelId, identify
@@ -23,6 +23,19 @@ def _mprotect() -> Any:
     mprotect = ctypes.CDLL(None).mprotect
     mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
     return mprotect
+
+
+def _view(matrix: Matrix, dtype: numpy.dtype, batch: int, rows: int, columns: int) -> numpy.ndarray:
+    address, row_step, transposed, batch_step = matrix
+    if transposed:
+        rows, columns = columns, rows
+    if min(batch, rows, columns) < 1 or row_step < columns:
+        raise ValueError(f"cuBLAS refuses {batch} matrices of {rows} x {columns} with rows {row_step} apart")
+    size = (batch - 1) * batch_step + (rows - 1) * row_step + columns
+    memory = (ctypes.c_char * (size * dtype.itemsize)).from_address(address)
+    strides = tuple(step * dtype.itemsize for step in (batch_step, row_step, 1))
+    view = numpy.ndarray((batch, rows, columns), dtype, memory, strides=strides)
+    return view.swapaxes(1, 2) if transposed else view
 
 
 class Emulator(Device):
@@ -96,6 +109,24 @@ class Emulator(Device):
     def argsort(self, keys: Array) -> Array:
         self.counts["launches"] += 1
         return self._copy(numpy.argsort(keys, kind="stable"))
+
+    def gemm(
+        self,
+        dtype: numpy.dtype,
+        m: int,
+        n: int,
+        k: int,
+        out: Matrix,
+        a: Matrix,
+        b: Matrix,
+        accumulate: bool = False,
+        batch: int = 1,
+    ) -> None:
+        self.counts["launches"] += 1
+        result = _view(out, dtype, batch, m, n)
+        with numpy.errstate(all="ignore"):
+            product = _view(a, dtype, batch, m, k) @ _view(b, dtype, batch, k, n)
+            result[...] = result + product if accumulate else product
 
     def _wait(self) -> None:
         self.counts["waits"] += 1

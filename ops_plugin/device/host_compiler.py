@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy
 
+from .base import MAX_PARAMETERS
 from .cache import cached_file
 from .source import KernelId, c_type, family_source
 
@@ -28,7 +29,6 @@ _KERNEL_FLAGS = (
     "-lc",
     "-lgcc",
 )
-_MAX_PARAMETERS = 64
 
 
 class _Parameter(ctypes.Structure):
@@ -77,7 +77,7 @@ class HostKernel:
             f'namespace emulated {{\n{family_source(kernel.family)}\n#include "emulated_entry.h"\n}}\n'
         )
         self._library = ctypes.PyDLL(_build(source, _KERNEL_FLAGS))
-        parameters = (_Parameter * _MAX_PARAMETERS)()
+        parameters = (_Parameter * MAX_PARAMETERS)()
         count = self._library.signature(parameters)
         self._parameters = [(p.type.decode(), p.is_pointer) for p in parameters[:count]]
         self._shared = (ctypes.c_void_p * 2)()

@@ -2,7 +2,15 @@
 
 from ..device.base import Array
 from .base import KernelMethods
-from .checks import floats, promote, real_number, require_floats, require_shape
+from .checks import (
+    floats,
+    non_negative,
+    promote,
+    real_number,
+    require_floats,
+    require_shape,
+    require_writable,
+)
 from .elementwise import launch_map, output_for, write_back
 
 _HARD_SIGMOID = (0.2, 0.5, 0.0, 1.0)
@@ -18,12 +26,21 @@ def _numbers(**parameters: float) -> tuple[float, ...]:
     )
 
 
+def softplus_parameters(beta: float, threshold: float) -> tuple[float, ...]:
+    beta, threshold = _numbers(beta=beta, threshold=threshold)
+    if beta == 0:
+        raise ValueError(f"beta must not be zero, got {beta}")
+    return beta, 1 / beta, threshold
+
+
 class ActivationMethods(KernelMethods):
-    def _activate(self, struct: str, X: Array, inplace: bool, parameters: tuple[float, ...] = ()) -> Array:
+    def _activate(
+        self, struct: str, X: Array, inplace: bool, parameters: tuple[float, ...] = (), name: str = "X"
+    ) -> Array:
         device = self._device
-        x = floats(device, "X", X)
+        x = floats(device, name, X)
         dtype = x.dtype
-        Y = output_for(device, "X", X, x) if inplace else device.empty(x.shape, dtype)
+        Y = output_for(device, name, X, x) if inplace else device.empty(x.shape, dtype)
         kernel = ("activations", "activate", struct, dtype, *_DOUBLES[len(parameters)])
         launch_map(device, kernel, Y, x, x.size, *parameters)
         return write_back(device, X, Y) if inplace else Y
@@ -39,10 +56,12 @@ class ActivationMethods(KernelMethods):
     ) -> Array:
         device = self._device
         dy, x = floats(device, "dY", dY), floats(device, name, X)
-        require_shape("dY", dy, name, x.shape)
+        shape = x.shape
+        if dy.shape != shape:
+            require_shape("dY", dy, name, shape)
         if dy.dtype != x.dtype:
             dy, x = promote(dy, x)
-        dX = output_for(device, "dY", dY, dy, x) if inplace else device.empty(x.shape, x.dtype)
+        dX = output_for(device, "dY", dY, dy, x) if inplace else device.empty(shape, x.dtype)
         kernel = ("activations", "backprop_activate", struct, x.dtype, *_DOUBLES[len(parameters)])
         launch_map(device, kernel, dX, dy, x, x.size, *parameters)
         return write_back(device, dY, dX) if inplace else dX
@@ -134,3 +153,83 @@ class ActivationMethods(KernelMethods):
 
     def backprop_dish(self, dY: Array, X: Array, inplace: bool = False) -> Array:
         return self._backprop("Dish", dY, X, inplace)
+
+    def gelu_approx(self, X: Array, inplace: bool = False) -> Array:
+        return self._activate("GeluApprox", X, inplace)
+
+    def backprop_gelu_approx(self, dY: Array, X: Array, inplace: bool = False) -> Array:
+        return self._backprop("GeluApprox", dY, X, inplace)
+
+    def sigmoid(self, X: Array, *, inplace: bool = False) -> Array:
+        return self._activate("Sigmoid", X, inplace)
+
+    def backprop_sigmoid(self, dY: Array, Y: Array, *, inplace: bool = False) -> Array:
+        # Unlike its siblings, thinc's overwrites Y.
+        if inplace:
+            require_floats(self._device, "Y", Y)
+            require_writable("Y", Y)
+        dX = self._backprop("SigmoidSlope", dY, Y, False, name="Y")
+        return write_back(self._device, Y, dX) if inplace else dX
+
+    def dsigmoid(self, Y: Array, *, inplace: bool = False) -> Array:
+        return self._activate("SigmoidSlope", Y, inplace, name="Y")
+
+    def dtanh(self, Y: Array, *, inplace: bool = False) -> Array:
+        return self._activate("TanhSlope", Y, inplace, name="Y")
+
+    def leaky_relu(self, X: Array, slope: float = 0.01, inplace: bool = False) -> Array:
+        return self._activate("LeakyRelu", X, inplace, _numbers(slope=slope))
+
+    def backprop_leaky_relu(self, dY: Array, X: Array, slope: float = 0.01, inplace: bool = False) -> Array:
+        return self._backprop("LeakyRelu", dY, X, inplace, _numbers(slope=slope))
+
+    def elu(
+        self,
+        X: Array,
+        alpha: float = 1.0,
+        scale: float = 1.0,
+        input_scale: float = 1.0,
+        inplace: bool = False,
+    ) -> Array:
+        return self._activate("Elu", X, inplace, _numbers(alpha=alpha, scale=scale, input_scale=input_scale))
+
+    def backprop_elu(
+        self,
+        dY: Array,
+        X: Array,
+        alpha: float = 1.0,
+        scale: float = 1.0,
+        input_scale: float = 1.0,
+        inplace: bool = False,
+    ) -> Array:
+        return self._backprop(
+            "Elu", dY, X, inplace, _numbers(alpha=alpha, scale=scale, input_scale=input_scale)
+        )
+
+    def softplus(self, X: Array, beta: float = 1.0, threshold: float = 20.0, inplace: bool = False) -> Array:
+        return self._activate("Softplus", X, inplace, softplus_parameters(beta, threshold))
+
+    def backprop_softplus(
+        self, dY: Array, X: Array, beta: float = 1.0, threshold: float = 20.0, inplace: bool = False
+    ) -> Array:
+        return self._backprop("Softplus", dY, X, inplace, softplus_parameters(beta, threshold))
+
+    def hard_shrink(self, X: Array, lambd: float = 0.5, inplace: bool = False) -> Array:
+        return self._activate("HardShrink", X, inplace, _numbers(lambd=lambd))
+
+    def backprop_hard_shrink(self, dY: Array, X: Array, lambd: float = 0.5, inplace: bool = False) -> Array:
+        return self._backprop("HardShrink", dY, X, inplace, _numbers(lambd=lambd))
+
+    def soft_shrink(self, X: Array, lambd: float = 0.5, inplace: bool = False) -> Array:
+        return self._activate("SoftShrink", X, inplace, (non_negative("lambd", lambd),))
+
+    def backprop_soft_shrink(self, dY: Array, X: Array, lambd: float = 0.5, inplace: bool = False) -> Array:
+        return self._backprop("SoftShrink", dY, X, inplace, (non_negative("lambd", lambd),))
+
+    def threshold(self, X: Array, threshold: float, value: float, inplace: bool = False) -> Array:
+        return self._activate("Threshold", X, inplace, _numbers(threshold=threshold, value=value))
+
+    def backprop_threshold(
+        self, dY: Array, X: Array, threshold: float, value: float, inplace: bool = False
+    ) -> Array:
+        return self._backprop("Threshold", dY, X, inplace, _numbers(threshold=threshold, value=value))

@@ -1,15 +1,18 @@
-"""Joins lists of arrays in one launch."""
+"""Joins lists of arrays in one launch, and splits them again into views."""
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy
+from thinc.backends.ops import Ops
+from thinc.types import Padded
 
 from ..device.base import ALIGNMENT, Array, Device
 from .base import KernelMethods
-from .checks import I64, require_array, whole_number
+from .checks import F32, I32, I64, cast, host_integers, on_host, require_array, whole_number
 from .grid import matrix_launch
+from .sequences import check_host_lengths, offsets_of
 
 
 class _Sources(NamedTuple):
@@ -46,35 +49,121 @@ def _describe(device: Device, arrays: Sequence[Array]) -> _Sources:
 
 
 def _require_alike(device: Device, verb: str, name: str, arrays: Sequence[Array]) -> None:
-    for array in arrays:
+    for array in {type(array): array for array in arrays}.values():
         require_array(device, f"each of {name}", array)
-    for difference, values in (
-        ("with different ndims", {a.ndim for a in arrays}),
-        ("with different dtypes", {a.dtype for a in arrays}),
-        ("that differ on other dimensions", {a.shape[1:] for a in arrays}),
-    ):
-        if len(values) > 1:
-            raise ValueError(f"Cannot {verb} sequences {difference}: {name} has {sorted(map(str, values))}")
+    kinds = {(array.ndim, array.dtype, array.shape[1:]) for array in arrays}
+    differences = "with different ndims", "with different dtypes", "that differ on other dimensions"
+    for difference, values in zip(differences, zip(*kinds, strict=True), strict=True):
+        if len(set(values)) > 1:
+            raise ValueError(
+                f"Cannot {verb} sequences {difference}: {name} has {sorted(set(map(str, values)))}"
+            )
     if arrays[0].ndim == 0:
         raise ValueError(f"Cannot {verb} scalars: each of {name} needs at least one dimension")
 
 
+def _pad(device: Device, seqs: Sequence[Array], steps: int, steps_first: bool) -> Array:
+    shape = (steps, len(seqs)) if steps_first else (len(seqs), steps)
+    Y = device.empty(shape + seqs[0].shape[1:], seqs[0].dtype)
+    sources = _describe(device, seqs)
+    launch = matrix_launch(len(seqs) * steps, sources.width // sources.pack)
+    kernel = ("batching", "pad", sources.unit, sources.pack, steps_first)
+    device.launch(
+        kernel, *launch, device.address(Y), device.upload(sources.table), len(seqs), steps, sources.width
+    )
+    return Y
+
+
+def flatten(device: Device, arrays: Sequence[Array], pad: int = 0) -> Array:
+    """Joins arrays that are alike and not empty, with `pad` rows of zeros before, between and after them."""
+    sources = _describe(device, arrays)
+    starts = offsets_of(sources.table[:, 1] + pad) + pad
+    rows = int(starts[-1])
+    Y = device.empty((rows, *arrays[0].shape[1:]), arrays[0].dtype)
+    packed = device.upload(numpy.concatenate([sources.table.ravel(), starts]))
+    table = device.address(packed)
+    launch = matrix_launch(rows, sources.width // sources.pack)
+    kernel = ("batching", "flatten", sources.unit, sources.pack)
+    device.launch(
+        kernel,
+        *launch,
+        device.address(Y),
+        table,
+        table + sources.table.nbytes,
+        len(arrays),
+        rows,
+        sources.width,
+    )
+    return Y
+
+
 class BatchingMethods(KernelMethods):
     def pad(self, seqs: Sequence[Array], round_to: int = 1) -> Array:
-        device = self._device
         round_to = whole_number("round_to", round_to)
         if round_to < 1:
             raise ValueError(f"Rounding for padding must at least be 1, but round_to is {round_to}")
         if len(seqs) == 0:
             raise ValueError("Cannot pad empty sequence: seqs has no arrays")
-        _require_alike(device, "pad", "seqs", seqs)
+        _require_alike(self._device, "pad", "seqs", seqs)
         steps = max(map(len, seqs))
-        steps += -steps % round_to
-        Y = device.empty((len(seqs), steps, *seqs[0].shape[1:]), seqs[0].dtype)
-        sources = _describe(device, seqs)
-        launch = matrix_launch(len(seqs) * steps, sources.width // sources.pack)
-        kernel = ("batching", "pad", sources.unit, sources.pack)
-        device.launch(
-            kernel, *launch, device.address(Y), device.upload(sources.table), len(seqs), steps, sources.width
-        )
-        return Y
+        return _pad(self._device, seqs, steps + -steps % round_to, steps_first=False)
+
+    def unpad(self, padded: Array, lengths: Any) -> list[Array]:
+        lengths = check_host_lengths(on_host(self._device, lengths)).tolist()
+        if len(lengths) > len(padded) or (lengths and max(lengths) > padded.shape[1]):
+            raise IndexError(
+                f"{len(lengths)} lengths of up to {max(lengths)} do not fit padded, of shape {padded.shape}"
+            )
+        return [padded[i, :length] for i, length in enumerate(lengths)]
+
+    def flatten(self, X: Sequence[Array], dtype: Any = None, pad: int = 0, ndim_if_empty: int = 2) -> Array:
+        device = self._device
+        pad = whole_number("pad", pad, 0)
+        if X is None or len(X) == 0:
+            return device.zeros((0,) * ndim_if_empty, dtype or F32)
+        arrays = [x for x in X if x.size]
+        if not arrays:
+            return device.zeros(X[0].shape, dtype or X[0].dtype)
+        if not any(isinstance(x, device.array_type) for x in arrays):
+            # spaCy also joins host arrays with a GPU backend, and expects them to stay there.
+            return Ops().flatten(arrays, dtype, pad)
+        if len(dtypes := {x.dtype for x in arrays}) > 1:
+            arrays = [cast(x, numpy.result_type(*dtypes)) for x in arrays]
+        _require_alike(device, "flatten", "X", arrays)
+        Y = flatten(device, arrays, pad)
+        return Y if dtype is None else cast(Y, numpy.dtype(dtype))
+
+    def unflatten(self, X: Array, lengths: Any, pad: int = 0) -> list[Array]:
+        lengths, pad = check_host_lengths(on_host(self._device, lengths)), whole_number("pad", pad, 0)
+        ends = numpy.cumsum(lengths + pad * (lengths > 0)).tolist()
+        rows = ends[-1] if ends else 0
+        if len(X) not in (rows, rows + pad):
+            raise IndexError(
+                f"lengths must sum up to the number of rows, {len(X)}, but with {pad=} they need {rows + pad}"
+            )
+        return [X[end - length : end] for end, length in zip(ends, lengths.tolist(), strict=True)]
+
+    def list2padded(self, seqs: Sequence[Array]) -> Padded:
+        device = self._device
+        if len(seqs) == 0:
+            return Padded(device.zeros((0, 0, 0), F32), *(device.zeros(0, I32) for _ in range(3)))
+        _require_alike(device, "pad", "seqs", seqs)
+        lengths = numpy.array([len(seq) for seq in seqs])
+        # Longest first, and the later of two equals first, as in thinc.
+        order = numpy.argsort(lengths, kind="stable")[::-1]
+        steps = int(lengths.max())
+        size_at_t = len(seqs) - numpy.cumsum(numpy.bincount(lengths))[:steps]
+        data = _pad(device, [seqs[i] for i in order], steps, steps_first=True)
+        return Padded(data, *(device.upload(ints.astype(I32)) for ints in (size_at_t, lengths[order], order)))
+
+    def padded2list(self, padded: Padded) -> list[Array]:
+        device = self._device
+        lengths, order = padded.lengths, padded.indices
+        if isinstance(lengths, device.array_type) and isinstance(order, device.array_type):
+            both = device.download(device.xp.concatenate([cast(lengths, I64), cast(order, I64)]))
+            lengths, order = both[: len(lengths)].tolist(), both[len(lengths) :].tolist()
+        order = host_integers("indices", on_host(device, order), 1)
+        if not numpy.array_equal(numpy.sort(order), numpy.arange(len(lengths))):
+            raise IndexError(f"indices must number the {len(lengths)} sequences once each, got {order}")
+        sequences = self.unpad(device.dense(padded.data.swapaxes(0, 1)), lengths)
+        return [sequences[i] for i in numpy.argsort(order)]

@@ -1,7 +1,6 @@
 """Checks arguments, and brings them into the form that kernels take."""
 
 import operator
-from functools import reduce
 from typing import Any
 
 import numpy
@@ -10,6 +9,11 @@ from ..device.base import Array, Device
 
 F32, F64, I32, I64 = (numpy.dtype(name) for name in ("float32", "float64", "int32", "int64"))
 _FLOATS = {numpy.dtype("float16"), F32, F64}
+
+
+def is_float(dtype: numpy.dtype) -> bool:
+    # bfloat16 comes from ml_dtypes, which need not be installed.
+    return dtype in _FLOATS or dtype.name == "bfloat16"
 
 
 def require_array(device: Device, name: str, array: Any, ndim: int | None = None) -> None:
@@ -28,8 +32,8 @@ def require_ndim(name: str, array: Array, ndim: int | None) -> None:
 
 def require_floats(device: Device, name: str, array: Any, ndim: int | None = None) -> None:
     require_array(device, name, array, ndim)
-    if array.dtype not in _FLOATS:
-        raise TypeError(f"{name} must be float16, float32 or float64, got {array.dtype}")
+    if not is_float(array.dtype):
+        raise TypeError(f"{name} must be float16, bfloat16, float32 or float64, got {array.dtype}")
 
 
 def floats(device: Device, name: str, array: Any, ndim: int | None = None) -> Array:
@@ -37,6 +41,10 @@ def floats(device: Device, name: str, array: Any, ndim: int | None = None) -> Ar
     if ndim is not None or type(array) is not device.array_type or array.dtype not in _FLOATS:
         require_floats(device, name, array, ndim)
     return device.dense(array)
+
+
+def on_host(device: Device, values: Any) -> Any:
+    return device.download(values) if isinstance(values, device.array_type) else values
 
 
 def host_integers(name: str, values: Any, ndim: int | None = None) -> numpy.ndarray:
@@ -88,6 +96,20 @@ def real_number(name: str, value: Any) -> float:
     return float(value)
 
 
+def non_negative(name: str, value: Any) -> float:
+    number = real_number(name, value)
+    if not number >= 0:
+        raise ValueError(f"{name} must not be negative, got {number}")
+    return number
+
+
+def positive(name: str, value: Any) -> float:
+    number = real_number(name, value)
+    if not number > 0:
+        raise ValueError(f"{name} must be above zero, got {number}")
+    return number
+
+
 def require_shape(name: str, array: Array, other_name: str, shape: tuple[int, ...]) -> None:
     if array.shape != shape:
         raise ValueError(
@@ -106,7 +128,9 @@ def require_writable(name: str, array: Array) -> None:
 
 def promote(*arrays: Array) -> list[Array]:
     """Dense arrays in their common dtype."""
-    dtype = reduce(numpy.promote_types, (array.dtype for array in arrays))
+    dtypes = {array.dtype for array in arrays}
+    # The two 16-bit floats meet in float32, so the widest computing dtype is always the answer.
+    dtype = dtypes.pop() if len(dtypes) == 1 else F64 if F64 in dtypes else F32
     return [cast(array, dtype) for array in arrays]
 
 
@@ -117,6 +141,28 @@ def cast(array: Array, dtype: numpy.dtype) -> Array:
 def wide(dtype: numpy.dtype) -> numpy.dtype:
     """The dtype in which kernels compute values stored as `dtype`."""
     return F64 if dtype == F64 else F32
+
+
+def bits_of(dtype: numpy.dtype) -> str:
+    """The kernel type that carries values of this dtype unchanged."""
+    if dtype.itemsize > 8:
+        raise TypeError(f"arrays must have items of at most 8 bytes, got {dtype}")
+    return f"u{8 * dtype.itemsize}"
+
+
+def axis_of(array: Array, axis: Any) -> int:
+    axis = whole_number("axis", axis)
+    if not -array.ndim <= axis < array.ndim:
+        raise ValueError(f"axis {axis} is out of range for shape {array.shape}")
+    return axis % array.ndim
+
+
+def matching_floats(device: Device, ndim: int | None = None, **arrays: Any) -> list[Array]:
+    """Dense float arrays of one shape, in their common dtype."""
+    dense = [floats(device, name, array, ndim) for name, array in arrays.items()]
+    for name, array in zip(arrays, dense, strict=True):
+        require_shape(name, array, next(iter(arrays)), dense[0].shape)
+    return promote(*dense)
 
 
 def overlap(device: Device, a: Array, b: Array) -> bool:

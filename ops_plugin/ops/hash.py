@@ -19,3 +19,10 @@ class HashMethods(KernelMethods):
         keys = device.empty((len(ids), 4), numpy.uint32)
         device.launch(("hash", "hash", ids.dtype), *flat_launch(len(ids)), keys, ids, len(ids), seed)
         return keys
+
+    def ngrams(self, n: int, keys: Any) -> Array:
+        device = self._device
+        keys, n = integers(device, "keys", keys, 1), whole_number("n", n)
+        hashes = device.empty(max(0, len(keys) - n + 1) if n > 0 else 0, numpy.uint64)
+        device.launch(("hash", "ngrams", keys.dtype), *flat_launch(len(hashes)), hashes, keys, len(hashes), n)
+        return hashes

@@ -8,7 +8,6 @@ import numpy
 from ..device.base import Array, Device
 from .base import KernelMethods
 from .checks import (
-    F32,
     I32,
     I64,
     cast,
@@ -19,6 +18,7 @@ from .checks import (
     overlap,
     require_floats,
     require_writable,
+    wide,
 )
 from .elementwise import write_back
 from .grid import ceil_div, flat_launch, matrix_launch, pack_size
@@ -103,7 +103,7 @@ class TableMethods(KernelMethods):
         keys = _table_rows(device, ids, on_device, len(table))
         if math.prod(shape) == 0:
             return table
-        dtype = numpy.promote_types(numpy.promote_types(table.dtype, F32), values.dtype)
+        dtype = numpy.promote_types(wide(table.dtype), wide(values.dtype))
         sums, values = cast(dense_table, dtype), cast(device.dense(values), dtype)
         if overlap(device, sums, values):
             values = values.copy()

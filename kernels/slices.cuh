@@ -1,0 +1,218 @@
+// The machinery under softmax, the norms and renorm, which reduce slices of an array and then rewrite them.
+//
+// The array is (rows, per_row, run), and its rows form sequences. Slice (sequence, j) is [rows, j, :].
+// A team of threads takes a slice. A kernel is written once, against either of two classes:
+// Held keeps a one-row slice in registers, and Streamed reads any slice again for each pass.
+#pragma once
+#include "team.cuh"
+
+// Every such kernel ends with these arguments. Null offsets mean sequences of `length` rows each.
+#define SLICING const i64 *offsets, i64 length, i64 per_row, i64 run, i64 n_slices, i64 n_teams
+#define SLICED offsets, length, per_row, run, n_slices, n_teams
+
+// Team t takes slices t, t + n_teams, ... A team with none left still joins in its block's shuffles.
+template <int TEAM>
+struct Team {
+  static constexpr int THREADS = TEAM > 128 ? TEAM : 128;
+  i64 team, index, n_slices, n_teams;
+  int lane;
+
+  DEVICE Team(i64 n_slices, i64 n_teams)
+      : team(thread_index() / TEAM),
+        index(team),
+        n_slices(n_slices),
+        n_teams(n_teams),
+        lane(threadIdx.x % TEAM) {}
+  DEVICE bool block_has_work() const { return index - threadIdx.x / TEAM < n_slices; }
+  DEVICE bool has_work() const { return team < n_teams && index < n_slices; }
+  DEVICE bool is_leader() const { return lane == 0 && has_work(); }
+  DEVICE void next() { index += n_teams; }
+};
+
+// Each thread holds PACKS packs of V values. Places are numbered from 0 to PACKS * V.
+template <int TEAM, int PACKS, int V>
+struct Held : Team<TEAM> {
+  template <class A>
+  struct Values {
+    Pack<A, V> packs[PACKS];
+    DEVICE A operator[](int place) const { return packs[place / V][place % V]; }
+    DEVICE A& operator[](int place) { return packs[place / V][place % V]; }
+  };
+  i64 per_row;
+  int run;
+
+  DEVICE Held(SLICING) : Team<TEAM>(n_slices, n_teams), per_row(per_row), run(int(run)) {}
+  DEVICE i64 size() const { return run; }
+  DEVICE int position(int place) const { return (place / V * TEAM + this->lane) * V + place % V; }
+
+  // Calls f(pack, its position in the slice) for each of this thread's packs.
+  template <class F>
+  DEVICE void for_packs(bool active, F f) const {
+    unrolled<PACKS>([&](int p) {
+      if (active && position(p * V) < run) f(p, position(p * V));
+    });
+  }
+
+  template <class T>
+  DEVICE Values<Wide<T>> read_from(const T* first, bool active, Wide<T> otherwise = 0) const {
+    Pack<T, V> stored[PACKS];
+    unrolled<PACKS * V>([&](int i) { stored[i / V][i % V] = narrow<T>(otherwise); });
+    for_packs(active, [&](int p, int at) { stored[p] = load_raw<V>(first + at); });
+    Values<Wide<T>> values;
+    unrolled<PACKS * V>([&](int i) { values[i] = widen(stored[i / V][i % V]); });
+    return values;
+  }
+  template <class T>
+  DEVICE auto read(const T* X) const {
+    return read_from(X + this->index * run, this->has_work());
+  }
+  template <class T>
+  DEVICE Wide<T> read_first(const T* X) const {
+    return this->has_work() ? widen(X[this->index * run]) : 0;
+  }
+  // One value per column of the array, or `otherwise` everywhere if there are none.
+  template <class A>
+  DEVICE auto read_channels(const A* values, A otherwise, i64) const {
+    return read_from(values + (per_row > 1 ? this->index % per_row * run : 0), values != nullptr, otherwise);
+  }
+
+  template <class A, class Combine, class F>
+  DEVICE A reduce(A result, Combine combine, F f) const {
+    for_packs(true,
+              [&](int p, int) { unrolled<V>([&](int v) { result = combine(result, A(f(p * V + v))); }); });
+    return team_reduce<TEAM>(result, combine);
+  }
+
+  template <class T, class F>
+  DEVICE void write_to(T* first, bool active, F f) const {
+    for_packs(active, [&](int p, int at) {
+      Pack<Wide<T>, V> results;
+      unrolled<V>([&](int v) { results[v] = f(p * V + v); });
+      store<V>(first + at, results);
+    });
+  }
+  template <class T, class F>
+  DEVICE void write(T* Y, F f) const {
+    write_to(Y + this->index * run, this->has_work(), f);
+  }
+
+  // Terms to be summed down the columns. `partials` is (n_teams / per_row, N, per_row * run): a team always
+  // sees the same columns, so it adds in registers and writes once.
+  template <class A, int N>
+  struct ColumnTerms {
+    A* partials;
+    Values<A> sums[N] = {};
+    DEVICE void add(const Held&, int n, int place, A term) { sums[n][place] += term; }
+    DEVICE void finish(const Held& slice) const {
+      i64 row = slice.team / slice.per_row, j = slice.team % slice.per_row;
+      unrolled<N>([&](int n) {
+        A* first = partials + ((row * N + n) * slice.per_row + j) * slice.run;
+        slice.write_to(first, slice.team < slice.n_teams, [&](int place) { return sums[n][place]; });
+      });
+    }
+  };
+};
+
+template <int TEAM>
+struct Streamed : Team<TEAM> {
+  struct Place {
+    i64 row, column;
+  };
+  const i64* offsets;
+  i64 length, per_row, run, first_row, rows, first_column;
+
+  DEVICE Streamed(SLICING)
+      : Team<TEAM>(n_slices, n_teams), offsets(offsets), length(length), per_row(per_row), run(run) {
+    locate();
+  }
+  DEVICE void next() { Team<TEAM>::next(), locate(); }
+  DEVICE void locate() {
+    first_row = rows = first_column = 0;
+    if (!this->has_work()) return;
+    i64 sequence = this->index / per_row;
+    first_column = this->index % per_row * run;
+    first_row = offsets ? offsets[sequence] : sequence * length;
+    rows = offsets ? offsets[sequence + 1] - first_row : length;
+  }
+  DEVICE i64 size() const { return rows * run; }
+  DEVICE i64 position(Place place) const { return place.row * per_row * run + place.column; }
+
+  template <class F>
+  DEVICE void for_places(F f) const {
+    i64 row = first_row + this->lane / run, i = this->lane % run, row_step = TEAM / run, step = TEAM % run;
+#pragma unroll 4
+    for (i64 k = this->lane; k < size(); k += TEAM) {
+      f(Place{row, first_column + i});
+      row += row_step, i += step;
+      if (i >= run) i -= run, row++;
+    }
+  }
+
+  template <class T>
+  struct Reader {
+    const T* values;
+    i64 width;
+    DEVICE Wide<T> operator[](Place place) const { return widen(values[place.row * width + place.column]); }
+  };
+  template <class T>
+  DEVICE Reader<T> read(const T* X) const {
+    return {X, per_row * run};
+  }
+  template <class T>
+  DEVICE Wide<T> read_first(const T* X) const {
+    return rows > 0 ? read(X)[Place{first_row, first_column}] : 0;
+  }
+
+  template <class A>
+  struct ChannelReader {
+    const A* values;
+    A otherwise;
+    i64 columns_each;
+    DEVICE A operator[](Place place) const {
+      return values ? values[place.column / columns_each] : otherwise;
+    }
+  };
+  template <class A>
+  DEVICE ChannelReader<A> read_channels(const A* values, A otherwise, i64 columns_each) const {
+    return {values, otherwise, columns_each};
+  }
+
+  template <class A, class Combine, class F>
+  DEVICE A reduce(A identity, Combine combine, F f) const {
+    // Two levels keep the rounding error of a very long sum small.
+    constexpr int BATCH = 256;
+    A result = identity, recent = identity;
+    int count = 0;
+    for_places([&](Place place) {
+      recent = combine(recent, A(f(place)));
+      if (++count == BATCH) result = combine(result, recent), recent = identity, count = 0;
+    });
+    return team_reduce<TEAM>(combine(result, recent), combine);
+  }
+
+  template <class T, class F>
+  DEVICE void write(T* Y, F f) const {
+    for_places([&](Place place) { Y[position(place)] = narrow<T>(f(place)); });
+  }
+
+  // `partials` is (rows, N, per_row * run), and takes every term.
+  template <class A, int N>
+  struct ColumnTerms {
+    A* partials;
+    DEVICE void add(const Streamed& slice, int n, Place place, A term) {
+      partials[slice.position({place.row * N + n, place.column})] = term;
+    }
+    DEVICE void finish(const Streamed&) const {}
+  };
+};
+
+template <class A, class Slice, class F>
+DEVICE A sum(const Slice& slice, F f) {
+  return slice.reduce(A(0), Plus(), f);
+}
+
+// Skips NaN, which reaches the results through the sums.
+template <class A, class Slice, class F>
+DEVICE A largest(const Slice& slice, F f) {
+  return slice.reduce(-infinity<A>(), [](A a, A b) { return fmax(a, b); }, f);
+}

@@ -1,0 +1,80 @@
+// Small rearrangements. U carries the bits of any dtype unchanged.
+#include "team.cuh"
+
+// inverse[p[i]] = i, into an array of zeros. One thread per entry.
+template <class I>
+__global__ void invert_permutation(I* inverse, Report* report, const I* p, i64 n) {
+  i64 i = thread_index();
+  if (i >= n) return;
+  i64 to = to_index(p[i]);
+  if (to < 0 || to >= n) return report->reject(to);
+  inverse[to] = I(i);
+}
+
+// A repeated entry leaves some other place unwritten, and only the place p[0] may hold zero.
+// Reports one more than that place, in `total`.
+template <class I>
+__global__ void find_gap(Report* report, const I* inverse, const I* p, i64 n) {
+  constexpr int V = FULL_PACK<I>;
+  i64 first = thread_index() * V;
+  Pack<I, V> values;
+  if (first + V <= n)
+    values = load_raw<V>(inverse + first);
+  else
+    unrolled<V>([&](int v) { values[v] = first + v < n ? inverse[first + v] : I(1); });
+  unrolled<V>([&](int v) {
+    if (values[v] == 0 && to_index(p[0]) != first + v) report->total = first + v + 1;
+  });
+}
+
+// Y[m] = the sum of the diagonal of X[m], which is (rows, columns). One team per matrix.
+template <class T, int TEAM>
+__global__ void trace(T* Y, const T* X, i64 n_matrices, i64 rows, i64 columns) {
+  i64 m = thread_index() / TEAM, length = m < n_matrices ? at_most(rows, columns) : 0;
+  Wide<T> total = 0;
+#pragma unroll 4
+  for (i64 i = threadIdx.x % TEAM; i < length; i += TEAM)
+    total += widen(X[m * rows * columns + i * (columns + 1)]);
+  total = team_reduce<TEAM>(total, Plus());
+  if (m < n_matrices && threadIdx.x % TEAM == 0) Y[m] = narrow<T>(total);
+}
+
+// Sets the diagonal of Y[m] to values[m], or to `constant` if there are none. One thread per entry.
+template <class U>
+__global__ void set_diagonal(U* Y, const U* values, i64 constant, i64 n_matrices, i64 rows, i64 columns) {
+  i64 length = at_most(rows, columns), m = thread_index() / length, i = thread_index() % length;
+  if (m < n_matrices) Y[m * rows * columns + i * (columns + 1)] = values ? values[m] : U(constant);
+}
+
+// Keeps X where column >= row + k, for a stack of matrices of `height` rows. Masked packs are never read.
+template <class U, int V>
+__global__ void triu(U* Y, const U* X, i64 rows, i64 height, i64 width, i64 k) {
+  constexpr int IN_FLIGHT = 4;
+  i64 row = thread_row();
+  if (row >= rows) return;
+  i64 first_kept = row % height + k, step = blockDim.x * V;
+  for (i64 first = threadIdx.x * V; first < width; first += IN_FLIGHT * step) {
+    Pack<U, V> packs[IN_FLIGHT] = {};
+    unrolled<IN_FLIGHT>([&](int i) {
+      i64 column = first + i * step;
+      if (column < width && column + V > first_kept) packs[i] = load_raw<V>(X + row * width + column);
+    });
+    unrolled<IN_FLIGHT>([&](int i) {
+      i64 column = first + i * step;
+      unrolled<V>([&](int v) { packs[i][v] = column + v >= first_kept ? packs[i][v] : U(0); });
+      if (column < width) store_raw<V>(Y + row * width + column, packs[i]);
+    });
+  }
+}
+
+// Y (outer, inner) = the sum of X (outer, repeats, inner) over its middle axis. One thread per pack of Y.
+template <class T, int V>
+__global__ void sum_repeats(T* __restrict__ Y, const T* __restrict__ X, i64 size, i64 repeats, i64 inner) {
+  i64 at = thread_index() * V;
+  if (at >= size) return;
+  const T* first = X + at + at / inner * (repeats - 1) * inner;
+  Pack<Wide<T>, V> total = {};
+#pragma unroll 4
+  for (i64 r = 0; r < repeats; r++) total += load<V>(first + r * inner);
+  store<V>(Y + at, total);
+}

@@ -1,0 +1,74 @@
+"""The first and last row of each sequence."""
+
+from typing import Any
+
+import numpy
+
+from ..device.base import Array, Device
+from .base import KernelMethods
+from .checks import I32, I64, bits_of, cast, host_integers, on_host, require_array
+from .grid import matrix_launch, pack_size
+from .sequences import check_lengths
+
+
+def _move_rows(device: Device, short: Array, tall: Array, marks: Array, to_short: bool) -> None:
+    n, width = short.shape
+    V = pack_size(width, short)
+    kernel = ("ends", "move_rows", bits_of(short.dtype), V, to_short)
+    device.launch(
+        kernel, *matrix_launch(n, width // V), device.address(short), device.address(tall), marks, n, width
+    )
+
+
+def take_rows(device: Device, X: Array, marks: Array) -> Array:
+    Y = device.empty((len(marks), X.shape[1]), X.dtype)
+    _move_rows(device, Y, X, marks, True)
+    return Y
+
+
+def put_rows(device: Device, Y: Array, marks: Array, rows: int) -> Array:
+    """Zeros, with Y's rows at the marks."""
+    X = device.zeros((rows, Y.shape[1]), Y.dtype)
+    _move_rows(device, Y, X, marks, False)
+    return X
+
+
+def _matrix(device: Device, name: str, X: Array) -> Array:
+    require_array(device, name, X, 2)
+    return device.dense(X)
+
+
+def _rising_marks(device: Device, name: str, marks: Any, count: int) -> numpy.ndarray:
+    marks = host_integers(name, on_host(device, marks), 1).astype(I64)
+    if len(marks) != count:
+        raise ValueError(f"{name} must have size {count} for this gradient, got {len(marks)}")
+    if count and (marks[0] < 0 or (marks[1:] <= marks[:-1]).any()):
+        raise ValueError(f"{name} must be rising row numbers, got {marks}")
+    return marks
+
+
+class EndMethods(KernelMethods):
+    def reduce_first(self, X: Array, lengths: Any) -> tuple[Array, Array]:
+        device = self._device
+        X = _matrix(device, "X", X)
+        offsets = check_lengths(device, lengths, len(X), allow_empty=False).offsets
+        starts_ends = cast(offsets if len(X) else offsets[:0], I32 if len(X) < 2**31 else I64)
+        return take_rows(device, X, offsets[:-1]), starts_ends
+
+    def reduce_last(self, X: Array, lengths: Any) -> tuple[Array, Array]:
+        device = self._device
+        X = _matrix(device, "X", X)
+        lasts = check_lengths(device, lengths, len(X), allow_empty=False).offsets[1:] - 1
+        return take_rows(device, X, lasts), lasts
+
+    def backprop_reduce_first(self, d_firsts: Array, starts_ends: Any) -> Array:
+        device = self._device
+        dY = _matrix(device, "d_firsts", d_firsts)
+        marks = _rising_marks(device, "starts_ends", starts_ends, len(dY) + 1 if len(dY) else 0)
+        return put_rows(device, dY, device.upload(marks), int(marks.max(initial=0)))
+
+    def backprop_reduce_last(self, d_lasts: Array, lasts: Any) -> Array:
+        device = self._device
+        dY = _matrix(device, "d_lasts", d_lasts)
+        marks = _rising_marks(device, "lasts", lasts, len(dY))
+        return put_rows(device, dY, device.upload(marks), int(marks.max(initial=-1)) + 1)

@@ -1,0 +1,58 @@
+"""Matrix products, by cuBLAS."""
+
+from ..device.base import Array, Device
+from .base import KernelMethods
+from .checks import cast, floats, overlap, promote, require_floats, require_shape, require_writable, wide
+from .elementwise import write_back
+
+
+def matmul(
+    device: Device,
+    a: Array,
+    b: Array,
+    *,
+    trans_a: bool = False,
+    trans_b: bool = False,
+    out: Array = None,
+    accumulate: bool = False,
+) -> Array:
+    """Unchecked, for contiguous float32 or float64 matrices. `out` may have any shape of its size."""
+    m, k = a.shape[::-1] if trans_a else a.shape
+    n = b.shape[0 if trans_b else 1]
+    if out is None:
+        out = device.empty((m, n), a.dtype)
+    if m and n and k:
+        address = device.address
+        left, right = (address(a), a.shape[1], trans_a, 0), (address(b), b.shape[1], trans_b, 0)
+        device.gemm(a.dtype, m, n, k, (address(out), n, False, 0), left, right, accumulate)
+    elif not accumulate:
+        out.fill(0)
+    return out
+
+
+class GemmMethods(KernelMethods):
+    def gemm(
+        self, x: Array, y: Array, out: Array = None, trans1: bool = False, trans2: bool = False
+    ) -> Array:
+        device = self._device
+        for name, array in (("x", x), ("y", y)):
+            if not isinstance(array, device.array_type):
+                raise ValueError(
+                    f"{name} is a {type(array).__name__} on the host: convert it with ops.asarray"
+                )
+        a, b = promote(floats(device, "x", x, 2), floats(device, "y", y, 2))
+        (m, k), (inner, n) = a.shape[:: -1 if trans1 else 1], b.shape[:: -1 if trans2 else 1]
+        if k != inner:
+            raise ValueError(f"cannot multiply x, {x.shape}, and y, {y.shape}, with {trans1=} and {trans2=}")
+        dtype, target = a.dtype, None
+        a, b = cast(a, wide(dtype)), cast(b, wide(dtype))
+        if out is not None:
+            require_floats(device, "out", out)
+            require_shape("out", out, "the product", (m, n))
+            require_writable("out", out)
+            is_usable = out.dtype == a.dtype and out.flags.c_contiguous and device.address(out) % 16 == 0
+            target = (
+                out if is_usable and not overlap(device, out, a) and not overlap(device, out, b) else None
+            )
+        product = matmul(device, a, b, trans_a=bool(trans1), trans_b=bool(trans2), out=target)
+        return cast(product, dtype) if out is None else write_back(device, out, product)

@@ -1,0 +1,104 @@
+"""Group norm, and layer norm as its case of one group."""
+
+import math
+from typing import Any
+
+import numpy
+
+from ..device.base import Array, Device
+from .base import KernelMethods
+from .checks import cast, floats, matching_floats, non_negative, require_shape, whole_number, wide
+from .reduce import column_sums
+from .sequences import check_lengths
+from .slices import Slicing, launch_slices, plan_for, resident_teams
+
+LAYER_NORM_EPS = 1e-8
+
+
+def check_groups(shape: tuple[int, ...], n_groups: int) -> int:
+    n_groups = whole_number("n_groups", n_groups, 1)
+    if len(shape) < 2:
+        raise ValueError(f"X must be (rows, channels) or (batch, channels, ...), got shape {shape}")
+    if shape[1] % n_groups:
+        raise ValueError(f"the {shape[1]} channels of X are no multiple of n_groups, {n_groups}")
+    return n_groups
+
+
+def _slicing(device: Device, X: Array, n_groups: int, lengths: Any) -> Slicing:
+    n_groups = check_groups(X.shape, n_groups)
+    run = math.prod(X.shape[1:]) // n_groups
+    if lengths is None:
+        return Slicing(len(X), 1, n_groups, run)
+    return Slicing.ragged(check_lengths(device, lengths, len(X)), n_groups, run)
+
+
+def _wide_floats(
+    device: Device, name: str, values: Array, shape: tuple[int, ...], dtype: numpy.dtype
+) -> Array:
+    values = floats(device, name, values)
+    require_shape(name, values, "what X needs", shape)
+    return cast(values, wide(dtype))
+
+
+def _per_channel(device: Device, name: str, values: Array, X: Array) -> Array:
+    return None if values is None else _wide_floats(device, name, values, X.shape[1:2], X.dtype)
+
+
+class NormMethods(KernelMethods):
+    def group_norm(
+        self, X: Array, G: Array, b: Array, n_groups: int, *, eps: float = 1e-5, lengths: Any = None
+    ) -> tuple[Array, Array, Array]:
+        """Returns (Y, mean, rstd). The statistics are (samples or sequences, groups)."""
+        device = self._device
+        X, eps = floats(device, "X", X), non_negative("eps", eps)
+        slicing = _slicing(device, X, n_groups, lengths)
+        G, b = _per_channel(device, "G", G, X), _per_channel(device, "b", b, X)
+        Y, shape = device.empty(X.shape, X.dtype), (slicing.n_sequences, slicing.per_row)
+        mean, rstd = device.empty(shape, wide(X.dtype)), device.empty(shape, wide(X.dtype))
+        if X.size == 0:
+            slicing = Slicing(slicing.n_sequences, 0, slicing.per_row, 1)
+        spatial = math.prod(X.shape[2:])
+        plan = plan_for(slicing, X, may_hold=spatial == 1)
+        launch_slices(
+            device, ("norms", "group_norm", X.dtype), slicing, plan, Y, mean, rstd, X, G, b, eps, spatial
+        )
+        return Y, mean, rstd
+
+    def backprop_group_norm(
+        self, dY: Array, X: Array, G: Array, mean: Array, rstd: Array, n_groups: int, *, lengths: Any = None
+    ) -> tuple[Array, Array, Array]:
+        """Returns (dX, dG, db). dG and db have G's dtype. Without G, dG is None and db has dX's dtype."""
+        device = self._device
+        X, dY = matching_floats(device, X=X, dY=dY)
+        slicing = _slicing(device, X, n_groups, lengths)
+        gain, shape = _per_channel(device, "G", G, X), (slicing.n_sequences, slicing.per_row)
+        mean = _wide_floats(device, "mean", mean, shape, X.dtype)
+        rstd = _wide_floats(device, "rstd", rstd, shape, X.dtype)
+        dX, channels, spatial = device.empty(X.shape, X.dtype), X.shape[1], math.prod(X.shape[2:])
+        if X.size == 0:
+            sums = device.zeros(2 * channels, mean.dtype)
+        else:
+            plan = plan_for(slicing, X, may_hold=spatial == 1)
+            n_teams = resident_teams(device, slicing, plan) if plan.is_held else 0
+            partials = device.empty(
+                (n_teams // slicing.per_row or len(X), 2 * channels * spatial), mean.dtype
+            )
+            kernel = ("norms", "backprop_group_norm", X.dtype)
+            launch_slices(
+                device, kernel, slicing, plan, dX, partials, dY, X, gain, mean, rstd, spatial, n_teams=n_teams
+            )
+            sums = column_sums(device, partials)
+            if spatial > 1:
+                sums = sums.reshape(-1, spatial).sum(axis=1)
+        sums = cast(sums, X.dtype if G is None else G.dtype)
+        return dX, None if G is None else sums[:channels], sums[channels:]
+
+    def layer_norm(
+        self, X: Array, G: Array, b: Array, *, eps: float = LAYER_NORM_EPS, lengths: Any = None
+    ) -> tuple[Array, Array, Array]:
+        return self.group_norm(X, G, b, 1, eps=eps, lengths=lengths)
+
+    def backprop_layer_norm(
+        self, dY: Array, X: Array, G: Array, mean: Array, rstd: Array, *, lengths: Any = None
+    ) -> tuple[Array, Array, Array]:
+        return self.backprop_group_norm(dY, X, G, mean, rstd, 1, lengths=lengths)

@@ -1,0 +1,61 @@
+"""Softmax along an axis, or down the rows of each sequence."""
+
+import math
+from typing import Any
+
+from ..device.base import Array, Device
+from .base import KernelMethods
+from .checks import axis_of, floats, matching_floats, positive
+from .elementwise import output_for, write_back
+from .sequences import check_lengths
+from .slices import Slicing, launch_slices, plan_for, split_at
+
+# thinc's softmax_sequences clips its input, and trained models have seen the result.
+SEQUENCE_LIMIT = 20.0
+
+
+def _along(X: Array, axis: int) -> Slicing:
+    outer, length, inner = split_at(X.shape, axis_of(X, axis))
+    return Slicing(outer, 1, 1, length) if inner == 1 else Slicing(outer, length, inner, 1)
+
+
+def _down_sequences(device: Device, name: str, X: Array, lengths: Any) -> Slicing:
+    if X.ndim not in (1, 2):
+        raise ValueError(f"{name} must have 1 or 2 dimensions, got shape {X.shape}")
+    return Slicing.ragged(check_lengths(device, lengths, len(X)), math.prod(X.shape[1:]), 1)
+
+
+def launch_softmax(device: Device, name: str, slicing: Slicing, out: Array, *arguments: Any) -> Array:
+    if out.size:
+        launch_slices(device, ("softmax", name, out.dtype), slicing, plan_for(slicing, out), out, *arguments)
+    return out
+
+
+class SoftmaxMethods(KernelMethods):
+    def softmax(self, x: Array, *, inplace: bool = False, axis: int = -1, temperature: float = 1.0) -> Array:
+        device = self._device
+        X, sharpness = floats(device, "x", x), 1 / positive("temperature", temperature)
+        Y = output_for(device, "x", x, X) if inplace else device.empty(X.shape, X.dtype)
+        launch_softmax(device, "softmax", _along(X, axis), Y, X, sharpness, math.inf)
+        return write_back(device, x, Y) if inplace else Y
+
+    def backprop_softmax(self, Y: Array, dY: Array, *, axis: int = -1, temperature: float = 1.0) -> Array:
+        device = self._device
+        Y, dY = matching_floats(device, Y=Y, dY=dY)
+        dX, sharpness = device.empty(Y.shape, Y.dtype), 1 / positive("temperature", temperature)
+        return launch_softmax(device, "backprop_softmax", _along(Y, axis), dX, dY, Y, sharpness)
+
+    def softmax_sequences(self, Xs: Array, lengths: Any, *, inplace: bool = False, axis: int = -1) -> Array:
+        """Always down the rows: thinc ignores `axis` too."""
+        device = self._device
+        X = floats(device, "Xs", Xs)
+        slicing = _down_sequences(device, "Xs", X, lengths)
+        Y = output_for(device, "Xs", Xs, X) if inplace else device.empty(X.shape, X.dtype)
+        launch_softmax(device, "softmax", slicing, Y, X, 1.0, SEQUENCE_LIMIT)
+        return write_back(device, Xs, Y) if inplace else Y
+
+    def backprop_softmax_sequences(self, dY: Array, Y: Array, lengths: Any) -> Array:
+        device = self._device
+        Y, dY = matching_floats(device, Y=Y, dY=dY)
+        slicing = _down_sequences(device, "Y", Y, lengths)
+        return launch_softmax(device, "backprop_softmax", slicing, device.empty(Y.shape, Y.dtype), dY, Y, 1.0)

@@ -1,0 +1,137 @@
+"""Permutations, diagonals, triangles and tiles."""
+
+from typing import Any
+
+import numpy
+
+from ..device.base import ALIGNMENT, Array, Device
+from .base import KernelMethods
+from .checks import bits_of, cast, floats, integers, require_array, require_shape, whole_number, wide
+from .grid import THREADS, ceil_div, flat_launch, matrix_launch, pack_size
+from .reduce import CHUNK, column_sums
+from .slices import split_at
+
+# IN_FLIGHT of the triu kernel.
+_TRIU_PACKS = 4
+
+
+def _require_matrices(name: str, shape: tuple[int, ...]) -> None:
+    if len(shape) < 2:
+        raise ValueError(f"{name} must have at least 2 dimensions, got shape {shape}")
+
+
+def _diagonal(
+    device: Device, shape: tuple[int, ...], dtype: numpy.dtype, values: Array, constant: int = 0
+) -> Array:
+    kernel = ("transforms", "set_diagonal", bits_of(dtype))
+    Y = device.zeros(shape, dtype)
+    if Y.size:
+        count = Y.size // (shape[-2] * shape[-1])
+        source = None if values is None else device.address(values)
+        device.launch(
+            kernel,
+            *flat_launch(count * min(shape[-2:])),
+            device.address(Y),
+            source,
+            constant,
+            count,
+            *shape[-2:],
+        )
+    return Y
+
+
+def _triu(device: Device, name: str, X: Array, k: int) -> Array:
+    require_array(device, name, X)
+    _require_matrices(name, X.shape)
+    X, (height, width) = device.dense(X), X.shape[-2:]
+    k = max(-height, min(whole_number("k", k), width))
+    Y = device.empty(X.shape, X.dtype)
+    if X.size:
+        rows, V = X.size // width, pack_size(width, X)
+        launch = matrix_launch(rows, max(ceil_div(width // V, _TRIU_PACKS), min(width // V, 8)))
+        kernel = ("transforms", "triu", bits_of(X.dtype), V)
+        device.launch(kernel, *launch, device.address(Y), device.address(X), rows, height, width, k)
+    return Y
+
+
+def _sum_repeats(device: Device, X: Array, axis: int, repeats: int) -> Array:
+    outer, length, inner = split_at(X.shape, axis)
+    shape, inner = (*X.shape[:axis], length // repeats, *X.shape[axis + 1 :]), inner * length // repeats
+    if outer == 1 and repeats > CHUNK:
+        return column_sums(device, X.reshape(repeats, inner)).reshape(shape)
+    Y, V = device.empty(shape, X.dtype), pack_size(inner, X)
+    device.launch(
+        ("transforms", "sum_repeats", X.dtype, V), *flat_launch(Y.size // V), Y, X, Y.size, repeats, inner
+    )
+    return Y
+
+
+class TransformMethods(KernelMethods):
+    def invert_permutation(self, p: Any) -> Array:
+        device = self._device
+        on_device = isinstance(p, device.array_type)
+        if not on_device and not numpy.array_equal(numpy.sort(p), numpy.arange(len(p))):
+            raise ValueError(f"p is not a permutation of 0 to {len(p) - 1}: {numpy.asarray(p)}")
+        p = integers(device, "p", p, 1)
+        n = len(p)
+        if n - 1 > numpy.iinfo(p.dtype).max:
+            raise ValueError(f"p is not a permutation: {p.dtype} cannot number its {n} entries")
+        inverse, report = device.zeros(n, p.dtype), device.report()
+        device.launch(
+            ("transforms", "invert_permutation", p.dtype), *flat_launch(n), inverse, report.address, p, n
+        )
+        if on_device and n:
+            launch = flat_launch(ceil_div(p.nbytes, ALIGNMENT))
+            device.launch(("transforms", "find_gap", p.dtype), *launch, report.address, inverse, p, n)
+            found = report.read()
+            if found.has_bad_index or found.total:
+                fault = f"holds {found.bad_index}" if found.has_bad_index else f"lacks {found.total - 1}"
+                raise ValueError(f"p is not a permutation of 0 to {n - 1}: it {fault}")
+        return inverse
+
+    def trace(self, X: Array) -> Array:
+        device = self._device
+        X = floats(device, "X", X)
+        _require_matrices("X", X.shape)
+        Y, length = device.empty(X.shape[:-2], X.dtype), min(X.shape[-2:])
+        team = 4 if length <= 16 else 32 if length <= 256 else THREADS
+        device.launch(
+            ("transforms", "trace", X.dtype, team), *flat_launch(Y.size * team), Y, X, Y.size, *X.shape[-2:]
+        )
+        return Y
+
+    def backprop_trace(self, dY: Array, shape: tuple[int, ...]) -> Array:
+        device = self._device
+        dY, shape = floats(device, "dY", dY), tuple(whole_number("shape", n, 0) for n in shape)
+        _require_matrices("shape", shape)
+        require_shape("dY", dY, "the trace of `shape`", shape[:-2])
+        return _diagonal(device, shape, dY.dtype, dY)
+
+    def eye(self, n: int, m: int | None = None, dtype: Any = "float32") -> Array:
+        shape = whole_number("n", n, 0), whole_number("m", n if m is None else m, 0)
+        one = numpy.ones(1, dtype)
+        return _diagonal(self._device, shape, one.dtype, None, int.from_bytes(one.tobytes(), "little"))
+
+    def triu(self, X: Array, k: int = 0) -> Array:
+        return _triu(self._device, "X", X, k)
+
+    def backprop_triu(self, dY: Array, k: int = 0) -> Array:
+        return _triu(self._device, "dY", dY, k)
+
+    def backprop_tile(self, dY: Array, reps: int | tuple[int, ...]) -> Array:
+        device = self._device
+        dY = floats(device, "dY", dY)
+        counts = [whole_number("reps", count, 1) for count in numpy.ravel(reps).tolist()]
+        counts = [1] * (dY.ndim - len(counts)) + counts
+        if len(counts) > dY.ndim or any(
+            length % count for length, count in zip(dY.shape, counts, strict=True)
+        ):
+            raise ValueError(f"dY has shape {dY.shape}, which no array tiled by reps={reps} has")
+        axes = [axis for axis, count in enumerate(counts) if count > 1]
+        if not axes:
+            return dY.copy()
+        # 16-bit floats are rounded once, at the end.
+        dX = cast(dY, wide(dY.dtype)) if len(axes) > 1 else dY
+        for axis in axes:
+            dX = _sum_repeats(device, dX, axis, counts[axis])
+        return cast(dX, dY.dtype)

@@ -1,0 +1,69 @@
+"""The ops that thinc's optimizer calls on each parameter."""
+
+from ..device.base import Array
+from .base import KernelMethods
+from .checks import F64, floats, matching_floats, non_negative, real_number, require_writable
+from .elementwise import launch_map, output_for, write_back
+from .grid import THREADS, ceil_div, flat_launch, pack_size
+
+# Every block of the second launch reads a sum from every block of the first.
+_CLIP_BLOCKS_PER_MULTIPROCESSOR = 6
+
+
+def average_rate(t: float, max_decay: float = 0.9999) -> float:
+    """How far the t-th update moves a running average."""
+    return 1 - min((1 + t) / (10 + t), max_decay)
+
+
+class UpdateMethods(KernelMethods):
+    def adam(
+        self,
+        weights: Array,
+        gradient: Array,
+        mom1: Array,
+        mom2: Array,
+        beta1: float,
+        beta2: float,
+        eps: float,
+        learn_rate: float,
+        mod_rate: float = 1.0,
+    ) -> tuple[Array, Array, Array, Array]:
+        device = self._device
+        targets = {"weights": weights, "gradient": gradient, "mom1": mom1, "mom2": mom2}
+        dense = matching_floats(device, None, **targets)
+        for name, target in targets.items():
+            require_writable(name, target)
+        rates = 1 - real_number("beta1", beta1), 1 - real_number("beta2", beta2)
+        steps = (
+            real_number("eps", eps),
+            real_number("learn_rate", learn_rate),
+            real_number("mod_rate", mod_rate),
+        )
+        size, V = weights.size, pack_size(weights.size, dense[0])
+        device.launch(
+            ("updates", "adam", dense[0].dtype, V), *flat_launch(size // V), *dense, size, *rates, *steps
+        )
+        for target, result in zip(targets.values(), dense, strict=True):
+            write_back(device, target, result)
+        return weights, gradient, mom1, mom2
+
+    def clip_gradient(self, gradient: Array, threshold: float) -> Array:
+        device = self._device
+        X, threshold = floats(device, "gradient", gradient), non_negative("threshold", threshold)
+        require_writable("gradient", gradient)
+        V = pack_size(X.size, X)
+        blocks = min(ceil_div(X.size, V * THREADS), device.multiprocessors * _CLIP_BLOCKS_PER_MULTIPROCESSOR)
+        squares, launch = device.empty((blocks, 2), F64), ((blocks,), (THREADS,))
+        device.launch(("updates", "sum_squares", X.dtype, V, THREADS), *launch, squares, X, X.size)
+        device.launch(
+            ("updates", "clip_gradient", X.dtype, V, THREADS), *launch, X, squares, X.size, threshold
+        )
+        return write_back(device, gradient, X)
+
+    def update_averages(self, ema: Array, weights: Array, t: int, max_decay: float = 0.9999) -> None:
+        device = self._device
+        averages, weights = matching_floats(device, ema=ema, weights=weights)
+        rate = average_rate(non_negative("t", t), real_number("max_decay", max_decay))
+        out = output_for(device, "ema", ema, averages, weights)
+        launch_map(device, ("updates", "update_averages", out.dtype), out, averages, weights, out.size, rate)
+        write_back(device, ema, out)
