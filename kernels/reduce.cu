@@ -31,8 +31,8 @@ DEVICE Chunk find_chunk(const i64* offsets, i64 n_sequences, i64 rows, i64 n_slo
   return chunk;
 }
 
-// Terms are scaled down by a power of two no smaller than their number. That is exact, costs nothing in
-// a fused multiply-add, and means that no partial sum overflows.
+// Terms are scaled down by a power of two no smaller than their number. That costs nothing in a fused
+// multiply-add and means that no partial sum overflows. It is exact unless a scaled term is denormal.
 template <class A, int V, bool MEAN>
 struct ScaledSum {
   Pack<A, V> values;

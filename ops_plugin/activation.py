@@ -57,9 +57,10 @@ class _CurrentOps:
         self._thread = threading.local()
 
     def get(self) -> Ops:
-        # CUDA starts each thread on card 0.
+        # CUDA starts each thread on card 0. A thread that is elsewhere has chosen to be.
         if self._card is not None and not hasattr(self._thread, "on_card"):
-            gpu.use_card(self._card)
+            if gpu.current_card() == 0:
+                gpu.use_card(self._card)
             self._thread.on_card = True
         return self._chosen.get()
 
@@ -85,6 +86,8 @@ def activate(device: str = "auto", gpu_id: int | None = None) -> Ops:
     device: "gpu" (a RuntimeError with the cause if there is none), "auto" (the GPU, else the CPU with
         one warning that gives the cause) or "emulator".
     gpu_id: The card to use. None keeps the current one.
+
+    Call this and `deactivate` outside any `use_ops` block, which puts back its own backend on exit.
     """
     global _active
     if device not in DEVICES:

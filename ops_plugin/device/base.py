@@ -79,3 +79,9 @@ class Device(ABC):
         batch: int = 1,
     ) -> None:
         """out (m, n) = a (m, k) @ b (k, n), in float32 or float64. No size may be zero."""
+
+
+def require_whole_items(device: Device, array: Array) -> None:
+    """A strided view of bytes can split items across words, and reading one would end the CUDA context."""
+    if any(n % array.dtype.alignment for n in (device.address(array), *array.strides)):
+        raise ValueError(f"a strided {array.dtype} array must have its items aligned in memory")

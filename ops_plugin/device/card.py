@@ -9,7 +9,7 @@ import cupy
 import numpy
 from cupy.cuda import cublas, get_cublas_handle, get_current_stream, runtime
 
-from .base import ALIGNMENT, MAX_PARAMETERS, Array, Device, Matrix, Shape
+from .base import ALIGNMENT, MAX_PARAMETERS, Array, Device, Matrix, Shape, require_whole_items
 from .nvrtc import compile_kernel
 from .report import Findings, Report
 from .source import Kernel, identify
@@ -96,6 +96,7 @@ class Card(Device):
 
     def dense(self, array: Array) -> Array:
         if not array._c_contiguous:
+            require_whole_items(self, array)
             return array.copy(order="C")
         if array.data.ptr % ALIGNMENT == 0:
             return array
@@ -108,12 +109,15 @@ class Card(Device):
         if target.flags.c_contiguous and target.dtype == values.dtype:
             target.data.copy_from_device_async(values.data, values.nbytes)
         else:
+            require_whole_items(self, target)
             target[...] = values
 
     def upload(self, array: numpy.ndarray) -> Array:
         array = numpy.asarray(array, order="C")
         if array.nbytes > _INLINE_UPLOAD_BYTES:
             return cupy.asarray(array)
+        # The caller's own memory may be pinned, and the driver would read that later.
+        array = array if array.flags.owndata else array.copy()
         uploaded = cupy.ndarray(array.shape, array.dtype)
         uploaded.data.copy_from_host_async(array.ctypes.data, array.nbytes)
         return uploaded

@@ -32,7 +32,7 @@ def _view(matrix: Matrix, dtype: numpy.dtype, batch: int, rows: int, columns: in
     if min(batch, rows, columns) < 1 or row_step < columns:
         raise ValueError(f"cuBLAS refuses {batch} matrices of {rows} x {columns} with rows {row_step} apart")
     size = (batch - 1) * batch_step + (rows - 1) * row_step + columns
-    memory = (ctypes.c_char * (size * dtype.itemsize)).from_address(address)
+    memory: Any = (ctypes.c_char * (size * dtype.itemsize)).from_address(address)
     strides = tuple(step * dtype.itemsize for step in (batch_step, row_step, 1))
     view = numpy.ndarray((batch, rows, columns), dtype, memory, strides=strides)
     return view.swapaxes(1, 2) if transposed else view

@@ -41,6 +41,8 @@ def _describe(device: Device, arrays: Sequence[Array]) -> _Sources:
     )
     if (table[:, 3] != itemsize).any():
         step = itemsize
+        if (table[:, [0, 2, 3]] % itemsize).any():
+            return _describe(device, [device.dense(a) for a in arrays])
     else:
         bits = int(numpy.bitwise_or.reduce(table[:, ::2], axis=None)) | row_bytes | ALIGNMENT
         step = table[:, 3] = bits & -bits
@@ -156,7 +158,7 @@ class BatchingMethods(KernelMethods):
         data = _pad(device, [seqs[i] for i in order], steps, steps_first=True)
         return Padded(data, *(device.upload(ints.astype(I32)) for ints in (size_at_t, lengths[order], order)))
 
-    def padded2list(self, padded: Padded) -> list[Array]:
+    def padded2list(self, padded: Any) -> list[Array]:
         device = self._device
         lengths, order = padded.lengths, padded.indices
         if isinstance(lengths, device.array_type) and isinstance(order, device.array_type):

@@ -72,7 +72,7 @@ def check_host_lengths(lengths: Any, rows: int | None = None, *, allow_empty: bo
 def _judge(shortest: int, longest: int, total: int, rows: int | None, allow_empty: bool) -> None:
     if shortest < (0 if allow_empty else 1):
         raise ValueError(f"all sequence lengths must be {'>=' if allow_empty else '>'} 0, got {shortest}")
-    if longest >= _TOO_LONG:
+    if longest >= _TOO_LONG or longest > total:
         raise IndexError(f"lengths must sum up to the number of rows, but one of them is {longest}")
     if rows is not None and total != rows:
         raise IndexError(f"lengths must sum up to the number of rows, {rows}, but they sum to {total}")

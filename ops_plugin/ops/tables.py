@@ -85,6 +85,8 @@ class TableMethods(KernelMethods):
         device = self._device
         dense_table = floats(device, "table", table)
         require_writable("table", table)
+        if isinstance(values, int | float | numpy.number):
+            values = device.upload(numpy.array(values, wide(table.dtype)))
         require_floats(device, "values", values)
         if table.ndim == 0:
             raise ValueError("table must have rows, got shape ()")
