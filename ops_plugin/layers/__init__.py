@@ -1,0 +1,1 @@
+"""thinc layers. The registry imports them in every program, so this file imports nothing."""

@@ -1,0 +1,189 @@
+"""The layers' ops as array expressions, for backends that lack the kernels, such as `NumpyOps`.
+
+Each function takes the array module, then the arguments of the `CudaOps` method of the same name.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy
+from thinc.backends import Ops
+
+from ..device.base import Array
+from ..ops.checks import F64, axis_of, cast, is_float, promote, require_shape, wide
+
+
+def op(ops: Ops, name: str) -> Callable[..., Any]:
+    """The backend's method if it has one, and otherwise the function below."""
+    return getattr(ops, name, None) or partial(_run, globals()[name], ops.xp)
+
+
+def _run(function: Callable[..., Any], xp: Any, *arguments: Any, **options: Any) -> Any:
+    # `where` evaluates both branches, and the one that it drops may overflow.
+    with numpy.errstate(all="ignore"):
+        return function(xp, *arguments, **options)
+
+
+def _floats(name: str, X: Array) -> Array:
+    if not hasattr(X, "dtype") or not is_float(X.dtype):
+        raise TypeError(f"{name} must be an array of floats, got {getattr(X, 'dtype', type(X).__name__)}")
+    return X
+
+
+def _matching(dY: Array, X: Array) -> list[Array]:
+    require_shape("dY", _floats("dY", dY), "X", X.shape)
+    return promote(dY, X)
+
+
+def _activation(value: Callable[..., Array], derivative: Callable[..., Array]) -> tuple[Any, Any]:
+    def forward(xp: Any, X: Array, **parameters: Any) -> Array:
+        x = cast(X, wide(_floats("X", X).dtype))
+        return cast(value(xp, x, **parameters), X.dtype)
+
+    def backprop(xp: Any, dY: Array, X: Array, **parameters: Any) -> Array:
+        dY, X = _matching(dY, X)
+        x = cast(X, wide(X.dtype))
+        return cast(dY * xp.where(xp.isnan(x), x, derivative(xp, x, **parameters)), X.dtype)
+
+    return forward, backprop
+
+
+def _softplus(xp: Any, x: Array, beta: float, threshold: float) -> Array:
+    smooth = xp.where(beta * x > 0, x, 0) + xp.log1p(xp.exp(-abs(beta * x))) / beta
+    return xp.where(beta * x > threshold, x, smooth)
+
+
+leaky_relu, backprop_leaky_relu = _activation(
+    # A slope of zero stays flat out to infinity.
+    lambda xp, x, slope: xp.where(x > 0, x, slope * xp.where(slope == xp.zeros(()), xp.sign(x), x)),
+    lambda xp, x, slope: xp.where(x > 0, 1, slope * xp.ones_like(x)),
+)
+elu, backprop_elu = _activation(
+    lambda xp, x, alpha, scale, input_scale: scale * xp.where(x > 0, x, alpha * xp.expm1(input_scale * x)),
+    lambda xp, x, alpha, scale, input_scale: (
+        scale * xp.where(x > 0, 1, alpha * input_scale * xp.exp(input_scale * x))
+    ),
+)
+softplus, backprop_softplus = _activation(
+    _softplus, lambda xp, x, beta, threshold: xp.where(beta * x > threshold, 1, 1 / (1 + xp.exp(-beta * x)))
+)
+hard_shrink, backprop_hard_shrink = _activation(
+    lambda xp, x, lambd: xp.where(abs(x) <= lambd, 0, x), lambda xp, x, lambd: abs(x) > lambd
+)
+soft_shrink, backprop_soft_shrink = _activation(
+    lambda xp, x, lambd: x - xp.clip(x, -lambd, lambd), lambda xp, x, lambd: abs(x) > lambd
+)
+threshold, backprop_threshold = _activation(
+    lambda xp, x, threshold, value: xp.where(x <= threshold, value, x),
+    lambda xp, x, threshold, value: x > threshold,
+)
+
+
+def prelu(xp: Any, X: Array, W: Array) -> Array:
+    X, W = promote(_floats("X", X), W)
+    return leaky_relu(xp, X, slope=W)
+
+
+def backprop_prelu(xp: Any, dY: Array, X: Array, W: Array) -> tuple[Array, Array]:
+    dY, X, W = promote(*_matching(dY, X), W)
+    dW = xp.where(X > 0, 0, dY * X).reshape(-1, W.size).sum(axis=0, dtype=F64)
+    return backprop_leaky_relu(xp, dY, X, slope=W), cast(dW, W.dtype)
+
+
+def _runs(X: Array, lengths: Array) -> Iterator[slice]:
+    """The rows of each sequence."""
+    counts = lengths.tolist()
+    if min(counts, default=0) < 0:
+        raise ValueError(f"lengths must not be negative, got {min(counts)}")
+    if sum(counts) != len(X):
+        raise IndexError(f"lengths must sum to the {len(X)} rows of X, got {sum(counts)}")
+    start = 0
+    for count in counts:
+        yield slice(start, start + count)
+        start += count
+
+
+def _group_means(X: Array, lengths: Array) -> Array:
+    """For X as (rows, groups, values): the mean of the group that each row's values belong to."""
+    means = X.sum(axis=2, keepdims=True) / X.shape[2]
+    if lengths is not None:
+        for rows in _runs(X, lengths):
+            means[rows] = means[rows].sum(axis=0) / (rows.stop - rows.start)
+    return means
+
+
+def _grouped(X: Array, n_groups: int) -> Array:
+    return cast(X, F64).reshape(len(X), n_groups, math.prod(X.shape[1:]) // n_groups)
+
+
+def _along_channels(values: Array, X: Array) -> Array:
+    return values.reshape(-1, *[1] * (X.ndim - 2))
+
+
+def group_norm(
+    xp: Any, X: Array, G: Array, b: Array, n_groups: int, *, eps: float, lengths: Array
+) -> tuple[Array, Array, Array]:
+    """Unlike the kernel's, the statistics are repeated for each row of a sequence."""
+    x = _grouped(_floats("X", X), n_groups)
+    mean = _group_means(x, lengths)
+    centred = x - mean
+    rstd = 1 / xp.sqrt(_group_means(centred * centred, lengths) + eps)
+    Y = (centred * rstd).reshape(X.shape)
+    if G is not None:
+        Y = Y * _along_channels(G, X) + _along_channels(b, X)
+    return cast(Y, X.dtype), mean, rstd
+
+
+def backprop_group_norm(
+    xp: Any, dY: Array, X: Array, G: Array, mean: Array, rstd: Array, n_groups: int, *, lengths: Array
+) -> tuple[Array, Array, Array]:
+    dY, X = _matching(dY, X)
+    h = (_grouped(X, n_groups) - mean) * rstd
+    q = _grouped(dY if G is None else dY * _along_channels(G, X), n_groups)
+    dX = rstd * (q - _group_means(q, lengths) - h * _group_means(q * h, lengths))
+    dX = cast(dX.reshape(X.shape), X.dtype)
+    if G is None:
+        return dX, None, None
+    others = (0, *range(2, X.ndim))
+    dG, db = (dY * h.reshape(X.shape)).sum(axis=others), cast(dY, F64).sum(axis=others)
+    return dX, cast(dG, G.dtype), cast(db, G.dtype)
+
+
+def _norms(xp: Any, X: Array, p: float, axis: int) -> tuple[Array, Array, Array]:
+    """A row per slice, the rows scaled to a norm of 1, and their norms."""
+    x = cast(xp.moveaxis(X, axis, 0), F64).reshape(X.shape[axis], -1)
+    peak = abs(x).max(axis=1, keepdims=True)
+    # Dividing by the largest value first keeps the powers from overflowing.
+    relative = xp.where(abs(x) == peak, xp.sign(x), x / peak)
+    root = 1 if p == math.inf else (abs(relative) ** p).sum(axis=1, keepdims=True) ** (1 / p)
+    return x, relative / root, peak * root
+
+
+def _shaped_as(xp: Any, rows: Array, X: Array, axis: int) -> Array:
+    moved = cast(rows, X.dtype).reshape(xp.moveaxis(X, axis, 0).shape)
+    return xp.ascontiguousarray(xp.moveaxis(moved, 0, axis))
+
+
+def renorm(xp: Any, X: Array, max_norm: float, *, p: float, axis: int) -> Array:
+    axis = axis_of(_floats("X", X), axis)
+    if X.size == 0:
+        return X.copy()
+    x, unit, norm = _norms(xp, X, p, axis)
+    return _shaped_as(xp, xp.where(norm > max_norm, unit * max_norm, x), X, axis)
+
+
+def backprop_renorm(xp: Any, dY: Array, X: Array, max_norm: float, *, p: float, axis: int) -> Array:
+    dY, X = _matching(dY, X)
+    if X.size == 0:
+        return dY.copy()
+    x, unit, norm = _norms(xp, X, p, axis)
+    dy = xp.moveaxis(dY, axis, 0).reshape(x.shape)
+    if p == math.inf:
+        # The max norm follows the first of its largest values.
+        share = xp.arange(x.shape[1]) == abs(x).argmax(axis=1)[:, None]
+    else:
+        share = xp.where(x == 0, 0, abs(unit) ** (p - 1))
+    shrunk = max_norm / norm * (dy - (dy * unit).sum(axis=1, keepdims=True) * xp.sign(x) * share)
+    return _shaped_as(xp, xp.where(norm > max_norm, shrunk, xp.where(xp.isnan(x), x, dy)), X, axis)
