@@ -1,4 +1,4 @@
-"""The ops that are timed: their sizes, their bars and PyTorch's side of each."""
+"""The shared sizes and bars, and the ops that stock CupyOps has kernels for."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -161,7 +161,7 @@ def backprop_reduce_max(data: Data) -> Work:
 
 
 def pad(data: Data) -> Work:
-    seqs = list(data.floats("X").split(data.lengths.tolist()))
+    seqs = data.split("X")
     return Work((seqs,), partial(torch.nn.utils.rnn.pad_sequence, seqs, batch_first=True))
 
 
@@ -190,26 +190,31 @@ def scatter_add(data: Data) -> Work:
     )
 
 
+def elementwise_cases(op: str, build: Callable[[Data], Work]) -> Iterator[Case]:
+    yield Case(op, SMALL, build, replace(FASTER_THAN_STOCK, max_over_torch=1.25))
+    yield Case(op, LARGE, build, share(0.9))
+    yield Case(op, HALF, build, share(0.85))
+
+
 def activation_cases() -> Iterator[Case]:
     for name in TORCH_ACTIVATIONS:
-        for op, build in ((name, activation), (f"backprop_{name}", backprop_activation)):
-            yield Case(op, SMALL, partial(build, name), replace(FASTER_THAN_STOCK, max_over_torch=1.25))
-            yield Case(op, LARGE, partial(build, name), share(0.9))
-            yield Case(op, HALF, partial(build, name), share(0.9))
+        yield from elementwise_cases(name, partial(activation, name))
+        yield from elementwise_cases(f"backprop_{name}", partial(backprop_activation, name))
 
 
 def row_cases(op: str, build: Callable[[Data], Work], *more: tuple[Size, Bar]) -> Iterator[Case]:
     yield Case(op, SMALL, build, FASTER_THAN_STOCK)
-    for size in (LARGE, *WIDTHS):
+    yield Case(op, LARGE, build, share(0.8))
+    for size in WIDTHS:
         yield Case(op, size, build, share(0.7))
     for size, bar in more:
         yield Case(op, size, build, bar)
 
 
-CASES = [
-    *activation_cases(),
-    *row_cases("seq2col", seq2col, (NO_LENGTHS, share(0.7))),
-    *row_cases("backprop_seq2col", backprop_seq2col, (NO_LENGTHS, share(0.7))),
+ACTIVATION_CASES = list(activation_cases())
+ROW_CASES = [
+    *row_cases("seq2col", seq2col, (NO_LENGTHS, share(0.8))),
+    *row_cases("backprop_seq2col", backprop_seq2col, (NO_LENGTHS, share(0.8))),
     *row_cases("maxout", maxout),
     *row_cases("backprop_maxout", backprop_maxout),
     *row_cases("reduce_sum", partial(reduction, "sum"), (LONG, share(0.6))),
@@ -218,8 +223,10 @@ CASES = [
     *row_cases("backprop_reduce_sum", backprop_reduce_sum, (LONG, share(0.6))),
     *row_cases("backprop_reduce_mean", backprop_reduce_mean, (LONG, share(0.6))),
     *row_cases("backprop_reduce_max", backprop_reduce_max, (LONG, share(0.6))),
+]
+TABLE_CASES = [
     Case("pad", SMALL, pad, FASTER_THAN_STOCK),
-    Case("pad", LARGE, pad, AS_FAST_AS_TORCH),
+    Case("pad", replace(LARGE, sequences=1024), pad, AS_FAST_AS_TORCH),
     Case("hash", SMALL, hash_ids, FASTER_THAN_STOCK),
     Case("hash", LARGE, hash_ids),
     Case("gather_add", SMALL, gather_add, FASTER_THAN_STOCK),

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -18,10 +19,15 @@ from .timing import BusyTimes, Call, repeats_for, total_us, wall_clock
 SMALL_REPEATS, LARGE_REPEATS = 200, 7
 # Of the largest expected value: room for rounding and another order of summation, and no more.
 TOLERANCES = {torch.float32: 1e-4, torch.float16: 2e-3}
+WARM_UP = "the warm-up"
 
 
 class DeviceLost(Exception):
     """A kernel faulted, and CUDA refuses all further work in this process."""
+
+
+def bar_of(case: Case) -> dict[str, float]:
+    return {name: value for name, value in asdict(case.bar).items() if value is not None}
 
 
 def new_row(case: Case) -> Row:
@@ -30,7 +36,7 @@ def new_row(case: Case) -> Row:
         "op": case.op,
         "size": case.size.name,
         "is_profiled": case.size.is_profiled,
-        "bar": {name: value for name, value in asdict(case.bar).items() if value is not None},
+        "bar": bar_of(case),
         "wall_us": {},
         "busy_us": {},
         "share": {},
@@ -56,7 +62,31 @@ def check(result: Any, expected: list[torch.Tensor]) -> None:
 class Bench:
     def __init__(self, rig: Rig, sides: list[str]) -> None:
         self.rig, self.sides = rig, sides
-        self._data: dict[Size, Data] = {}
+        self._data: dict[tuple, Data] = {}
+
+    def warm_up(self, cases: list[Case]) -> None:
+        """Compile and load the sides' kernels in parallel. Failures recur in check_and_time."""
+
+        def warm(case: Case) -> None:
+            with suppress(Exception):
+                for side, call in self._calls(case, case.build(self._data_for(case.size))).items():
+                    # Stock has the same kernels for small input, and some take long on large.
+                    if side != "stock" or case.size.name != "long":
+                        call()
+
+        for case in cases:
+            self._data_for(case.size)
+        # The wait gives each new thread the CUDA context.
+        with ThreadPoolExecutor(self.rig.threads, initializer=self._wait_quietly) as pool:
+            list(pool.map(warm, cases))
+        try:
+            self.rig.release_memory()
+        except Exception as error:
+            raise DeviceLost(WARM_UP) from error
+
+    def _wait_quietly(self) -> None:
+        with suppress(Exception):
+            self.rig.synchronize()
 
     def check_and_time(self, case: Case, row: Row) -> None:
         """Fill in the bytes and the wall-clock times. A side that fails or is wrong gets no time."""
@@ -71,7 +101,7 @@ class Bench:
                     result = call()
                     self.rig.synchronize()
                     if side == "ours":
-                        check(result, expected)
+                        (work.verify or partial(check, expected=expected))(result)
                     del result  # Its memory goes back to the pool, ready for the timed calls.
                     warm[side] = call
             repeats = LARGE_REPEATS if case.size.is_profiled else SMALL_REPEATS
@@ -105,16 +135,21 @@ class Bench:
         return bytes_per_us / 1000
 
     def _data_for(self, size: Size) -> Data:
-        if size not in self._data:
-            self._data[size] = Data(self.rig.fit(size), self.rig.device)
-        return self._data[size]
+        key = size.rows, size.width, size.sequences, size.dtype
+        if key not in self._data:
+            self._data[key] = Data(self.rig.fit(size), self.rig.device)
+        return self._data[key]
 
     def _calls(self, case: Case, work: Work) -> dict[str, Call]:
         args = [self._to_arrays(arg) for arg in work.args]
         kwargs = {name: self._to_arrays(arg) for name, arg in work.kwargs.items()}
-        calls = {side: partial(getattr(ops, case.op), *args, **kwargs) for side, ops in self.rig.ops.items()}
-        if not case.size.has_stock:
-            del calls["stock"]
+        calls: dict[str, Call] = {}
+        for side, ops in self.rig.ops.items():
+            if side == "ours" or (case.size.has_stock and hasattr(ops, case.op)):
+                method = partial(work.call, ops) if work.call else getattr(ops, case.op)
+                calls[side] = partial(method, *args, **kwargs)
+        if work.array_call:
+            calls["stock"] = partial(work.array_call, self.rig.ops["stock"].xp, *args)
         if work.torch_call:
             calls["torch"] = work.torch_call
         return {side: call for side, call in calls.items() if side in self.sides}

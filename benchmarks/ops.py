@@ -12,11 +12,11 @@ from pathlib import Path
 import torch
 
 from . import results, verdicts
-from .cases import CASES
-from .measure import Bench, DeviceLost, new_row
+from .measure import WARM_UP, Bench, DeviceLost, new_row
 from .records import Case
 from .results import Row
 from .rigs import DryRig, GpuRig
+from .suite import CASES
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -45,10 +45,11 @@ def parse_arguments() -> argparse.Namespace:
 def continue_in_new_process(cases: list[Case], rows: dict[str, Row], faulted: str) -> int:
     """Only a new process gets a working GPU after a fault. It leaves out the op that faulted."""
     print(f"{faulted} faulted the GPU; going on in a new process", flush=True)
-    for case in cases:
-        if case.op == rows[faulted]["op"] and case.name not in rows:
-            rows[case.name] = new_row(case) | {"errors": {"setup": f"not run, as {faulted} faulted"}}
-    rows[faulted]["wall_us"] = {}
+    if faulted != WARM_UP:
+        for case in cases:
+            if case.op == rows[faulted]["op"] and case.name not in rows:
+                rows[case.name] = new_row(case) | {"errors": {"setup": f"not run, as {faulted} faulted"}}
+        rows[faulted]["wall_us"] = {}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.json")
         path.write_text(json.dumps(rows))
@@ -67,6 +68,10 @@ def main() -> int:
             results.save("ops", args.out, run, list(rows.values()))
 
     try:
+        # A fault in the warm-up has no known owner, so the next process goes one case at a time.
+        if not args.resume:
+            bench.warm_up(args.cases)
+            print(f"Warm after {time.perf_counter() - start:.0f} s", flush=True)
         # Wall clocks come first: once the profiler has attached, it slows every launch.
         for case in args.cases:
             if case.name not in rows:
@@ -89,13 +94,16 @@ def main() -> int:
     shown = [rows[case.name] for case in args.cases]
     failed = sum(bool(row["errors"]) for row in shown)
     missed = 0 if args.dry_run else sum(bool(verdicts.misses(row)) for row in shown)
+    mean, is_mean_missed = verdicts.mean_speedup(shown, CASES)
     summary = (
         f"{run['card']}, copy {run.get('copy_gb_per_s', '-')} GB/s: {len(shown)} cases, {missed} miss a bar, "
         f"{failed} with errors, {time.perf_counter() - start:.0f} s"
     )
     kernels = verdicts.kernel_times(shown) if args.kernels else ""
-    print("\n".join(filter(None, [kernels, verdicts.table(shown), verdicts.error_list(shown), summary])))
-    return int(bool(failed or missed))
+    print(
+        "\n".join(filter(None, [kernels, verdicts.table(shown), verdicts.error_list(shown), mean, summary]))
+    )
+    return int(bool(failed or missed or (is_mean_missed and not args.dry_run)))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from threading import Lock
 from typing import Any
 
 import numpy
@@ -27,6 +28,8 @@ class Bar:
     min_share: float | None = None
     max_over_torch: float | None = None
     max_over_stock: float | None = None
+    # Over PyTorch, in the geometric mean of all the cases that have this bar.
+    min_mean_speedup: float | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,12 @@ class Work:
     kwargs: dict[str, Any] = field(default_factory=dict)
     # The inputs that count as bytes moved, where that is not all of them.
     reads: tuple | None = None
+    # Takes the Ops and the arguments, where the work is not simply the method named by the case.
+    call: Callable[..., Any] | None = None
+    # Takes CuPy and the arguments, and stands in for a method that stock lacks.
+    array_call: Callable[..., Any] | None = None
+    # Raises for a wrong result, where results are random.
+    verify: Callable[[Any], None] | None = None
 
 
 @dataclass(frozen=True)
@@ -67,17 +76,25 @@ class Data:
         self.sequence_of_row = sequence_ids.repeat_interleave(self.lengths)
         self.starts = self.lengths.cumsum(0) - self.lengths
         self._floats: dict[tuple, torch.Tensor] = {}
+        self._lock = Lock()
 
     def floats(self, name: str, *shape: int) -> torch.Tensor:
         """Normal values; rows by width unless a shape is given."""
         shape = shape or (self.rows, self.width)
-        if (name, shape) not in self._floats:
-            generator = self._generator(sum(name.encode()))
-            values = 2 * torch.randn(shape, device=self.device, generator=generator)
-            # Every kink of an activation is at a multiple of 0.5, and there libraries may differ.
-            near_kink = (2 * values - (2 * values).round()).abs() < 0.02
-            self._floats[name, shape] = torch.where(near_kink, values + 0.25, values).to(self.dtype)
-        return self._floats[name, shape]
+        with self._lock:
+            if (name, shape) not in self._floats:
+                generator = self._generator(sum(name.encode()))
+                values = 2 * torch.randn(shape, device=self.device, generator=generator)
+                # Every kink of an activation is at a multiple of 0.5, and there libraries may differ.
+                near_kink = (2 * values - (2 * values).round()).abs() < 0.02
+                self._floats[name, shape] = torch.where(near_kink, values + 0.25, values).to(self.dtype)
+            return self._floats[name, shape]
+
+    def split(self, name: str) -> list[torch.Tensor]:
+        return list(self.floats(name).split(self.lengths.tolist()))
+
+    def sequence_sums(self, X: torch.Tensor) -> torch.Tensor:
+        return X.new_zeros((self.sequences, X.shape[1])).index_add(0, self.sequence_of_row, X)
 
     def zipf_ids(self, table_rows: int, *shape: int) -> torch.Tensor:
         """int32 ids whose frequency falls as 1 / rank, as that of words does."""

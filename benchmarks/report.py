@@ -5,8 +5,11 @@ import json
 from pathlib import Path
 from typing import Any
 
+from .measure import bar_of
+from .records import Case
 from .results import RESULTS, Row
-from .verdicts import SIDES, figure, misses
+from .suite import CASES, FAMILIES
+from .verdicts import figure, mean_speedup, misses, speedup
 
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 START, END = "<!-- results:start -->", "<!-- results:end -->"
@@ -20,33 +23,46 @@ def table(title: str, header: list[str], lines: list[list[str]]) -> list[str]:
     return [title, "\n".join(f"| {' | '.join(cells)} |" for cells in [header, rule, *lines])]
 
 
-def verdict(row: Row) -> str:
+def ratio(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}x" if value < 2 else f"{figure(value)}x"
+
+
+def cell(row: Row | None) -> str:
+    if row is None:
+        return ""
     if row["errors"]:
         return "**error**"
-    if missed := misses(row):
-        return f"**missed**: {', '.join(BAR_NAMES[name] for name in missed)}"
-    if "ours" not in row["busy_us" if row["is_profiled"] else "wall_us"]:
-        return "not measured"
-    return "met" if row["bar"] else "none"
+    is_profiled = row["is_profiled"]
+    ours = figure(row["share"].get("ours"), 100) if is_profiled else figure(row["wall_us"].get("ours"))
+    text = f"{ours}{'%' if is_profiled else ' µs'}"
+    ratios = [speedup(row, side) for side in ("torch", "stock")]
+    if any(ratios):
+        text += f" ({', '.join(map(ratio, ratios)).removesuffix(', -')})"
+    return f"**{text}**" if misses(row) else text
 
 
-def op_tables(rows: list[Row]) -> list[str]:
-    large, small = [], []
-    for row in rows:
-        walls = [figure(row["wall_us"].get(side)) for side in SIDES]
-        if row["is_profiled"]:
-            shares = [figure(row["share"].get(side), 100) for side in SIDES]
-            large.append([f"`{row['op']}`, {row['size']}", *shares, *walls, verdict(row)])
-        else:
-            small.append([f"`{row['op']}`", *walls, verdict(row)])
-    share_columns, wall_columns = (
-        [f"{n}, {unit}" for n in ("Ours", "Stock", "PyTorch")] for unit in ("%", "µs")
+def family_table(title: str, cases: list[Case], rows: dict[str, Row]) -> list[str]:
+    measured = [case for case in cases if case.name in rows]
+    sizes = list(dict.fromkeys(case.size.name for case in measured))
+    lines = []
+    for op in dict.fromkeys(case.op for case in measured):
+        found = {size: rows.get(f"{op}/{size}") for size in sizes}
+        missed = [f"{size}: {BAR_NAMES[bar]}" for size, row in found.items() if row for bar in misses(row)]
+        lines.append([f"`{op}`", *map(cell, found.values()), "; ".join(missed)])
+    blocks = table(f"#### {title}", ["Op", *sizes, "Missed bars"], lines)
+    mean, _ = mean_speedup([rows[case.name] for case in measured], CASES)
+    return [*blocks, mean] if mean else blocks
+
+
+def op_tables(saved: list[Row]) -> list[str]:
+    """Rows are judged by today's bars, whenever they were measured."""
+    bars = {case.name: bar_of(case) for case in CASES}
+    rows = {row["name"]: row | {"bar": bars[row["name"]]} for row in saved if row["name"] in bars}
+    summary = (
+        f"{len(rows)} of {len(CASES)} cases are measured: {sum(bool(misses(row)) for row in rows.values())} "
+        f"miss a bar, and {sum(bool(row['errors']) for row in rows.values())} have errors."
     )
-    title = "Large calls: share of copy bandwidth, and wall clock."
-    return [
-        *table(title, ["Op", *share_columns, *wall_columns, "Bar"], large),
-        *table("Small calls: wall clock.", ["Op", *wall_columns, "Bar"], small),
-    ]
+    return [summary, *(block for item in FAMILIES.items() for block in family_table(*item, rows))]
 
 
 def accuracy_tables(rows: list[Row]) -> list[str]:

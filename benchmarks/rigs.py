@@ -1,6 +1,7 @@
 """Where the cases run: a GPU, or the emulator for a dry run. Nothing else here needs a card."""
 
 import json
+import os
 import tempfile
 import time
 from collections.abc import Iterator
@@ -23,11 +24,15 @@ class GpuRig:
     """CuPy and PyTorch share the inputs' memory and the default stream."""
 
     device = "cuda"
+    # Each thread of the warm-up holds a gigabyte or two of the card's memory.
+    threads = min(os.cpu_count() or 1, 12)
 
     def __init__(self) -> None:
         import cupy
 
         self.ops = {"ours": get_ops("cuda"), "stock": CupyOps()}
+        torch.backends.cudnn.allow_tf32 = False
+        self._pool = cupy.get_default_memory_pool()
         self.to_array = cupy.from_dlpack
         self.synchronize = cupy.cuda.runtime.deviceSynchronize
         self._marker = cupy.RawKernel(f'extern "C" __global__ void {MARKER}() {{}}', MARKER)
@@ -35,6 +40,11 @@ class GpuRig:
 
     def fit(self, size: Size) -> Size:
         return size
+
+    def release_memory(self) -> None:
+        self.synchronize()
+        self._pool.free_all_blocks()
+        torch.cuda.empty_cache()
 
     def mark(self, number: int) -> None:
         self._marker((number,), (1,), ())
@@ -60,6 +70,7 @@ class DryRig:
     """Tiny sizes on the CPU, with NumpyOps for stock. Results are checked; times mean nothing."""
 
     device = "cpu"
+    threads = 2
 
     def __init__(self) -> None:
         self.ops = {"ours": get_ops("cuda-emulator"), "stock": NumpyOps()}
@@ -68,6 +79,9 @@ class DryRig:
 
     def fit(self, size: Size) -> Size:
         return replace(size, rows=24, sequences=min(size.sequences, 4))
+
+    def release_memory(self) -> None:
+        """The CPU has no pools to empty."""
 
     def synchronize(self) -> None:
         """Calls on the CPU have finished when they return."""

@@ -1,20 +1,45 @@
 """Judging rows of op timings against their bars, and showing them in a terminal."""
 
 from collections import defaultdict
+from statistics import geometric_mean
 
+from .records import Case
 from .results import Row
 
 SIDES = ("ours", "stock", "torch")
 # A fault in shared code fails every case; the rest are in the saved rows.
 MOST_ERRORS_SHOWN = 6
 LEGEND = """\
-Each cell is ours/stock/PyTorch. small: wall clock, us. Other sizes: % of copy bandwidth, then
+Each cell is ours/stock/PyTorch. small, batch: wall clock, us. Other sizes: % of copy bandwidth, then
 our GPU busy time and wall clock, us. Misses: !B bandwidth, !T PyTorch, !S stock. !E: an error."""
+
+
+def judged_times(row: Row) -> dict[str, float]:
+    return row["busy_us" if row["is_profiled"] else "wall_us"]
+
+
+def speedup(row: Row, side: str) -> float | None:
+    times = judged_times(row)
+    return times[side] / times["ours"] if {side, "ours"} <= set(times) else None
+
+
+def mean_speedup(rows: list[Row], cases: list[Case]) -> tuple[str, bool]:
+    """A sentence on the norms' geometric mean, and whether it misses its bar. Only a full set is judged."""
+    bars = {case.name: case.bar.min_mean_speedup for case in cases if case.bar.min_mean_speedup}
+    found = [ratio for row in rows if row["name"] in bars and (ratio := speedup(row, "torch"))]
+    if not found:
+        return "", False
+    mean, bar, is_full = geometric_mean(found), max(bars.values()), len(found) == len(bars)
+    verdict = "not judged" if not is_full else "missed" if mean < bar else "met"
+    return (
+        f"Norms against PyTorch, in {len(found)} of {len(bars)} cases: geometric mean {mean:.2f}x, "
+        f"worst {min(found):.2f}x. The bar of {bar}x is {verdict}."
+    ), verdict == "missed"
 
 
 def misses(row: Row) -> list[str]:
     """The bars that our side is measured to miss."""
-    bar, times = row["bar"], row["busy_us" if row["is_profiled"] else "wall_us"]
+    bar, times = row["bar"], judged_times(row)
     if "ours" not in times:
         return []
     missed = ["bandwidth"] if "min_share" in bar and row["share"]["ours"] < bar["min_share"] else []
