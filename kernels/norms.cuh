@@ -19,7 +19,7 @@ DEVICE Moments<A> moments_of(const Slice& slice, const Values& x, A pivot, A eps
   A share = 1 / A(at_least(slice.size(), 1ll));
   bool is_huge = largest<A>(slice, [&](auto i) { return fabs(x[i]); }) > HUGE_VALUE;
   m.unit = is_huge ? SHRINK : 1;
-  m.pivot = pivot * m.unit;
+  m.pivot = fabs(pivot) < infinity<A>() ? pivot * m.unit : 0;
   m.rest = share * sum<A>(slice, [&](auto i) { return x[i] * m.unit - m.pivot; });
   A variance = share * sum<A>(slice, [&](auto i) { return m.centred(x[i]) * m.centred(x[i]); });
   A spread_unit = variance == 0 ? 1 : m.unit;

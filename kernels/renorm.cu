@@ -62,8 +62,8 @@ __global__ void __launch_bounds__(Slice::THREADS)
     auto norm_slope = [&](auto i) -> A {
       if (POWER == Power::TWO) return direction(i);
       if (POWER == Power::INFINITE) return slice.position(i) == winner ? norm.sign(x[i]) : 0;
-      return POWER == Power::ONE || x[i] == 0 ? norm.sign(x[i])
-                                              : norm.sign(x[i]) * pow(fabs(direction(i)), A(p - 1));
+      if (POWER == Power::ONE) return norm.sign(x[i]);
+      return direction(i) == 0 ? 0 : norm.sign(x[i]) * pow(fabs(direction(i)), A(p - 1));
     };
     bool shrinks = norm.exceeds(A(max_norm));
     A scale = A(max_norm) * inverse_root * norm.inverse_peak;

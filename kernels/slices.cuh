@@ -13,7 +13,8 @@
 // Team t takes slices t, t + n_teams, ... A team with none left still joins in its block's shuffles.
 template <int TEAM>
 struct Team {
-  static constexpr int THREADS = TEAM > 128 ? TEAM : 128;
+  // A team of several warps has its block to itself, since it reduces through a barrier.
+  static constexpr int THREADS = TEAM > WARP ? TEAM : 128;
   i64 team, index, n_slices, n_teams;
   int lane;
 

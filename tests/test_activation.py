@@ -121,6 +121,7 @@ def test_new_threads_move_to_the_active_card(monkeypatch):
     cards = []
     monkeypatch.setattr(gpu, "problem", lambda gpu_id=None: None)
     monkeypatch.setattr(gpu, "use_card", cards.append)
+    monkeypatch.setattr(gpu, "current_card", lambda: 0)
     assert activate("gpu", gpu_id=3).device_id == 3
     cards.clear()
     in_new_thread(lambda: [Linear(), Linear()])

@@ -11,9 +11,9 @@ from .source import Kernel
 # A CuPy array on a GPU, and a NumPy array on the emulator.
 Array = Any
 Shape = tuple[int, ...]
-# Row-major values in device memory: the address, the values from one stored row to the next, whether the
-# product takes the transpose, and the values from one matrix of a batch to the next.
-Matrix = tuple[int, int, bool, int]
+# Row-major values in device memory: the address, the values from one stored row to the next, and whether
+# the product takes the transpose.
+Matrix = tuple[int, int, bool]
 
 # The widest load. Kernels assume that arrays start on such a boundary.
 ALIGNMENT = 16
@@ -75,8 +75,7 @@ class Device(ABC):
         out: Matrix,
         a: Matrix,
         b: Matrix,
-        accumulate: bool = False,
-        batch: int = 1,
+        accumulate: bool = False
     ) -> None:
         """out (m, n) = a (m, k) @ b (k, n), in float32 or float64. No size may be zero."""
 

@@ -24,18 +24,8 @@ _INLINE_UPLOAD_BYTES = 64 * 1024
 # cuBLAS takes its scalars by address.
 _SINGLES, _DOUBLES = numpy.array([0, 1], "float32"), numpy.array([0, 1], "float64")
 _GEMMS = {
-    _SINGLES.dtype: (
-        cublas.sgemm,
-        cublas.sgemmStridedBatched,
-        _SINGLES.ctypes.data,
-        _SINGLES[1:].ctypes.data,
-    ),
-    _DOUBLES.dtype: (
-        cublas.dgemm,
-        cublas.dgemmStridedBatched,
-        _DOUBLES.ctypes.data,
-        _DOUBLES[1:].ctypes.data,
-    ),
+    _SINGLES.dtype: (cublas.sgemm, _SINGLES.ctypes.data, _SINGLES[1:].ctypes.data),
+    _DOUBLES.dtype: (cublas.dgemm, _DOUBLES.ctypes.data, _DOUBLES[1:].ctypes.data),
 }
 
 
@@ -141,14 +131,9 @@ class Card(Device):
         out: Matrix,
         a: Matrix,
         b: Matrix,
-        accumulate: bool = False,
-        batch: int = 1,
+        accumulate: bool = False
     ) -> None:
         # cupy.dot takes twice as long to make the same call. cuBLAS is column-major, so this is b.T @ a.T.
-        single, batched, zero, one = _GEMMS[dtype]
-        head = get_cublas_handle(), b[2], a[2], n, m, k, one
+        gemm, zero, one = _GEMMS[dtype]
         beta = one if accumulate else zero
-        if batch == 1:
-            single(*head, b[0], b[1], a[0], a[1], beta, out[0], out[1])
-        else:
-            batched(*head, b[0], b[1], b[3], a[0], a[1], a[3], beta, out[0], out[1], out[3], batch)
+        gemm(get_cublas_handle(), b[2], a[2], n, m, k, one, b[0], b[1], a[0], a[1], beta, out[0], out[1])

@@ -25,17 +25,15 @@ def _mprotect() -> Any:
     return mprotect
 
 
-def _view(matrix: Matrix, dtype: numpy.dtype, batch: int, rows: int, columns: int) -> numpy.ndarray:
-    address, row_step, transposed, batch_step = matrix
+def _view(matrix: Matrix, dtype: numpy.dtype, rows: int, columns: int) -> numpy.ndarray:
+    address, row_step, transposed = matrix
     if transposed:
         rows, columns = columns, rows
-    if min(batch, rows, columns) < 1 or row_step < columns:
-        raise ValueError(f"cuBLAS refuses {batch} matrices of {rows} x {columns} with rows {row_step} apart")
-    size = (batch - 1) * batch_step + (rows - 1) * row_step + columns
-    memory: Any = (ctypes.c_char * (size * dtype.itemsize)).from_address(address)
-    strides = tuple(step * dtype.itemsize for step in (batch_step, row_step, 1))
-    view = numpy.ndarray((batch, rows, columns), dtype, memory, strides=strides)
-    return view.swapaxes(1, 2) if transposed else view
+    if min(rows, columns) < 1 or row_step < columns:
+        raise ValueError(f"cuBLAS refuses a matrix of {rows} x {columns} with rows {row_step} apart")
+    memory: Any = (ctypes.c_char * (((rows - 1) * row_step + columns) * dtype.itemsize)).from_address(address)
+    view = numpy.ndarray((rows, columns), dtype, memory, strides=(row_step * dtype.itemsize, dtype.itemsize))
+    return view.T if transposed else view
 
 
 class Emulator(Device):
@@ -119,13 +117,12 @@ class Emulator(Device):
         out: Matrix,
         a: Matrix,
         b: Matrix,
-        accumulate: bool = False,
-        batch: int = 1,
+        accumulate: bool = False
     ) -> None:
         self.counts["launches"] += 1
-        result = _view(out, dtype, batch, m, n)
+        result = _view(out, dtype, m, n)
         with numpy.errstate(all="ignore"):
-            product = _view(a, dtype, batch, m, k) @ _view(b, dtype, batch, k, n)
+            product = _view(a, dtype, m, k) @ _view(b, dtype, k, n)
             result[...] = result + product if accumulate else product
 
     def _wait(self) -> None:

@@ -23,8 +23,8 @@ def matmul(
         out = device.empty((m, n), a.dtype)
     if m and n and k:
         address = device.address
-        left, right = (address(a), a.shape[1], trans_a, 0), (address(b), b.shape[1], trans_b, 0)
-        device.gemm(a.dtype, m, n, k, (address(out), n, False, 0), left, right, accumulate)
+        left, right = (address(a), a.shape[1], trans_a), (address(b), b.shape[1], trans_b)
+        device.gemm(a.dtype, m, n, k, (address(out), n, False), left, right, accumulate)
     elif not accumulate:
         out.fill(0)
     return out

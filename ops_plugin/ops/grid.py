@@ -2,6 +2,7 @@
 
 from ..device.base import ALIGNMENT, Array, Shape
 
+WARP = 32
 # Small enough that several blocks share a multiprocessor on every card.
 THREADS = 256
 # SWEEP_PACKS in kernels/common.cuh.

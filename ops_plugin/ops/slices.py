@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ..device.base import Array, Device
-from .grid import ceil_div, pack_size
+from .grid import WARP, ceil_div, pack_size
 from .sequences import Sequences
 
 # A backward pass holds five arrays of this many values in registers.
@@ -14,7 +14,8 @@ _VALUES_PER_THREAD = 16
 _MIN_TEAM = 4
 # Larger blocks leave a thread too few registers.
 _MAX_TEAM = 512
-_MIN_BLOCK = 128
+# Teams of up to a warp share a block of this size. THREADS in kernels/slices.cuh.
+_SHARED_BLOCK = 128
 # As many threads as a multiprocessor runs at once when each uses 128 registers.
 _RESIDENT_THREADS = 512
 _MAX_TEAMS = 2**30
@@ -75,7 +76,7 @@ def launch_slices(
     """`kernel` leaves out its first template argument, the slice class."""
     n_slices = slicing.n_sequences * slicing.per_row
     n_teams = n_teams or min(n_slices, _MAX_TEAMS)
-    threads = max(plan.team, _MIN_BLOCK)
+    threads = plan.team if plan.team > WARP else _SHARED_BLOCK
     grid = (-(-n_teams * plan.team // threads),)
     geometry = slicing.offsets, slicing.length, slicing.per_row, slicing.run, n_slices, n_teams
     device.launch(

@@ -3,15 +3,17 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import ml_dtypes
 import numpy as np
 from thinc.api import NumpyOps
 
 FLOATS = ("float32", "float16", "float64")
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+WITH_BFLOAT16 = (*FLOATS, BFLOAT16.name)
 
 
 def is_float(value):
-    # bfloat16 is an extension dtype, of kind "V".
-    return isinstance(value, np.ndarray) and value.dtype.kind in "fV"
+    return isinstance(value, np.ndarray) and (value.dtype.kind == "f" or value.dtype == BFLOAT16)
 
 
 def map_arrays(function, value):
@@ -48,7 +50,10 @@ def as_tuple(result):
 
 def promoted(args):
     arrays = arrays_in(args)
-    floats = [array for array in arrays if is_float(array)]
+    floats = {array.dtype for array in arrays if is_float(array)}
+    if len(floats) > 1:
+        # NumPy has no rule for bfloat16 with float16. Both fit in float32.
+        floats = {np.dtype("float32") if dtype == BFLOAT16 else dtype for dtype in floats}
     return np.result_type(*floats) if floats else None
 
 
@@ -101,6 +106,8 @@ class Case:
     may_wait: bool = False
     # peers[label](case, args) is another library's result, for ordinary float32 input.
     peers: Mapping[str, Callable] = field(default_factory=lambda: {"NumpyOps": numpy_ops})
+    # in_torch(torch, **args) is the forward op on tensors. Autograd gives its backprop.
+    in_torch: Callable | None = None
     gradient: "Gradient | None" = None
 
     def __str__(self):

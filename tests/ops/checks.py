@@ -17,6 +17,8 @@ def upload(ops, array):
 
 
 def download(array):
+    if array is None:
+        return None
     return np.array(array) if isinstance(array, np.ndarray) else array.get()
 
 
@@ -60,6 +62,9 @@ def assert_results(case, args, results, dtype=None):
     dtypes = dtypes if isinstance(dtypes, tuple) else (dtypes,) * len(expected)
     scales = error_scales(case, args, len(expected))
     for actual, wanted, float_dtype, scale in zip(results, expected, dtypes, scales, strict=True):
+        if wanted is None:
+            assert actual is None
+            continue
         assert actual.dtype == (float_dtype if is_float(wanted) else wanted.dtype)
         assert_close(actual, wanted, scale)
 
@@ -92,12 +97,14 @@ class Call:
         """The results on the host, once it is clear that nothing else was written."""
         written = (self.case.inplace,) if self.args.get("inplace") else self.case.mutates
         new_values = self.assert_unchanged(but=written)
-        assert all(isinstance(result, self.ops.xp.ndarray) for result in results)
+        arrays = [result for result in results if result is not None]
+        assert all(isinstance(array, self.ops.xp.ndarray) for array in arrays)
         if written:
             assert results[0] is self.args[written[0]]
-            return tuple(new_values[name] for name in written)
+            others = () if self.case.mutates else results[1:]
+            return (*(new_values[name] for name in written), *map(download, others))
         inputs = {address(base) for _, base, _, _ in self.buffers}
-        assert not any(result.size and address(result) in inputs for result in results)
+        assert not any(array.size and address(array) in inputs for array in arrays)
         return tuple(download(result) for result in results)
 
     def run(self):
@@ -125,7 +132,9 @@ def check(ops, case, args, layout="contiguous", host=()):
 
 def check_inplace(ops, case, args, layout="contiguous"):
     results = Call(ops, case, {**args, "inplace": True}, layout).run()
-    assert_results(case, args, results, args[case.inplace].dtype)
+    assert_results(
+        case, args, results, (args[case.inplace].dtype, *[case.result_dtype(args)] * (len(results) - 1))
+    )
 
 
 def check_refused(ops, case, bad, host=()):

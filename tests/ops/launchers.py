@@ -6,6 +6,7 @@ that no op in the table launches, add a function that takes the ops, launches it
 
 import functools
 
+from . import lstm, off_table, philox
 from .case import cast, is_float
 from .cases import CASES
 from .checks import check, check_inplace, check_refused
@@ -28,7 +29,9 @@ def tour(case, ops):
         check_refused(ops, case, bad)
 
 
-LAUNCHERS = {case.name: functools.partial(tour, case) for case in CASES}
+LAUNCHERS = {case.name: functools.partial(tour, case) for case in (*CASES, *off_table.CASES)}
+LAUNCHERS |= {"lstm": lstm.check_lstm, "get_dropout_mask": philox.check_mask}
+LAUNCHERS |= {"list2padded": off_table.check_list2padded, "update_averages": off_table.check_update_averages}
 
 
 @functools.cache

@@ -22,6 +22,12 @@ def float_names(case):
     return [name for name, value in case.args().items() if any(map(is_float, arrays_in(value)))]
 
 
+def shaped_like_destination(case):
+    args = case.args()
+    others = [name for name in float_names(case) if name != case.inplace]
+    return [name for name in others if args[name].shape == args[case.inplace].shape]
+
+
 def broadcast_first_row(ops, array):
     return ops.xp.broadcast_to(upload(ops, array[:1]), array.shape)
 
@@ -57,17 +63,16 @@ def test_inplace_writes_through_the_view_and_nowhere_else(ops, case):
         check_inplace(ops, case, case.args(), {case.inplace: layout})
 
 
-@cases_with(lambda case: case.inplace and len(float_names(case)) > 1)
+@cases_with(lambda case: case.inplace and shaped_like_destination(case))
 @pytest.mark.parametrize("shift", [0, 1], ids=["same_array", "a_row_apart"])
 def test_inplace_with_overlapping_arguments(ops, case, shift):
     args = case.args()
-    other = next(name for name in float_names(case) if name != case.inplace)
+    other = shaped_like_destination(case)[0]
     rows = np.concatenate([args[other], args[case.inplace][:shift]])
     shared, count = upload(ops, rows), len(args[other])
     call = Call(ops, case, {**args, "inplace": True})
     call.args.update({other: shared[:count], case.inplace: shared[shift:]})
-    (result,) = call.start()
-    assert_results(case, {**args, case.inplace: rows[shift:]}, [ops.to_numpy(result)])
+    assert_results(case, {**args, case.inplace: rows[shift:]}, [ops.to_numpy(each) for each in call.start()])
 
 
 @cases_with(lambda case: case.inplace or case.mutates)

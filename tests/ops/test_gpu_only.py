@@ -1,5 +1,7 @@
 """What only a real card can show: streams, and sizes too large to emulate."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -11,6 +13,8 @@ pytestmark = pytest.mark.gpu
 
 WIDTH = 24
 ROWS = 2**31 // WIDTH + 1000
+# Ops whose arrays all have a row per item or per sequence.
+RAGGED = r"reduce_(sum|mean|max)$|seq2col$|softmax_sequences$"
 
 
 @pytest.mark.parametrize(
@@ -60,7 +64,7 @@ def assert_tails(case, args, results):
 
 
 @pytest.mark.huge
-@pytest.mark.parametrize("name", ["gelu", "backprop_gelu", "maxout", "backprop_maxout"])
+@pytest.mark.parametrize("name", ["gelu", "backprop_gelu", "maxout", "backprop_maxout", "softmax", "renorm"])
 def test_huge_rowwise_op(gpu_ops, after_zeros, name):
     case = BY_NAME[name]
     args = case.args("float16")
@@ -78,7 +82,7 @@ def test_huge_view_in_place(gpu_ops, after_zeros):
 
 
 @pytest.mark.huge
-@pytest.mark.parametrize("case", [case for case in CASES if "lengths" in case.indices], ids=str)
+@pytest.mark.parametrize("case", [case for case in CASES if re.search(RAGGED, case.name)], ids=str)
 def test_huge_ragged_op(gpu_ops, after_zeros, case):
     """The typical sequences come after many sequences of zeros."""
     args = case.args("float16")

@@ -25,7 +25,10 @@ def test_reference(ops, case, dtype):
         check(ops, case, case.args(dtype, size))
 
 
-@each_dtype
+# bfloat16 is dispatched exactly as float16 is.
+@pytest.mark.parametrize(
+    "case, dtype", [(case, dtype) for case in CASES for dtype in case.dtypes if dtype != "bfloat16"], ids=str
+)
 def test_both_sides_of_dispatch_thresholds(ops, case, dtype):
     for size in case.sweep:
         print(size)  # Shown on failure.
@@ -95,6 +98,8 @@ def test_gradient_matches_finite_differences(ops, case):
         dY = rng.normal(size=results[0].shape)
         gradients = Call(ops, case, case.gradient.link(args, results, dY)).run()
         for name, gradient in zip(case.gradient.of, gradients, strict=True):
+            if args[name] is None:
+                continue
             direction = rng.normal(size=args[name].shape)
             ahead, behind = (
                 Call(ops, forward, {**args, name: args[name] + distance * direction}).run()[0]

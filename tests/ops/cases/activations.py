@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 from hypothesis import strategies as st
+from thinc.api import Ops
 
-from ..case import Bad, Case, backprop
+from ..case import WITH_BFLOAT16, Bad, Case, backprop, numpy_ops
 from .common import wrong_dtype
 
 erfc = np.vectorize(math.erfc, otypes=["float64"])
@@ -86,7 +87,7 @@ def extremes(dtype):
 
 
 def kinks(dtype):
-    return np.array([-6, -3, -2.5, -1, -0.0, 0, 1, 2.5, 3, 6], dtype)
+    return np.array([-6, -3, -2.5, -1, -0.5, -0.0, 0, 0.5, 1, 2.5, 3, 6], dtype)
 
 
 def make(rng, shape, **scalars):
@@ -101,11 +102,17 @@ def gradient_scale(case, args):
     return np.maximum(np.abs(case.expected(args)[0]), np.abs(args["dY"].astype("float64")))
 
 
-def activation(name, value, derivative, variants=(), scalars=None, reads=("X",)):
-    """The forward and backward cases. `reads` names what the backprop takes after dY."""
+def activation(
+    name, value, derivative, variants=(), scalars=None, reads=("X",), required=None, bad=(), in_torch=None
+):
+    """The forward and backward cases.
+
+    `reads` names what the backprop takes after dY. `required` holds the scalars that have no default.
+    """
+    required = required or {}
     forward = Case(
         name,
-        make,
+        lambda rng, **size: make(rng, **{**required, **size}),
         value,
         # The second fills a block in every dtype, so that it takes the vector loads.
         sizes=[{"shape": (7, 24)}, {"shape": (3, 5, 281)}, *({"shape": (5, 33), **v} for v in variants)],
@@ -114,11 +121,17 @@ def activation(name, value, derivative, variants=(), scalars=None, reads=("X",))
         + [{"shape": (2, 3, 2, 3, 2)}],
         empty=[{"shape": (0,)}, {"shape": (0, 4)}, {"shape": (4, 0)}],
         strategies={"shape": st.lists(st.integers(1, 9), min_size=1, max_size=4).map(tuple)},
-        edges={"extremes": lambda dtype: {"X": extremes(dtype)}, "kinks": lambda dtype: {"X": kinks(dtype)}},
-        bad=[wrong_dtype("X")],
+        edges={
+            "extremes": lambda dtype: {"X": extremes(dtype), **required},
+            "kinks": lambda dtype: {"X": kinks(dtype), **required},
+        },
+        bad=[wrong_dtype("X"), *bad],
+        dtypes=WITH_BFLOAT16,
         error_scale=value_scale,
         scalars=scalars or {},
         inplace="X",
+        peers={"NumpyOps": numpy_ops} if hasattr(Ops, name) else {},
+        in_torch=in_torch,
     )
     point = reads[0]
 
@@ -133,7 +146,7 @@ def activation(name, value, derivative, variants=(), scalars=None, reads=("X",))
 
     def edge(points, dY=1.5):
         def build(dtype):
-            args = {"X": points(dtype)}
+            args = {"X": points(dtype), **required}
             return link(args, [forward.expected(args)[0].astype(dtype)], np.full_like(args["X"], dY))
 
         return build
@@ -150,6 +163,7 @@ def activation(name, value, derivative, variants=(), scalars=None, reads=("X",))
         bad=[
             wrong_dtype("dY"),
             wrong_dtype(point),
+            *bad,
             Bad("fewer_rows", lambda args: {"dY": args["dY"][1:]}, ValueError, [r"\(6, 24\)", r"\(7, 24\)"]),
             Bad("same_size", lambda args: {"dY": args["dY"].T}, ValueError, [r"\(24, 7\)"]),
             Bad("broadcastable", lambda args: {point: args[point][:1]}, ValueError, [r"\(1, 24\)"]),

@@ -9,11 +9,23 @@ from ..case import Bad, with_entry
 WIDTHS = (1, 2, 3, 4, 5, 7, 8, 9, 16, 31, 32, 33, 63, 64, 65, 96, 128, 130, 255, 256, 257, 260, 300)
 WIDTHS += (512, 514, 520, 1023, 1024, 1028, 2048, 2056)
 
+# For ops/slices.py. A row goes to one thread, a warp (512) or a block, and is held in registers up to 4096
+# values, or 8192 with vector loads. Every plan is one more kernel to compile, so these are few.
+SLICE_WIDTHS = (1, 512, 520, 4095, 4097, 8192, 8200)
+# The sizes of a slice at which a streaming team grows.
+STREAMED_SIZES = (2048, 2049, 65536, 65537)
+slice_widths = st.sampled_from([1, 24, 512, 520])
+
 widths = st.integers(1, 70)
 
 
 def length_lists(shortest):
     return st.lists(st.integers(shortest, 40), min_size=1, max_size=8)
+
+
+def huge(dtype):
+    """A size of value whose square overflows, in all but float64."""
+    return 1e4 if dtype == "float16" else 1e20
 
 
 def spans(lengths):
@@ -23,6 +35,14 @@ def spans(lengths):
 
 def wrong_dtype(name):
     return Bad(f"integer_{name}", lambda args: {name: args[name].astype("int32")}, TypeError, [name, "int32"])
+
+
+def bad_scalar(name, value):
+    return Bad(f"{name}={value}", lambda args: {name: value}, ValueError, [name, str(value)])
+
+
+def other_shape(name):
+    return Bad(f"narrow_{name}", lambda args: {name: args[name][..., 1:]}, ValueError, [name])
 
 
 def wrong_rank(name):
