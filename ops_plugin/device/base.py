@@ -75,7 +75,7 @@ class Device(ABC):
         out: Matrix,
         a: Matrix,
         b: Matrix,
-        accumulate: bool = False
+        accumulate: bool = False,
     ) -> None:
         """out (m, n) = a (m, k) @ b (k, n), in float32 or float64. No size may be zero."""
 

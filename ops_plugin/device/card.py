@@ -131,7 +131,7 @@ class Card(Device):
         out: Matrix,
         a: Matrix,
         b: Matrix,
-        accumulate: bool = False
+        accumulate: bool = False,
     ) -> None:
         # cupy.dot takes twice as long to make the same call. cuBLAS is column-major, so this is b.T @ a.T.
         gemm, zero, one = _GEMMS[dtype]

@@ -117,7 +117,7 @@ class Emulator(Device):
         out: Matrix,
         a: Matrix,
         b: Matrix,
-        accumulate: bool = False
+        accumulate: bool = False,
     ) -> None:
         self.counts["launches"] += 1
         result = _view(out, dtype, m, n)

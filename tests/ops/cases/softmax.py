@@ -24,9 +24,14 @@ def exponents(x, axis=-1, temperature=1.0):
     return np.where(x == np.inf, 0, x - top) / temperature
 
 
+def total(x, axis):
+    """NumPy adds down a leading axis one row at a time, which loses digits over a long one."""
+    return x.sum(axis, keepdims=True, dtype=np.longdouble).astype(np.float64)
+
+
 def softmax(x, axis=-1, temperature=1.0):
     weights = np.exp(exponents(x, axis, temperature))
-    return weights / weights.sum(axis, keepdims=True)
+    return weights / total(weights, axis)
 
 
 def softmax_scale(x, **options):
@@ -35,7 +40,7 @@ def softmax_scale(x, **options):
 
 
 def backprop_softmax(Y, dY, axis=-1, temperature=1.0):
-    return Y * (dY - (Y * dY).sum(axis, keepdims=True)) / temperature
+    return Y * (dY - total(Y * dY, axis)) / temperature
 
 
 def gradient_scale(Y, dY, axis=-1, temperature=1.0):
