@@ -50,7 +50,19 @@ __global__ void __launch_bounds__(THREADS)
 }
 
 // owners[row] = the sequence that holds the row. One thread per row.
+// A search is a chain of trips to memory, so a warp first narrows it down together, 32 ways a trip.
 __global__ void find_owners(i32* owners, const i64* offsets, i64 n_sequences, i64 rows) {
-  i64 row = thread_index();
-  if (row < rows) owners[row] = i32(sequence_of(row, offsets, n_sequences));
+  int lane = threadIdx.x % WARP;
+  i64 row = thread_index(), low = 0;
+  for (i64 span = n_sequences; span > 1;) {
+    span = (span + WARP - 1) / WARP;
+    i64 probe = low + lane * span;
+    u32 reached = __ballot_sync(ALL_LANES, probe < n_sequences && offsets[probe] <= row - lane);
+    low += (63 - __clzll(reached)) * span;
+  }
+  if (row >= rows) return;
+  i64 span = 1;
+  while (low + span < n_sequences && offsets[low + span] <= row) span *= 2;
+  low += span / 2;
+  owners[row] = i32(low + sequence_of(row, offsets + low, at_most(span - span / 2, n_sequences - low)));
 }

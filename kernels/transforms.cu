@@ -39,11 +39,21 @@ __global__ void trace(T* Y, const T* X, i64 n_matrices, i64 rows, i64 columns) {
   if (m < n_matrices && threadIdx.x % TEAM == 0) Y[m] = narrow<T>(total);
 }
 
-// Sets the diagonal of Y[m] to values[m], or to `constant` if there are none. One thread per entry.
-template <class U>
-__global__ void set_diagonal(U* Y, const U* values, i64 constant, i64 n_matrices, i64 rows, i64 columns) {
-  i64 length = at_most(rows, columns), m = thread_index() / length, i = thread_index() % length;
-  if (m < n_matrices) Y[m * rows * columns + i * (columns + 1)] = values ? values[m] : U(constant);
+// A stack of matrices of `height` rows: zeros, with values[m] (or else `constant`) on the diagonal of each.
+template <class U, int V>
+__global__ void diagonal(U* Y, const U* values, i64 constant, i64 rows, i64 height, i64 width) {
+  unrolled<SWEEP_PACKS>([&](int k) {
+    Cell cell = swept_cell<V>(k, width);
+    if (cell.row >= rows) return;
+    i64 matrix = rows == height ? 0 : rows >> 32 ? cell.row / height : u32(cell.row) / u32(height);
+    i64 place = cell.row - matrix * height - cell.column;
+    Pack<U, V> pack = {};
+    if (place >= 0 && place < V) {
+      U value = values ? values[matrix] : U(constant);
+      unrolled<V>([&](int v) { pack[v] = v == place ? value : U(0); });
+    }
+    store_raw<V>(Y + cell.row * width + cell.column, pack);
+  });
 }
 
 // Keeps X where column >= row + k, for a stack of matrices of `height` rows. Masked packs are never read.

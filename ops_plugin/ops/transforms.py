@@ -7,7 +7,7 @@ import numpy
 from ..device.base import ALIGNMENT, Array, Device
 from .base import KernelMethods
 from .checks import bits_of, cast, floats, integers, require_array, require_shape, whole_number, wide
-from .grid import THREADS, ceil_div, flat_launch, matrix_launch, pack_size
+from .grid import THREADS, ceil_div, flat_launch, matrix_launch, pack_size, sweep_launch
 from .reduce import CHUNK, column_sums
 from .slices import split_at
 
@@ -23,20 +23,12 @@ def _require_matrices(name: str, shape: tuple[int, ...]) -> None:
 def _diagonal(
     device: Device, shape: tuple[int, ...], dtype: numpy.dtype, values: Array, constant: int = 0
 ) -> Array:
-    kernel = ("transforms", "set_diagonal", bits_of(dtype))
-    Y = device.zeros(shape, dtype)
+    Y = device.empty(shape, dtype)
     if Y.size:
-        count = Y.size // (shape[-2] * shape[-1])
-        source = None if values is None else device.address(values)
-        device.launch(
-            kernel,
-            *flat_launch(count * min(shape[-2:])),
-            device.address(Y),
-            source,
-            constant,
-            count,
-            *shape[-2:],
-        )
+        height, width = shape[-2:]
+        V, source = pack_size(width, Y), None if values is None else device.address(values)
+        kernel, sizes = ("transforms", "diagonal", bits_of(dtype), V), (Y.size // width, height, width)
+        device.launch(kernel, *sweep_launch(Y.size // V), device.address(Y), source, constant, *sizes)
     return Y
 
 
