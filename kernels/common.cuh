@@ -155,6 +155,11 @@ DEVICE void operator+=(Pack<A, V>& sum, const Pack<A, V>& term) {
   unrolled<V>([&](int v) { sum[v] += term[v]; });
 }
 
+template <class A, int V>
+DEVICE void operator*=(Pack<A, V>& product, const Pack<A, V>& factor) {
+  unrolled<V>([&](int v) { product[v] *= factor[v]; });
+}
+
 DEVICE i64 thread_index() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 
 // Kernels over a (rows, width) matrix use 2D blocks, which spares them a division: x runs along a row, V

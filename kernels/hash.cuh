@@ -18,3 +18,17 @@ DEVICE Pack<u32, 4> murmur3(u64 key, u32 seed) {
   high += low;
   return {u32(low), u32(low >> 32), u32(high), u32(high >> 32)};
 }
+
+DEVICE u32 rotate(u32 x, int bits) { return x << bits | x >> (32 - bits); }
+
+// The x86, 32-bit variant.
+DEVICE u32 murmur3_32(u64 key, u32 seed) {
+  u32 h = seed;
+  unrolled<2>([&](int word) {
+    h = rotate(h ^ rotate(u32(key >> 32 * word) * 0xcc9e2d51u, 15) * 0x1b873593u, 13) * 5 + 0xe6546b64u;
+  });
+  h ^= sizeof key;
+  h = (h ^ h >> 16) * 0x85ebca6bu;
+  h = (h ^ h >> 13) * 0xc2b2ae35u;
+  return h ^ h >> 16;
+}

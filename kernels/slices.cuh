@@ -33,6 +33,7 @@ struct Team {
 // Each thread holds PACKS packs of V values. Places are numbered from 0 to PACKS * V.
 template <int TEAM, int PACKS, int V>
 struct Held : Team<TEAM> {
+  static constexpr int PACK = V, PLACES = PACKS * V;
   template <class A>
   struct Values {
     Pack<A, V> packs[PACKS];

@@ -38,7 +38,8 @@ __global__ void wrap_ids(Key* keys, Report* report, const I* ids, i64 n, i64 tab
   keys[i] = Key(id < 0 ? id + table_rows : id);
 }
 
-// table[keys[order[i]]] += values[order[i]], where `order` sorts the keys (null: they are sorted already).
+// table[keys[order[i]]] += values[order[i] / keys_each], where `order` sorts the keys (null: they are
+// sorted already).
 //
 // No atomics, so the bits repeat. A row of threads walks `span` terms. It adds each run of equal keys that
 // starts there to the table, which makes it that key's only writer. The part of a run that started earlier
@@ -47,7 +48,7 @@ __global__ void wrap_ids(Key* keys, Report* report, const I* ids, i64 n, i64 tab
 template <class T, int V, class Key>
 __global__ void add_sorted(T* table, T* carries, Key* carry_keys, const T* __restrict__ values,
                            const Key* __restrict__ keys, const i64* __restrict__ order, i64 n, i64 span,
-                           i64 width) {
+                           i64 keys_each, i64 width) {
   constexpr int IN_FLIGHT = 4;
   i64 tile = thread_row(), begin = tile * span, end = at_most(begin + span, n);
   if (begin >= n) return;
@@ -71,7 +72,7 @@ __global__ void add_sorted(T* table, T* carries, Key* carry_keys, const T* __res
       unrolled<IN_FLIGHT>([&](int i) {
         i64 from = source(at_most(first + i, end - 1));
         next[i] = keys[from];
-        terms[i] = load<V>(values + from * width + column);
+        terms[i] = load<V>(values + (keys_each == 1 ? from : from / keys_each) * width + column);
       });
       unrolled<IN_FLIGHT>([&](int i) {
         if (first + i >= end) return;

@@ -17,6 +17,16 @@ struct Larger {
   }
 };
 
+// A score and its index as one positive number, so that the largest is the argmax, by the rule of `beats`.
+DEVICE u64 ranked(float score, i32 index) {
+  // Adding zero turns -0 into 0.
+  u32 bits = __float_as_uint(score + 0.f), order = score != score ? ~0u
+                                                   : bits >> 31   ? ~bits
+                                                                  : bits | 1u << 31;
+  return u64(order) << 32 | ~u32(index);
+}
+DEVICE i32 ranked_index(u64 rank) { return i32(~u32(rank)); }
+
 // Combines one value from each of TEAM threads, and gives all of them the result. TEAM is a power of two.
 // Whole warps must call it together, and a team larger than a warp must be the whole block.
 template <int TEAM, class A, class Combine>

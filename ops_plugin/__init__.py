@@ -4,13 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .acceleration import accelerate, explain, restore
     from .activation import activate, deactivate
     from .cuda_ops import CudaOps
 
-__all__ = ["CudaOps", "activate", "deactivate"]
+__all__ = ["CudaOps", "accelerate", "activate", "deactivate", "explain", "restore"]
 
 # thinc imports this package in every program that calls get_ops, so each name loads on first use.
-_HOMES = {"CudaOps": ".cuda_ops", "activate": ".activation", "deactivate": ".activation"}
+_HOMES = {
+    "CudaOps": ".cuda_ops",
+    "activate": ".activation",
+    "deactivate": ".activation",
+    "accelerate": ".acceleration",
+    "restore": ".acceleration",
+    "explain": ".acceleration",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -120,6 +120,10 @@ def deactivate() -> None:
         set_current_ops(get_current_ops())
 
 
+def fell_back_to_cpu() -> bool:
+    return _active is not None and _active[0].backend == "cpu"
+
+
 def on_pipeline_config(listener: Callable[[Any], None]) -> None:
     """Until `deactivate`, call `listener` with each config that spaCy gives to a pipeline.
 

@@ -54,8 +54,8 @@ class Device(ABC):
         """Copies host data to the device without waiting for it."""
 
     @abstractmethod
-    def download(self, array: Array) -> numpy.ndarray:
-        """Waits for the device."""
+    def download(self, array: Array, pinned: bool = False) -> numpy.ndarray:
+        """Waits for the device. `pinned` is quicker for large results that the caller soon drops."""
 
     @abstractmethod
     def report(self) -> Report:
@@ -76,8 +76,12 @@ class Device(ABC):
         a: Matrix,
         b: Matrix,
         accumulate: bool = False,
+        tf32: bool = False,
     ) -> None:
-        """out (m, n) = a (m, k) @ b (k, n), in float32 or float64. No size may be zero."""
+        """out (m, n) = a (m, k) @ b (k, n), in float32 or float64. No size may be zero.
+
+        `tf32` lets tensor cores round float32 inputs to 10 bits of fraction.
+        """
 
 
 def require_whole_items(device: Device, array: Array) -> None:

@@ -21,6 +21,7 @@ _launch_kernel = cupy.cuda.driver.launchKernel
 # quicker than borrowing a pinned buffer from CuPy, which larger uploads do.
 _INLINE_UPLOAD_BYTES = 64 * 1024
 
+_FLOAT = runtime.CUDA_R_32F
 # cuBLAS takes its scalars by address.
 _SINGLES, _DOUBLES = numpy.array([0, 1], "float32"), numpy.array([0, 1], "float64")
 _GEMMS = {
@@ -112,8 +113,11 @@ class Card(Device):
         uploaded.data.copy_from_host_async(array.ctypes.data, array.nbytes)
         return uploaded
 
-    def download(self, array: Array) -> numpy.ndarray:
-        return array.get()
+    def download(self, array: Array, pinned: bool = False) -> numpy.ndarray:
+        if not pinned:
+            return array.get()
+        memory = cupy.cuda.alloc_pinned_memory(array.nbytes)
+        return array.get(out=numpy.frombuffer(memory, array.dtype, array.size).reshape(array.shape))
 
     def report(self) -> Report:
         thread = self._per_thread
@@ -132,8 +136,16 @@ class Card(Device):
         a: Matrix,
         b: Matrix,
         accumulate: bool = False,
+        tf32: bool = False,
     ) -> None:
         # cupy.dot takes twice as long to make the same call. cuBLAS is column-major, so this is b.T @ a.T.
         gemm, zero, one = _GEMMS[dtype]
         beta = one if accumulate else zero
-        gemm(get_cublas_handle(), b[2], a[2], n, m, k, one, b[0], b[1], a[0], a[1], beta, out[0], out[1])
+        shapes = get_cublas_handle(), b[2], a[2], n, m, k
+        if tf32:
+            matrices = b[0], _FLOAT, b[1], a[0], _FLOAT, a[1], beta, out[0], _FLOAT, out[1]
+            cublas.gemmEx(
+                *shapes, one, *matrices, cublas.CUBLAS_COMPUTE_32F_FAST_TF32, cublas.CUBLAS_GEMM_DEFAULT
+            )
+        else:
+            gemm(*shapes, one, b[0], b[1], a[0], a[1], beta, out[0], out[1])

@@ -36,6 +36,10 @@ def _view(matrix: Matrix, dtype: numpy.dtype, rows: int, columns: int) -> numpy.
     return view.T if transposed else view
 
 
+def _to_tf32(values: numpy.ndarray) -> numpy.ndarray:
+    return (values.view(numpy.uint32) + 0x1000 & 0xFFFFE000).view(numpy.float32)
+
+
 class Emulator(Device):
     xp = numpy
     array_type = numpy.ndarray
@@ -96,7 +100,7 @@ class Emulator(Device):
         self.counts["uploads"] += 1
         return self._copy(array)
 
-    def download(self, array: Array) -> numpy.ndarray:
+    def download(self, array: Array, pinned: bool = False) -> numpy.ndarray:
         self._wait()
         return numpy.array(array)
 
@@ -118,11 +122,13 @@ class Emulator(Device):
         a: Matrix,
         b: Matrix,
         accumulate: bool = False,
+        tf32: bool = False,
     ) -> None:
         self.counts["launches"] += 1
         result = _view(out, dtype, m, n)
         with numpy.errstate(all="ignore"):
-            product = _view(a, dtype, m, k) @ _view(b, dtype, k, n)
+            left, right = _view(a, dtype, m, k), _view(b, dtype, k, n)
+            product = _to_tf32(left) @ _to_tf32(right) if tf32 else left @ right
             result[...] = result + product if accumulate else product
 
     def _wait(self) -> None:

@@ -13,11 +13,12 @@ _PACKS = 4
 KEEP_ALL = (0, 0, 1.0)
 
 
-def draw(rate: float) -> tuple[int, int, float]:
+def draw(rate: float | None) -> tuple[int, int, float]:
     """The fields of a fresh `Dropout` of kernels/dropout.cuh.
 
     The seed comes from NumPy's global generator, which is how `fix_random_seed` reaches it.
     """
+    rate = float(rate or 0)
     if rate <= 0:
         return KEEP_ALL
     if rate >= 1:

@@ -15,6 +15,7 @@ def matmul(
     trans_b: bool = False,
     out: Array = None,
     accumulate: bool = False,
+    tf32: bool = False,
 ) -> Array:
     """Unchecked, for contiguous float32 or float64 matrices. `out` may have any shape of its size."""
     m, k = a.shape[::-1] if trans_a else a.shape
@@ -24,7 +25,7 @@ def matmul(
     if m and n and k:
         address = device.address
         left, right = (address(a), a.shape[1], trans_a), (address(b), b.shape[1], trans_b)
-        device.gemm(a.dtype, m, n, k, (address(out), n, False), left, right, accumulate)
+        device.gemm(a.dtype, m, n, k, (address(out), n, False), left, right, accumulate, tf32)
     elif not accumulate:
         out.fill(0)
     return out

@@ -42,10 +42,10 @@ class Plan(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def held_plan(run: int, V: int) -> Plan | None:
+def held_plan(run: int, V: int, values_per_thread: int = _VALUES_PER_THREAD) -> Plan | None:
     """None if the run does not fit a team's registers."""
     packs = run // V
-    most = min(_VALUES_PER_THREAD // V, 8)
+    most = min(values_per_thread // V, 8)
     team = _power_of_two(max(ceil_div(packs, most), min(packs, _MIN_TEAM)))
     return Plan(f"Held<{team}, {ceil_div(packs, team)}, {V}>", team, True) if team <= _MAX_TEAM else None
 

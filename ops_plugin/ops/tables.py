@@ -27,11 +27,12 @@ from .grid import ceil_div, flat_launch, matrix_launch, pack_size
 _LEVELS = 3
 
 
-def add_sorted(device: Device, table: Array, values: Array, keys: Array, order: Array) -> None:
-    """table[keys[i]] += values[i], where `order` sorts the keys. Negative keys are skipped."""
+def add_rows(device: Device, table: Array, values: Array, keys: Array, keys_each: int = 1) -> None:
+    """table[keys[i]] += values[i // keys_each], in a fixed order."""
     n = len(keys)
     if n == 0 or table.size == 0:
         return
+    order = device.argsort(keys)
     width = table.size // len(table)
     V = pack_size(width, table)
     kernel = ("tables", "add_sorted", table.dtype, V, keys.dtype)
@@ -41,8 +42,10 @@ def add_sorted(device: Device, table: Array, values: Array, keys: Array, order: 
         carries = None if is_last else device.empty((tiles, width), table.dtype)
         carry_keys = None if is_last else device.empty(tiles, keys.dtype)
         launch = matrix_launch(tiles, width // V)
-        device.launch(kernel, *launch, table, carries, carry_keys, values, keys, order, n, span, width)
-        values, keys, order, n = carries, carry_keys, None, tiles
+        device.launch(
+            kernel, *launch, table, carries, carry_keys, values, keys, order, n, span, keys_each, width
+        )
+        values, keys, order, n, keys_each = carries, carry_keys, None, tiles, 1
 
 
 def _refuse(stray: int | None, rows: int) -> None:
@@ -109,5 +112,5 @@ class TableMethods(KernelMethods):
         sums, values = cast(dense_table, dtype), cast(device.dense(values), dtype)
         if overlap(device, sums, values):
             values = values.copy()
-        add_sorted(device, sums, values, keys, device.argsort(keys))
+        add_rows(device, sums, values, keys)
         return write_back(device, table, sums)

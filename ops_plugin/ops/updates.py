@@ -1,6 +1,6 @@
 """The ops that thinc's optimizer calls on each parameter."""
 
-from ..device.base import Array
+from ..device.base import Array, Device
 from .base import KernelMethods
 from .checks import F64, floats, matching_floats, non_negative, real_number, require_writable
 from .elementwise import launch_map, output_for, write_back
@@ -13,6 +13,19 @@ _CLIP_BLOCKS_PER_MULTIPROCESSOR = 6
 def average_rate(t: float, max_decay: float = 0.9999) -> float:
     """How far the t-th update moves a running average."""
     return 1 - min((1 + t) / (10 + t), max_decay)
+
+
+def _square_sums(device: Device, X: Array) -> tuple[Array, int]:
+    """The partial sums of `sum_squares`, and the pack size that it used."""
+    V = pack_size(X.size, X)
+    blocks = min(ceil_div(X.size, V * THREADS), device.multiprocessors * _CLIP_BLOCKS_PER_MULTIPROCESSOR)
+    squares = device.empty((blocks, 2), F64)
+    device.launch(("updates", "sum_squares", X.dtype, V, THREADS), (blocks,), (THREADS,), squares, X, X.size)
+    return squares, V
+
+
+def sum_of_squares(device: Device, X: Array) -> float:
+    return float(device.download(_square_sums(device, X)[0])[:, 0].sum())
 
 
 class UpdateMethods(KernelMethods):
@@ -51,10 +64,8 @@ class UpdateMethods(KernelMethods):
         device = self._device
         X, threshold = floats(device, "gradient", gradient), non_negative("threshold", threshold)
         require_writable("gradient", gradient)
-        V = pack_size(X.size, X)
-        blocks = min(ceil_div(X.size, V * THREADS), device.multiprocessors * _CLIP_BLOCKS_PER_MULTIPROCESSOR)
-        squares, launch = device.empty((blocks, 2), F64), ((blocks,), (THREADS,))
-        device.launch(("updates", "sum_squares", X.dtype, V, THREADS), *launch, squares, X, X.size)
+        squares, V = _square_sums(device, X)
+        launch = (len(squares),), (THREADS,)
         device.launch(
             ("updates", "clip_gradient", X.dtype, V, THREADS), *launch, X, squares, X.size, threshold
         )

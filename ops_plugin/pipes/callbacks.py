@@ -27,6 +27,19 @@ def create_activate_callback(
     return before_creation
 
 
+def create_accelerate_callback(precision: str = "float32") -> Callable[[Language], Language]:
+    """`ops_plugin.accelerate.v1`, for `[nlp.after_pipeline_creation]`. See `accelerate`."""
+
+    def after_pipeline_creation(nlp: Language) -> Language:
+        from ..acceleration import accelerate
+
+        if not isinstance(nlp, Language):
+            raise ValueError("ops_plugin.accelerate.v1 belongs in [nlp.after_pipeline_creation]")
+        return accelerate(nlp, precision=precision)
+
+    return after_pipeline_creation
+
+
 def _apply_gpu_allocator(config: Config) -> None:
     if get_current_ops().device_type != "gpu":
         return

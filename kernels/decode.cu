@@ -1,0 +1,79 @@
+// Greedy decoding for spaCy's parser and entity recognizer. A block takes a doc through all its steps.
+//
+// A step sums one row of `table` (tokens, features, HIDDEN, P) per feature, keeps each unit's best piece,
+// scores the classes, and makes the best valid move. Threads share out first the units, then the classes.
+// The table covers tokens from `table_start` up to and including `stop`. A doc pauses when it reaches `stop`,
+// and the next launch takes it on. The few older tokens that it still needs are multiplied out here.
+#include "arc_eager.cuh"
+#include "biluo.cuh"
+#include "team.cuh"
+
+// `upper` is (HIDDEN, n_classes), or null if the units are the scores. `class_bias` is minus infinity for a
+// class that training never saw. `vectors` is (tokens, width), and W is (features, HIDDEN, P, width).
+template <class System, int HIDDEN, int P, int THREADS>
+__global__ void __launch_bounds__(THREADS)
+    decode(i32* results, i32* scratch, Progress* progress, const i32* presets, const i32* doc_starts,
+           const Action* actions, const float* __restrict__ table, const float* vectors, const float* W,
+           const float* __restrict__ no_token, const float* __restrict__ bias,
+           const float* __restrict__ upper, const float* __restrict__ class_bias, i64 n_classes, i64 width,
+           i64 first_doc, i64 table_start, i64 stop) {
+  constexpr int F = System::FEATURES;
+  __shared__ float hidden[HIDDEN];
+  i64 doc = first_doc + blockIdx.x;
+  i32 begin = doc_starts[doc], end = doc_starts[doc + 1];
+  System state(results, scratch, presets, begin, end, progress[doc]);
+
+  while (!state.is_final() && (state.next < stop || state.next == end)) {
+    i32 tokens[F];
+    state.look(tokens);
+    for (int unit = threadIdx.x; unit < HIDDEN; unit += THREADS) {
+      float terms[F][P], sums[P] = {};
+      bool has_old = false;
+      unrolled<F>([&](int f) {
+        const float* row =
+            tokens[f] >= table_start ? table + (tokens[f] - table_start) * (F * HIDDEN * P) : no_token;
+        unrolled<P>([&](int p) { terms[f][p] = row[(f * HIDDEN + unit) * P + p]; });
+        has_old |= tokens[f] && tokens[f] < table_start;
+      });
+      if (has_old) {
+        unrolled<F * P>([&](int i) {
+          int f = i / P, p = i % P;
+          if (!tokens[f] || tokens[f] >= table_start) return;
+          const float *x = vectors + (tokens[f] - 1) * width, *w = W + ((f * HIDDEN + unit) * P + p) * width;
+          terms[f][p] = 0;
+#pragma unroll 1
+          for (i64 k = 0; k < width; k++) terms[f][p] += x[k] * w[k];
+        });
+      }
+      unrolled<F * P>([&](int i) { sums[i % P] += terms[i / P][i % P]; });
+      float best = -infinity<float>();
+      unrolled<P>([&](int p) { best = fmax(best, sums[p] + bias[unit * P + p]); });
+      hidden[unit] = best;
+    }
+    __syncthreads();
+
+    u64 choice = 0;
+    for (i32 c = threadIdx.x; c < n_classes; c += THREADS) {
+      if (!state.allows(actions[c])) continue;
+      // Four sums shorten the chain of dependent additions.
+      float sums[4] = {};
+      if (upper) {
+#pragma unroll 16
+        for (int unit = 0; unit < HIDDEN; unit += 4)
+          unrolled<4>([&](int k) {
+            if (unit + k < HIDDEN) sums[k] += hidden[unit + k] * upper[(unit + k) * i32(n_classes) + c];
+          });
+      }
+      float score = upper ? (sums[0] + sums[1]) + (sums[2] + sums[3]) : hidden[c];
+      choice = at_least(ranked(fmax(score + class_bias[c], -infinity<float>()), c), choice);
+    }
+    choice = team_reduce<THREADS>(choice, Larger());
+    if (choice)
+      state.apply(actions[ranked_index(choice)], ranked_index(choice), threadIdx.x == 0);
+    else
+      state.give_up();
+    __syncthreads();
+  }
+  __syncthreads();
+  if (threadIdx.x == 0) progress[doc] = state.progress(begin);
+}

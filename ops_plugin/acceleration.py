@@ -1,0 +1,81 @@
+"""Fuse a built pipeline or model in place, undo that, and say what was fused."""
+
+import sys
+import warnings
+from typing import Any, TypeVar
+
+from thinc.model import Model
+
+from .activation import fell_back_to_cpu
+from .layers.fused.rules import THINC_RULES, describe, fuse, unfuse
+from .ops.base import KernelMethods
+
+Target = TypeVar("Target")
+
+PRECISIONS = ("float32", "tf32")
+
+
+def accelerate(x: Target, *, precision: str = "float32") -> Target:
+    """Fuse the layers, components and optimizer step of a spaCy `Language` or a thinc `Model`, in place.
+
+    It must have been built or loaded after `activate`. Its weights may come before or after this call.
+
+    precision: "float32", or "tf32" to let tensor cores round the inputs of the fused matrix products.
+    """
+    if precision not in PRECISIONS:
+        raise ValueError(f"precision must be one of {', '.join(map(repr, PRECISIONS))}, not {precision!r}")
+    models, pipeline = _models_of(x), _pipeline_module()
+    for model in models:
+        fuse(model, pipeline.RULES if pipeline else THINC_RULES, precision == "tf32")
+    if not isinstance(x, Model):
+        pipeline.accelerate_components(x)
+    strangers = sorted({model.ops.name for model in models if not isinstance(model.ops, KernelMethods)})
+    # If `activate` chose the CPU, it has said why.
+    if strangers and not fell_back_to_cpu():
+        warnings.warn(
+            f"accelerate has no effect on models whose backend is {' or '.join(strangers)}: "
+            "call ops_plugin.activate() before you build or load them",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return x
+
+
+def restore(x: Target) -> Target:
+    """Undo `accelerate`. The weights and the backend stay as they are."""
+    for model in _models_of(x):
+        unfuse(model)
+    if not isinstance(x, Model):
+        _pipeline_module().restore_components(x)
+    return x
+
+
+def explain(x: Any) -> str:
+    """What is fused in a `Language` or `Model` right now, and why the rest is not. For people to read."""
+    models = _models_of(x)
+    if isinstance(x, Model):
+        return "\n".join(describe(x))
+    lines = []
+    for name, pipe in x.components:
+        lines.append(f"{name}: {_pipeline_module().describe_component(pipe)}")
+        if getattr(pipe, "model", None) in models:
+            lines += [f"  {line}" for line in describe(pipe.model)]
+    return "\n".join(lines)
+
+
+def _pipeline_module() -> Any:
+    """None if the program has not imported spaCy, since no model can then have a layer of spaCy's."""
+    if "spacy" not in sys.modules:
+        return None
+    from .pipes import pipeline
+
+    return pipeline
+
+
+def _models_of(x: Any) -> list[Model]:
+    if isinstance(x, Model):
+        return [x]
+    pipeline = _pipeline_module()
+    if pipeline is None or not isinstance(x, pipeline.Language):
+        raise TypeError(f"expected a spaCy Language or a thinc Model, got {type(x).__name__}")
+    return pipeline.models_of(x)

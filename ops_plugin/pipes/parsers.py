@@ -1,0 +1,201 @@
+"""The parser and entity recognizer, decoding on the device."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy
+import spacy.pipeline
+from spacy.attrs import DEP, ENT_IOB, ENT_KB_ID, ENT_TYPE, HEAD, IS_SPACE, SENT_START
+from spacy.pipeline._parser_internals import nonproj
+from spacy.strings import get_string_id
+from spacy.tokens import Doc
+from spacy.util import minibatch
+
+from ..device.base import Array
+from ..layers.fused.batch import as_matrix, lengths_of, split
+from ..layers.fused.plan import Step, device_of, plan, run, uses_tf32
+from ..ops.checks import F32, I32, I64
+from ..ops.decode import ARC_EAGER, BILUO, Network, System, decode
+from ..ops.sequences import offsets_of
+from .independence import docs_are_independent
+from .layers import read_attributes
+from .parser_model import model_obstacle, read_weights
+
+_INSIDE, _OUTSIDE, _START = 1, 2, 3
+
+
+class _Classes(NamedTuple):
+    moves: list[int]
+    labels: list[str]
+    label_ids: numpy.ndarray
+
+
+@lru_cache(maxsize=64)
+def _read_classes(letters: str, names: tuple[str, ...]) -> _Classes:
+    moves, _, labels = zip(*(name.partition("-") for name in names), strict=True)
+    label_ids = numpy.array([get_string_id(label) for label in labels], "uint64")
+    return _Classes([letters.index(move) for move in moves], list(labels), label_ids)
+
+
+class _Decoding:
+    """`pipe` and calls decode on the device. `predict` gives spaCy's states, so it keeps its loop."""
+
+    __slots__ = ()
+    model: Any
+    moves: Any
+    cfg: Any
+    name: str
+    TransitionSystem: Any
+    _system: System
+    _move_letters: str  # in the order of the kernel's `Move`
+    _feature_counts: tuple[int, int]
+
+    def _obstacle(self) -> str | None:
+        if self.cfg["beam_width"] != 1:
+            return "it uses beam search"
+        if type(self.moves) is not self.TransitionSystem:
+            return "it has a custom transition system"
+        obstacle = model_obstacle(self.model)
+        if not obstacle and self.model.layers[1].get_dim("nF") not in self._feature_counts:
+            return "it has a custom set of state features"
+        return obstacle
+
+    def __call__(self, doc: Doc) -> Doc:
+        if self._obstacle() or not isinstance(doc, Doc):
+            return super().__call__(doc)  # type: ignore[misc]
+        try:
+            self._annotate([doc], plan(self.model.layers[0]))
+        except Exception as error:
+            return self.get_error_handler()(self.name, self, [doc], error)  # type: ignore[attr-defined]
+        return doc
+
+    def pipe(self, docs: Iterable[Doc], *, batch_size: int = 256) -> Iterator[Doc]:
+        if self._obstacle():
+            yield from super().pipe(docs, batch_size=batch_size)  # type: ignore[misc]
+            return
+        for batch in minibatch(docs, size=batch_size):
+            try:
+                tok2vec, groups = plan(self.model.layers[0]), [batch]
+                if not docs_are_independent(tok2vec):
+                    # spaCy's own order and sub-batches, since a doc's neighbours change its vectors.
+                    groups = minibatch(sorted(batch, key=len), size=max(batch_size // 4, 2))
+                for group in groups:
+                    self._annotate(group, tok2vec)
+            except Exception as error:
+                self.get_error_handler()(self.name, self, batch, error)  # type: ignore[attr-defined]
+            else:
+                yield from batch
+
+    def _annotate(self, docs: Sequence[Doc], tok2vec: list[Step]) -> None:
+        lengths = lengths_of(docs)
+        if lengths.any():
+            vectors = as_matrix(device_of(self.model), run(tok2vec, docs, False)[0])
+            if vectors is not None and len(vectors) == lengths.sum() and self._decode(docs, vectors, lengths):
+                return
+        self.set_annotations(docs, self.predict(docs))  # type: ignore[attr-defined]
+
+    def _decode(self, docs: Sequence[Doc], vectors: Array, lengths: numpy.ndarray) -> bool:
+        """Annotates the docs, or gives False if the model does not fit the moves."""
+        raise NotImplementedError
+
+    def _classes(self) -> _Classes:
+        return _read_classes(
+            self._move_letters, tuple(map(self.moves.get_class_name, range(self.moves.n_moves)))
+        )
+
+    def _start(
+        self, classes: _Classes, labels: Any, vectors: Array, lengths: numpy.ndarray, presets: Any
+    ) -> Array:
+        """Queues the decoding. `labels` are what the kernel knows of each class's label."""
+        weights = read_weights(self.model)
+        if weights is None or weights.n_classes != len(labels) or weights.W.shape[3] != vectors.shape[1]:
+            return None
+        class_bias = (
+            numpy.zeros(len(labels), F32) if weights.upper_bias is None else weights.upper_bias.astype(F32)
+        )
+        class_bias[list(self.model.attrs["unseen_classes"])] = -numpy.inf
+        upper = numpy.empty(0, F32) if weights.upper is None else weights.upper
+        network = Network(*weights[:3], upper, class_bias, uses_tf32(self.model))
+        actions = numpy.array([classes.moves, labels], I32).T
+        return decode(device_of(self.model), self._system, network, actions, vectors, lengths, presets)
+
+
+class DependencyParser(_Decoding, spacy.pipeline.DependencyParser):  # type: ignore[misc]
+    _system, _move_letters, _feature_counts = ARC_EAGER, "SDLRB", (8, 13)
+
+    def _decode(self, docs: Sequence[Doc], vectors: Array, lengths: numpy.ndarray) -> bool:
+        classes, old = self._classes(), read_attributes(docs, [HEAD, DEP, SENT_START])
+        is_subtok = [label == "subtok" for label in classes.labels]
+        results = self._start(classes, is_subtok, vectors, lengths, old[:, 2].view(I64))
+        if results is None:
+            return False
+        heads, actions = device_of(self.model).download(results).T
+        # As in spaCy, a token with no arc keeps the head that it came with.
+        has_arc, arcs = heads > 0, numpy.empty((2, len(old)), "uint64")
+        arcs[0] = numpy.where(has_arc, (heads - numpy.arange(1, len(old) + 1)).view("uint64"), old[:, 0])
+        arcs[1] = numpy.where(has_arc, classes.label_ids[actions], old[:, 1])
+        arcs[1, arcs[0] == 0] = get_string_id("ROOT")
+        is_lifted = numpy.array([nonproj.DELIMITER in label for label in classes.labels])
+        unsettled = numpy.flatnonzero(numpy.where(has_arc, is_lifted[actions], old[:, 0]))
+        to_deprojectivize = set(lengths.cumsum().searchsorted(unsettled, "right").tolist())
+        hooks = self.postprocesses
+        for i, (doc, rows) in enumerate(zip(docs, split(arcs.T, lengths), strict=True)):
+            doc.from_array([HEAD, DEP], rows)
+            for hook in hooks:
+                if hook is not nonproj.deprojectivize or i in to_deprojectivize:
+                    hook(doc)
+        return True
+
+
+class EntityRecognizer(_Decoding, spacy.pipeline.EntityRecognizer):  # type: ignore[misc]
+    _system, _move_letters, _feature_counts = BILUO, "MBILUO", (3, 6)
+
+    def _decode(self, docs: Sequence[Doc], vectors: Array, lengths: numpy.ndarray) -> bool:
+        iob, types, kb_ids, is_space, sent_start = read_attributes(
+            docs, [ENT_IOB, ENT_TYPE, ENT_KB_ID, IS_SPACE, SENT_START]
+        ).T
+        presets = iob | is_space << 2 | (sent_start == 1).astype("uint64") << 3
+        classes, has_types = self._classes(), types.any()
+        if has_types and not numpy.isin(types, classes.label_ids).all():
+            self._ensure_labels_are_added(docs)
+            classes = self._classes()
+        # The empty label sorts first, so it is number 0.
+        label_ids = numpy.array(sorted({0, *classes.label_ids.tolist()}), "uint64")
+        if has_types:
+            presets |= label_ids.searchsorted(types).astype("uint64") << 4
+        results = self._start(classes, label_ids.searchsorted(classes.label_ids), vectors, lengths, presets)
+        if results is None:
+            return False
+        found = device_of(self.model).download(results)[:, 0]
+        starts, inside = (found & 1).astype(bool), found > 0
+        columns = {
+            ENT_IOB: numpy.where(inside, numpy.where(starts, _START, _INSIDE).view("uint64"), iob),
+            ENT_TYPE: numpy.where(inside, label_ids[found >> 1], types),
+        }
+        if kb_ids.any():
+            first_tokens = numpy.maximum.accumulate(numpy.arange(len(found)) * starts)
+            columns[ENT_KB_ID] = numpy.where(inside, kb_ids[first_tokens], kb_ids)
+        if iob.any():
+            _restart_broken_entities(columns[ENT_IOB], columns[ENT_TYPE], lengths)
+        columns[ENT_IOB][columns[ENT_IOB] == 0] = _OUTSIDE
+        attributes = list(columns)
+        for doc, rows in zip(docs, split(numpy.array(list(columns.values())).T, lengths), strict=True):
+            doc.from_array(attributes, rows)
+        return True
+
+
+def _restart_broken_entities(iob: numpy.ndarray, types: numpy.ndarray, lengths: numpy.ndarray) -> None:
+    """What is left of a preset entity, where a new one cut into it, gets a start of its own."""
+    broken = numpy.zeros(len(iob) + 1, bool)
+    broken[1:-1] = (iob[1:] == _INSIDE) & ((iob[:-1] & 1 == 0) | (types[1:] != types[:-1]))
+    broken[offsets_of(lengths)] = False
+    iob[broken[:-1]] = _START
+
+
+def rebuilt(pipe: Any, cls: type) -> Any:
+    """A parser of another class, with this one's state. spaCy's are C types, which cannot change class."""
+    twin = cls(pipe.vocab, pipe.model, pipe.name, pipe.moves)
+    twin.cfg, twin.scorer = pipe.cfg, pipe.scorer
+    twin._multitasks, twin._rehearsal_model = pipe._multitasks, pipe._rehearsal_model
+    return twin

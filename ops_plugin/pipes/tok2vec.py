@@ -1,0 +1,57 @@
+"""The shared tok2vec component, which here sums its listeners' gradients a batch at a time."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import spacy.pipeline
+from spacy.pipeline.tok2vec import Tok2VecListener
+from spacy.training import Example, validate_examples
+from thinc.api import Optimizer, set_dropout_rate
+
+from ..layers.fused.batch import as_batch, export, gradient_rows, split
+from ..layers.fused.plan import device_of, kind_of, run_layer
+from ..ops.checks import F32
+from ..ops.updates import sum_of_squares
+
+
+class Tok2Vec(spacy.pipeline.Tok2Vec):
+    def update(
+        self,
+        examples: Iterable[Example],
+        *,
+        drop: float = 0.0,
+        sgd: Optimizer | None = None,
+        losses: dict[str, float] | None = None,
+    ) -> dict[str, float]:
+        validate_examples(examples, "Tok2Vec.update")
+        docs, batch = [example.predicted for example in examples], None
+        if kind_of(self.model) and any(map(len, docs)):
+            set_dropout_rate(self.model, drop)
+            outputs, backprop_model = run_layer(self.model, docs, True)
+            batch = as_batch(device_of(self.model), outputs)
+        if batch is None:
+            return super().update(examples, drop=drop, sgd=sgd, losses=losses)
+        totals = {} if losses is None else losses
+        totals.setdefault(self.name, 0.0)
+        device, shape, lengths, wrap = batch.device, batch.data.shape, batch.lengths, batch.maker()
+        received: list[Any] = []
+
+        def receive(gradients: Any) -> Any:
+            dY = gradient_rows(device, gradients, shape)
+            totals[self.name] += sum_of_squares(device, dY)
+            return received.pop() + dY if received else dY
+
+        def accumulate(gradients: Any) -> Any:
+            received.append(receive(gradients).copy())
+            return split(device.zeros(shape, F32), lengths)
+
+        def finish(gradients: Any) -> Any:
+            d_docs = backprop_model(wrap(receive(gradients)))
+            if sgd is not None:
+                self.finish_update(sgd)
+            return d_docs
+
+        batch_id, tensors, listeners = Tok2VecListener.get_batch_id(docs), export(batch), self.listeners
+        for listener in listeners:
+            listener.receive(batch_id, tensors, finish if listener is listeners[-1] else accumulate)
+        return totals
