@@ -1,6 +1,7 @@
 """An example's gold values for each predicted token, as `Example.get_aligned` gives them, but in bulk."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy
 from spacy.attrs import IS_SPACE, LENGTH, ORTH
@@ -9,7 +10,7 @@ from spacy.training import Example
 from ..ops.checks import I64
 
 
-def aligned(example: Example, attributes: Sequence[int]) -> tuple[numpy.ndarray, numpy.ndarray]:
+def aligned(example: Example, attributes: Sequence[Any]) -> tuple[numpy.ndarray, numpy.ndarray]:
     """The values, (tokens, attributes), and whether each is known."""
     ours = example.predicted.to_array([ORTH, LENGTH, IS_SPACE])
     theirs = example.reference.to_array([ORTH, LENGTH, IS_SPACE, *attributes])

@@ -55,7 +55,7 @@ class SpanCategorizer(spacy.pipeline.SpanCategorizer):
     @suggester.setter
     def suggester(self, suggester: Any) -> None:
         is_ours = getattr(suggester, "func", None) is _suggest_on_host
-        vars(self)["suggester"] = suggester.args[0] if is_ours else suggester
+        self.__dict__["suggester"] = suggester.args[0] if is_ours else suggester
 
     def set_annotations(self, docs: Any, indices_scores: Any) -> None:
         spans, scores = indices_scores

@@ -83,7 +83,9 @@ def match_static_vectors(nodes: Sequence[Model], i: int) -> Step:
 
 def _static_vectors(node: Model, docs: Any, is_train: bool) -> Result | None:
     device, lengths, tf32 = device_of(node), lengths_of(docs), uses_tf32(node)
-    vectors, W = docs[0].vocab.vectors if lengths.any() else None, parameter(device, node, "W")
+    if not lengths.any():
+        return None
+    vectors, W = docs[0].vocab.vectors, parameter(device, node, "W")
     if type(vectors) is not Vectors or W is None or not vectors.data.size or vectors.shape[1] != W.shape[1]:
         return None
     keys = read_attributes(docs, vectors.attr)
@@ -130,7 +132,7 @@ def match_with_cpu(nodes: Sequence[Model], i: int) -> Step | str:
         return Step([node], lambda X, is_train: inner._func(node, export(X), is_train))
     layers = [layer for layer in inner.walk(order="dfs_pre") if original_of(layer) not in (CHAIN, RESIZABLE)]
     if [original_of(layer) for layer in layers] == [NGRAMS, SPARSE_LINEAR] and type(layers[1]._func) is Fused:
-        return Step([node], partial(_bag_of_words, node, *layers))
+        return Step([node], partial(_bag_of_words, node, layers[0], layers[1]))
     return "it asks for the CPU"
 
 

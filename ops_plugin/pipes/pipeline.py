@@ -35,7 +35,7 @@ _OURS = (
     parsers.EntityRecognizer,
 )
 # Only these very classes are replaced: a user's subclass may override what ours would.
-_TO_OURS = {cls.__bases__[-1]: cls for cls in _OURS}
+_TO_OURS: dict[type, type] = {cls.__bases__[-1]: cls for cls in _OURS}
 _TO_SPACY = {ours: theirs for theirs, ours in _TO_OURS.items()}
 _PARSERS = (parsers.DependencyParser, parsers.EntityRecognizer)
 

@@ -52,7 +52,7 @@ class _TokenClassifier:
         values, known = map(
             numpy.concatenate, zip(*[aligned(eg, self._gold) for eg in examples], strict=True)
         )
-        known, truths = known.all(axis=1), numpy.full(batch.rows, MISSING, I32)
+        known, truths = numpy.asarray(known.all(axis=1)), numpy.full(batch.rows, MISSING, I32)
         try:
             truths[known] = list(map(cache(self._truth_finder()), *self._keys(examples, values, known)))
         except KeyError:
@@ -122,7 +122,7 @@ def _are_host_choices(docs: Any, choices: Any) -> bool:
     return [ids.shape for ids in choices] == [(len(doc),) for doc in docs]
 
 
-def _write(docs: Sequence[Doc], attributes: list[int], values: numpy.ndarray, overwrite: bool) -> None:
+def _write(docs: Sequence[Doc], attributes: list[Any], values: numpy.ndarray, overwrite: bool) -> None:
     if not overwrite:
         old = read_attributes(docs, attributes).reshape(values.shape)
         values = numpy.where(old, old, values)

@@ -20,6 +20,8 @@ class Batch:
     """
 
     __slots__ = ("_sequences", "_source", "device", "is_ragged", "lengths", "rows", "width")
+    rows: int
+    width: int
 
     def __init__(
         self, device: Device, source: Any, lengths: numpy.ndarray, is_ragged: bool, width: int = 0

@@ -101,4 +101,4 @@ def move_to_host(node: Model) -> None:
     optimizer = _optimizers.pop(node._params, None)
     for store in (optimizer.mom1, optimizer.mom2, optimizer.averages or {}) if optimizer else ():
         for key in store.keys() & {(node.id, name) for name in node.param_names}:
-            store[key] = node.ops.asarray(store[key])
+            store[key] = node.ops.asarray_f(store[key])

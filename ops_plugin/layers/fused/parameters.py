@@ -18,7 +18,7 @@ def gradient(device: Device, node: Model, name: str) -> Array:
     if not node.has_grad(name):
         usable = device.zeros(shape, F32)
     else:
-        stored = node.get_grad(name)
+        stored: Array = node.get_grad(name)
         require_shape(f"the gradient of {name}", stored, name, shape)
         usable = device.dense(
             cast(stored if isinstance(stored, device.array_type) else device.upload(stored), F32)
