@@ -1,5 +1,6 @@
 """Results on disk: a JSON file per benchmark and card, with one row per line."""
 
+import argparse
 import json
 import platform
 import re
@@ -9,22 +10,34 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from ops_plugin.device import gpu
+
 Row = dict[str, Any]
 
 RESULTS = Path(__file__).parent / "results"
 PACKAGES = ("thinc-cuda-ops", "thinc", "spacy", "numpy", "torch")
 
 
-def describe_run() -> dict[str, Any]:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, default=RESULTS, metavar="DIR")
+    parser.add_argument("--dry-run", action="store_true", help="tiny sizes on the emulator; saves nothing")
+
+
+def describe_run(on_gpu: bool = True) -> dict[str, Any]:
     """The time, card, driver and versions."""
+    versions = {"python": platform.python_version()}
+    versions |= {name: found for name in PACKAGES if (found := _version(name))}
+    run = {
+        "time": datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "card": "CPU",
+        "versions": versions,
+    }
+    if not on_gpu:
+        return run
     import cupy
 
-    card = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())["name"].decode()
-    versions = {"python": platform.python_version(), "cupy": cupy.__version__}
-    versions["nvrtc"] = ".".join(map(str, cupy.cuda.nvrtc.getVersion()))
-    versions |= {name: found for name in PACKAGES if (found := _version(name))}
-    time = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
-    return {"time": time, "card": card, "driver": _driver(), "versions": versions}
+    versions |= {"cupy": cupy.__version__, "nvrtc": ".".join(map(str, cupy.cuda.nvrtc.getVersion()))}
+    return run | {"card": gpu.card_name(), "driver": _driver()}
 
 
 def _version(package: str) -> str | None:
@@ -40,6 +53,10 @@ def _driver() -> str:
         return subprocess.check_output(command, text=True, timeout=10).split()[0]
     except (OSError, subprocess.SubprocessError, IndexError) as error:
         return f"unknown ({type(error).__name__} from nvidia-smi)"
+
+
+def load(name: str) -> dict[str, Any]:
+    return json.loads((RESULTS / f"{name}.json").read_text())
 
 
 def save(benchmark: str, folder: Path, run: dict[str, Any], rows: list[Row]) -> None:

@@ -1,0 +1,190 @@
+"""Annotating with a trained pipeline."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import cycle, islice
+from typing import Any
+
+from spacy.language import Language
+
+from .contest import Contest, Job, Turn, row
+from .corpus import read_docs
+
+BATCH_SIZE = 256
+MICRO, MILLI = 1e6, 1e3
+SENTENCE = (
+    "The committee met in London on Tuesday to discuss the plan, and it will meet again early next year."
+)
+
+
+def _paragraphs(contest: Contest, count: int) -> list[str]:
+    return [doc.text for doc in islice(read_docs(contest.corpus / "train.spacy"), contest.sized(count))]
+
+
+def _sentences(contest: Contest, count: int) -> list[str]:
+    docs = read_docs(contest.corpus / "train.spacy")
+    return list(islice((sentence.text for doc in docs for sentence in doc.sents), contest.sized(count)))
+
+
+def _texts_of(contest: Contest, sizes: Sequence[int]) -> list[str]:
+    """Texts of about these many words."""
+    sentences = cycle(sentence for doc in read_docs(contest.corpus / "train.spacy") for sentence in doc.sents)
+    texts = []
+    for size in sizes[: contest.sized(len(sizes))]:
+        parts, words = [], 0
+        while words < contest.sized(size):
+            parts.append(next(sentences))
+            words += len(parts[-1])
+        texts.append(" ".join(part.text for part in parts))
+    return texts
+
+
+def _count(nlp: Language, texts: Sequence[str]) -> int:
+    return sum(len(nlp.make_doc(text)) for text in texts)
+
+
+def _components(
+    nlp: Language, texts: Sequence[str], timed: Sequence[str], before: Sequence[str] = ()
+) -> Turn:
+    def through(names: Sequence[str], docs: Any) -> list:
+        for name in names:
+            docs = nlp.get_pipe(name).pipe(docs, batch_size=BATCH_SIZE)
+        return list(docs)
+
+    return lambda: partial(through, timed, through(before, map(nlp.make_doc, texts)))
+
+
+def _whole(nlp: Language, texts: Sequence[str], batch_size: int = BATCH_SIZE) -> Turn:
+    return lambda: lambda: deque(nlp.pipe(texts, batch_size=batch_size), maxlen=0)
+
+
+def components(contest: Contest) -> Job:
+    sides = {side: contest.load(side) for side in ("ours", "stock")}
+    texts = {"paragraphs": _paragraphs(contest, 512), "sentences": _sentences(contest, 2048)}
+    cases = []
+    for name, timed, before, bars in (
+        ("tok2vec + tagger", ["tok2vec", "tagger"], [], {"paragraphs": 5, "sentences": 10}),
+        ("NER", ["ner"], [], {"paragraphs": 8, "sentences": 5}),
+        ("parser", ["parser"], ["tok2vec"], {"paragraphs": 8}),
+    ):
+        for kind, bar in bars.items():
+            turns = {side: _components(nlp, texts[kind], timed, before) for side, nlp in sides.items()}
+            contest.seconds(turns, 1)
+            cases.append((f"{name}, {kind}", turns, _count(sides["ours"], texts[kind]), bar))
+    yield None
+    for name, turns, words, bar in cases:
+        yield row(f"annotate/{name}", "µs a word", contest.seconds(turns, 3), MICRO / words, stock=bar)
+
+
+def whole(contest: Contest) -> Job:
+    sides = {side: contest.load(side) for side in ("ours", "stock", "cpu")}
+    paragraphs, sentences = _paragraphs(contest, 256), _sentences(contest, 2000)
+    on_gpu = {side: _whole(sides[side], paragraphs) for side in ("ours", "stock")}
+    short = {side: _whole(nlp, sentences) for side, nlp in sides.items()}
+    single = {side: lambda nlp=nlp: partial(nlp, SENTENCE) for side, nlp in sides.items()}
+    for turns in (on_gpu, short, single):
+        contest.seconds(turns, 1)
+    scales = [MICRO / _count(sides["ours"], texts) for texts in (paragraphs, sentences)]
+    yield None
+    yield row(
+        "annotate/whole pipeline, paragraphs", "µs a word", contest.seconds(on_gpu, 3), scales[0], stock=1.4
+    )
+    yield row("annotate/whole pipeline, sentences", "µs a word", contest.seconds(short, 1), scales[1], cpu=1)
+    yield row("annotate/whole pipeline, a sentence per call", "ms", contest.seconds(single, 41), MILLI, cpu=2)
+    yield row("memory/annotating paragraphs", "MiB", contest.mebibytes(on_gpu), stock=1)
+
+
+def long_text(contest: Contest) -> Job:
+    sides = {side: contest.load(side) for side in ("ours", "stock")}
+    (text,), seconds, sizes = _texts_of(contest, [100_000]), {}, {}
+    contest.seconds({side: _whole(nlp, [text[:20_000]]) for side, nlp in sides.items()}, 1)
+    yield None
+    for side, nlp in sides.items():
+        with contest.pool(512 * 2**20 if side == "ours" else 0) as size:
+            seconds |= contest.seconds({side: _whole(nlp, [text])}, 1)
+            sizes[side] = size()
+    yield row("annotate/one text of 100,000 words, ours in 512 MiB", "s", seconds, stock=1)
+    yield row("memory/one text of 100,000 words", "MiB", sizes, stock=1)
+
+
+def scaling(contest: Contest) -> Job:
+    """Ours against itself, without the components that stay on the host."""
+    nlp = contest.load("ours")
+    nlp.select_pipes(
+        disable=[name for name, pipe in nlp.pipeline if not hasattr(pipe, "model") or not pipe.model]
+    )
+    usual, joined = _paragraphs(contest, 256), lambda text: " ".join([text] * 10)
+    batches = {
+        "usual": _whole(nlp, usual),
+        "ten times the batch": _whole(nlp, usual * 10, 10 * BATCH_SIZE),
+        "ten times the text length": _whole(nlp, list(map(joined, usual))),
+    }
+    full = contest.load("ours")
+    uneven, even = (_whole(full, _texts_of(contest, sizes)) for sizes in ([10_000, *[500] * 99], [595] * 100))
+
+    def measure(how: Callable[..., dict[str, float]], turn: Turn, *rounds: int) -> float:
+        return how({"ours": turn}, *rounds)["ours"]
+
+    for turn in (*batches.values(), uneven, even):
+        measure(contest.seconds, turn, 1)
+    yield None
+    seconds = {name: measure(contest.seconds, turn, 3) for name, turn in batches.items()}
+    sizes = {name: measure(contest.mebibytes, turn) for name, turn in batches.items()}
+    for name in list(batches)[1:]:
+        for what, unit, values in (("time", "s", seconds), ("memory", "MiB", sizes)):
+            yield row(
+                f"scale/{name}, {what}", unit, {"ours": values[name], "usual": values["usual"]}, usual=0.1
+            )
+    times = {"ours": measure(contest.seconds, uneven, 1), "even": measure(contest.seconds, even, 1)}
+    yield row("scale/99 texts of 500 words and one of 10,000", "s", times, even=0.8)
+
+
+def first_result(contest: Contest, cache: str, limit: float) -> Job:
+    with tempfile.TemporaryDirectory() as folder:
+        if not contest.dry_run:
+            os.environ.update(CUDA_OPS_CACHE_DIR=folder, CUPY_CACHE_DIR=folder)
+            if cache == "full":
+                command = [sys.executable, "-m", "ops_plugin.cli", "doctor", "--warm", contest.pipeline]
+                subprocess.run(command, check=True, capture_output=True)
+        nlp = contest.load("ours")
+        yield None
+        seconds = contest.seconds({"ours": lambda: partial(nlp, SENTENCE)}, 1)
+    yield row(f"start/first result, {cache} kernel cache", "s", {**seconds, "limit": limit}, limit=1)
+
+
+def workers(contest: Contest) -> Job:
+    n_process, batch_size = contest.sized(8), contest.sized(64, 1)
+    ours, stock = contest.load("ours"), contest.load("stock")
+    paragraphs = _paragraphs(contest, 1485)
+    texts, sample = paragraphs * 5, {"stock": _whole(stock, paragraphs[:512])}
+    contest.seconds({**sample, "ours": _whole(ours, paragraphs[:64])}, 1)
+    yield None
+    with contest.on("ours"):
+        start = time.perf_counter()
+        arrivals = [
+            (len(doc), time.perf_counter())
+            for doc in ours.pipe(texts, batch_size=batch_size, n_process=n_process)
+        ]
+    # The clock starts at the first doc, by when every worker may have finished a batch.
+    words = sum(length for length, _ in arrivals[n_process * batch_size :])
+    values = {"ours": (arrivals[-1][1] - arrivals[0][1]) / words}
+    values["stock"] = contest.seconds(sample, 1)["stock"] / _count(stock, paragraphs[:512])
+    yield row("annotate/a million words, eight workers against one", "µs a word", values, MICRO, stock=4)
+    yield row("start/eight workers, to the first doc", "s", {"ours": arrivals[0][1] - start})
+
+
+JOBS = {
+    "components": components,
+    "whole": whole,
+    "long_text": long_text,
+    "scaling": scaling,
+    "first_empty": partial(first_result, cache="empty", limit=5),
+    "first_full": partial(first_result, cache="full", limit=0.5),
+    "workers": workers,
+}

@@ -1,0 +1,122 @@
+"""Training steps, and the encoder alone beside `torch.compile`."""
+
+from functools import partial
+from itertools import cycle, islice
+from typing import Any
+
+import numpy
+import spacy
+from spacy.ml.models import MaxoutWindowEncoder
+from spacy.training import Example
+from spacy.training.batchers import minibatch_by_words
+from thinc.api import get_current_ops, set_dropout_rate
+
+import ops_plugin
+
+from .contest import Contest, Job, Turn, row
+from .corpus import read_docs, training_config
+
+BATCH_WORDS, DROPOUT, PIECES = 1000, 0.1, 3
+STEP_BARS = {
+    "tagger": 6,
+    "wide_tagger": 6,
+    "morphologizer": 3,
+    "textcat": 2.5,
+    "spancat": 2.5,
+    "ner": 4,
+    "parser": 4,
+}
+
+
+def _stepper(contest: Contest, component: str, side: str) -> Turn:
+    with contest.on(side):
+        nlp = spacy.util.load_model_from_config(training_config(component), auto_fill=True)
+        # Spread over the corpus, so that every genre is there.
+        docs = list(read_docs(contest.corpus / "train.spacy", nlp.vocab))[:: contest.sized(3, 200)]
+        examples = [Example(nlp.make_doc(doc.text), doc) for doc in docs]
+        optimizer = nlp.initialize(lambda: examples)
+        if side == "ours":
+            ops_plugin.accelerate(nlp)
+    batches = cycle(islice(minibatch_by_words(examples, contest.sized(BATCH_WORDS), tolerance=0.2), 30))
+    return lambda: partial(nlp.update, next(batches), drop=DROPOUT, sgd=optimizer)
+
+
+def steps(contest: Contest, component: str) -> Job:
+    turns = {side: _stepper(contest, component, side) for side in ("ours", "stock")}
+    contest.seconds(turns, 4)
+    yield None
+    name = component.replace("_", " ")
+    yield row(f"train/{name}", "ms a step", contest.seconds(turns, 21), 1e3, stock=STEP_BARS[component])
+    yield row(f"memory/training {name}", "MiB", contest.mebibytes(turns), stock=1)
+
+
+def _torch_encoder(X: Any, blocks: list[list[Any]], dropout: float) -> Any:
+    import torch
+    from torch.nn import functional
+
+    for W, bias, G, b in blocks:
+        padded = functional.pad(X, (0, 0, 1, 1))
+        Z = functional.linear(torch.cat([padded[:-2], X, padded[2:]], dim=1), W.flatten(0, 1), bias.flatten())
+        best = Z.view(len(X), -1, PIECES).max(dim=2).values
+        X = X + functional.dropout(functional.layer_norm(best, G.shape, G, b, 1e-8), dropout)
+    return X
+
+
+def encoder(contest: Contest, width: int, depth: int, rows: int, precision: str, **bars: float) -> Job:
+    import torch
+
+    inputs = numpy.random.default_rng(0).normal(size=(2, contest.sized(rows, 8), width)).astype("float32")
+    models, turns = {}, {}
+    for side in ("ours", "stock"):
+        with contest.on(side):
+            X, dY = get_current_ops().asarray(inputs)
+            model = models[side] = set_dropout_rate(
+                MaxoutWindowEncoder(width, 1, PIECES, depth).initialize(), DROPOUT
+            )
+            if side == "ours":
+                ops_plugin.accelerate(model, precision=precision)
+        turns[side] = lambda model=model, X=X, dY=dY: lambda: model.begin_update(X)[1](dY)
+
+    ours, device = models["ours"], "cpu" if contest.dry_run else "cuda"
+    layers = [node for node in ours.walk(order="dfs_pre") if node.param_names]
+    weights = [ours.ops.to_numpy(node.get_param(name)) for node in layers for name in node.param_names]
+    tensors = [torch.tensor(array, device=device, requires_grad=True) for array in (inputs[0], *weights)]
+    X, blocks, dY = (
+        tensors[0],
+        [tensors[i : i + 4] for i in range(1, len(tensors), 4)],
+        torch.tensor(inputs[1], device=device),
+    )
+    expected = _torch_encoder(X, blocks, 0).detach().cpu().numpy()
+    error = abs(ours.ops.to_numpy(ours.predict(ours.ops.asarray(inputs[0]))) - expected).max()
+    if not error < (0.1 if precision == "tf32" else 1e-3):
+        raise RuntimeError(f"the two encoders differ by {error}")
+    compiled = _torch_encoder if contest.dry_run else torch.compile(_torch_encoder, dynamic=False)
+
+    def torch_turn(tf32: bool) -> Any:
+        torch.set_float32_matmul_precision("high" if tf32 else "highest")
+        return lambda: torch.autograd.grad(compiled(X, blocks, DROPOUT), tensors, dY)
+
+    turns["torch"] = partial(torch_turn, False)
+    if precision == "tf32":
+        turns["torch_tf32"] = partial(torch_turn, True)
+    contest.seconds(turns, 2)
+    yield None
+    name = f"encoder/{width} x {depth}, {rows:,} rows{', tf32' if precision == 'tf32' else ''}"
+    yield row(name, "ms", contest.seconds(turns, 7), 1e3, **bars)
+
+
+JOBS = {
+    **{f"train_{component}": partial(steps, component=component) for component in STEP_BARS},
+    **{
+        f"encoder_{width}_{rows}_{precision}": partial(
+            encoder, width=width, depth=depth, rows=rows, precision=precision, **bars
+        )
+        for width, depth, rows, precision, bars in (
+            (96, 4, 1000, "float32", {"torch": 3}),
+            (256, 8, 1000, "float32", {"torch": 3}),
+            (96, 4, 50_000, "float32", {"torch": 1.1}),
+            (256, 8, 50_000, "float32", {}),
+            (256, 8, 50_000, "tf32", {"torch": 2}),
+        )
+    },
+}
