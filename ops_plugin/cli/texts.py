@@ -46,7 +46,7 @@ def read_texts(path: Path) -> list[Text]:
         texts = _read_doc_bin(data, path)
     else:
         texts = _read_lines(data, path)
-        if suffix in _JSON_SUFFIXES or (texts and _looks_like_json_object(texts[0].content)):
+        if suffix in _JSON_SUFFIXES or (texts and _looks_like_json(texts[0].content)):
             texts = [_read_record(line) for line in texts]
     texts = [text for text in texts if text.content.strip()]
     if not texts:
@@ -80,8 +80,8 @@ def _read_lines(data: bytes, path: Path) -> list[Text]:
         origin = f"{path}, line {number}"
         if "\0" in line:
             raise InputError(
-                f"{origin}: found a NUL byte, so the file is binary, or UTF-16 with no byte-order mark. "
-                "Save it as UTF-8 text."
+                f"{origin}: found a NUL byte, as in a binary file or UTF-16 with no byte-order mark. "
+                "Save the file as UTF-8 text with no NULs."
             )
         # Files that were joined together have a byte-order mark at the start of each part.
         if stripped := line.lstrip("\ufeff").strip():
@@ -89,12 +89,14 @@ def _read_lines(data: bytes, path: Path) -> list[Text]:
     return lines
 
 
-def _looks_like_json_object(line: str) -> bool:
-    return re.match(r'\{\s*"[^"]*"\s*:', line) is not None
+def _looks_like_json(line: str) -> bool:
+    return re.match(r'(\[\s*)?\{\s*"[^"]*"\s*:', line) is not None
 
 
 def _read_record(line: Text) -> Text:
     expected = 'Each line must be one JSON object, such as {"text": "..."}.'
+    if line.content.startswith("["):
+        raise InputError(f"{line.origin}: found a JSON array. {expected} `jq -c '.[]'` converts the file.")
     try:
         record = json.loads(line.content)
     except json.JSONDecodeError as error:

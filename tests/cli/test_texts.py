@@ -6,7 +6,7 @@ import spacy
 from spacy.tokens import DocBin
 
 from ops_plugin.cli.errors import InputError
-from ops_plugin.cli.texts import read_texts
+from ops_plugin.cli.texts import check_lengths, read_texts
 
 TEXTS = ["The café opens early.", "Zürich is cold\u2028in March.", "{braces} are text too"]
 FORMS = {
@@ -35,6 +35,22 @@ def test_every_form_gives_the_same_texts(form, name, as_json, tmp_path):
     assert contents(tmp_path / name) == TEXTS
 
 
+@pytest.mark.parametrize("name", ["a.txt", "a.jsonl"])
+def test_texts_are_not_normalized(name, tmp_path):
+    texts = ["[1] Zu\u0308rich", "10\xa0km \u2013 isn\u2019t far", "東京 👨\u200d💻\t47 ℃"]
+    lines = [json.dumps({"text": text}) for text in texts] if name == "a.jsonl" else texts
+    (tmp_path / name).write_text("\n".join(lines), encoding="utf-8")
+    assert contents(tmp_path / name) == texts
+
+
+def test_a_text_past_max_length_is_named(tmp_path):
+    (tmp_path / "a.txt").write_text(f"short\n\n{'é' * 1001}\n", encoding="utf-8")
+    texts = read_texts(tmp_path / "a.txt")
+    check_lengths(texts, 1001)
+    with pytest.raises(InputError, match=r"a.txt, line 3: .*1,001 characters.* 1,000 \(nlp.max_length\)"):
+        check_lengths(texts, 1000)
+
+
 def test_doc_bin(tmp_path):
     DocBin(docs=spacy.blank("en").pipe([*TEXTS, ""])).to_disk(tmp_path / "a.spacy")
     assert contents(tmp_path / "a.spacy") == TEXTS
@@ -50,7 +66,10 @@ def test_doc_bin(tmp_path):
         ("a.jsonl", b'{"text": null}', "line 1: 'text' must be a string, not null"),
         ("a.jsonl", b'{"text": "one"}\n{"text": "tw', "line 2: not valid JSON"),
         ("a.jsonl", b'{"text": "\\ud83d"}', "line 1: .*surrogate"),
-        ("a.json", b'[{"text": "one"}]', "line 1: not a JSON object"),
+        ("a.jsonl", b'"one"', "line 1: not a JSON object"),
+        ("a.json", b'[\n  {"text": "one"}\n]', "line 1: found a JSON array"),
+        ("a.txt", b'[{"text": "one"}]', "line 1: found a JSON array"),
+        ("a.txt", b"one\ntwo\0", "line 2: found a NUL byte"),
         ("a.csv", b"id,text\n1,one", "not supported"),
         ("a.spacy", b"plain text", "not a .spacy file"),
     ],
