@@ -1,5 +1,6 @@
 """A fast, repeatable CUDA backend for thinc and spaCy."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,10 @@ _HOMES = {
     "restore": ".acceleration",
     "explain": ".acceleration",
 }
+
+
+if "cupy" not in sys.modules:
+    import_module(".device.cache", __name__).find_room_for_cupy()
 
 
 def __getattr__(name: str) -> Any:

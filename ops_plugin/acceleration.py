@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from thinc.model import Model
 
-from .activation import fell_back_to_cpu
+from .activation import extend_spacy, fell_back_to_cpu
 from .layers.fused.rules import THINC_RULES, describe, fuse, unfuse
 from .ops.base import KernelMethods
 
@@ -22,13 +22,13 @@ def accelerate(x: Target, *, precision: str = "float32") -> Target:
 
     precision: "float32", or "tf32" to let tensor cores round the inputs of the fused matrix products.
     """
-    if precision not in PRECISIONS:
-        raise ValueError(f"precision must be one of {', '.join(map(repr, PRECISIONS))}, not {precision!r}")
+    check_precision(precision)
     models, pipeline = _models_of(x), _pipeline_module()
     for model in models:
         fuse(model, pipeline.RULES if pipeline else THINC_RULES, precision == "tf32")
     if not isinstance(x, Model):
         pipeline.accelerate_components(x)
+        extend_spacy()
     strangers = sorted({model.ops.name for model in models if not isinstance(model.ops, KernelMethods)})
     # If `activate` chose the CPU, it has said why.
     if strangers and not fell_back_to_cpu():
@@ -39,6 +39,11 @@ def accelerate(x: Target, *, precision: str = "float32") -> Target:
             stacklevel=2,
         )
     return x
+
+
+def check_precision(precision: str) -> None:
+    if precision not in PRECISIONS:
+        raise ValueError(f"precision must be one of {', '.join(map(repr, PRECISIONS))}, not {precision!r}")
 
 
 def restore(x: Target) -> Target:

@@ -1,5 +1,6 @@
 """Switch the process to the plugin and back. Every rebinding of an upstream name is in this file."""
 
+import sys
 import threading
 import warnings
 from collections.abc import Callable
@@ -105,6 +106,7 @@ def activate(device: str = "auto", gpu_id: int | None = None) -> Ops:
         if target.card is not None:
             gpu.use_card(target.card)
         set_current_ops(ops)
+        extend_spacy()
         return ops
 
 
@@ -122,6 +124,41 @@ def deactivate() -> None:
 
 def fell_back_to_cpu() -> bool:
     return _active is not None and _active[0].backend == "cpu"
+
+
+def extend_spacy() -> None:
+    """Until `deactivate`, let `nlp.pipe` start workers that can use the card. Does not import spaCy."""
+    if _active is None or "spacy.language" not in sys.modules:
+        return
+    from spacy.language import Language
+
+    from .pipes.workers import backend_of, pipe_in_workers
+
+    def choosing(original: Any) -> Any:
+        return lambda nlp, *arguments: (pipe_in_workers if backend_of(nlp) else original)(nlp, *arguments)
+
+    with _lock:
+        _rebindings.wrap(Language, "_multiprocessing_pipe", choosing)
+        # spaCy asks this only to warn that its own workers will fail.
+        _rebindings.wrap(
+            Language, "_has_gpu_model", lambda has: lambda nlp, off: not backend_of(nlp) and has(nlp, off)
+        )
+
+
+def on_new_pipeline(listener: Callable[[Any], None]) -> None:
+    """Until `deactivate`, call `listener` with each pipeline that spaCy builds, before it has weights."""
+    from spacy.language import Language
+
+    def notifying(original: Any) -> Any:
+        def from_config(cls: type[Language], *arguments: Any, **options: Any) -> Language:
+            nlp = original.__func__(cls, *arguments, **options)
+            listener(nlp)
+            return nlp
+
+        return classmethod(from_config)  # type: ignore[arg-type]
+
+    with _lock:
+        _rebindings.wrap(Language, "from_config", notifying)
 
 
 def on_pipeline_config(listener: Callable[[Any], None]) -> None:

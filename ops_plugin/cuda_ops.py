@@ -1,5 +1,6 @@
 """The GPU backend."""
 
+import os
 from typing import Any
 
 from thinc.backends.cupy_ops import CupyOps
@@ -28,6 +29,15 @@ class CudaOps(AllMethods, CupyOps):  # type: ignore[misc]
     name = "cuda"
     _device: Any = _FindDevice()
 
+
+def _disable_in_forked_child() -> None:
+    # CUDA's own error there does not mention the fork.
+    if gpu.is_forked():
+        CudaOps._device = property(gpu.refuse_after_fork)
+        CudaOps.asarray = CudaOps.alloc = gpu.refuse_after_fork  # type: ignore[method-assign]
+
+
+os.register_at_fork(after_in_child=_disable_in_forked_child)
 
 if _SEVERAL_CARDS:
     for _name in dir(AllMethods):

@@ -25,12 +25,32 @@ def compare(
         Path | None,
         typer.Argument(help="A text per line, JSON Lines with a 'text' field, or .spacy. Default: a sample."),
     ] = None,
+    train: Annotated[
+        bool, typer.Option("--train", help="Also compare a few steps of training. Saves nothing.")
+    ] = False,
 ) -> None:
     """Run a pipeline on the CPU, on stock CuPy and on this plugin, and print speed and agreement."""
     from .compare import run_comparison
 
     try:
-        run_comparison(pipeline, texts)
+        run_comparison(pipeline, texts, train)
     except InputError as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(1) from None
+
+
+@app.command()
+def doctor(
+    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+    gpu_id: Annotated[int | None, typer.Option(help="The card to check. Default: the first.")] = None,
+    warm: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PIPELINE", help="Compile this pipeline's kernels into the cache. May be repeated."
+        ),
+    ] = None,
+) -> None:
+    """Check the driver, card and libraries, and run a kernel. Exits with 1 if something needs mending."""
+    from .doctor import run_doctor
+
+    raise typer.Exit(run_doctor(as_json, gpu_id, warm or ()))

@@ -9,17 +9,20 @@ from rich.progress import Progress
 from rich.table import Table
 
 from ..device import gpu
+from ..device.host_compiler import compiler_problem
 from .agreement import Agreement, measure_agreement
 from .annotate import Run, annotate
+from .errors import InputError
 from .sample import sample_texts, train_sample_pipeline
 from .sides import choose_sides
 from .texts import read_texts
+from .train import EMULATOR_WORK, GPU_WORK, Training, label, train
 
 # One copy of the sample is too little work to time a GPU.
 _SAMPLE_COPIES_ON_GPU = 100
 
 
-def run_comparison(pipeline: str | None, texts_path: Path | None) -> None:
+def run_comparison(pipeline: str | None, texts_path: Path | None, with_training: bool = False) -> None:
     console = Console(markup=False, highlight=False)
     problem = gpu.problem()
     if texts_path:
@@ -27,6 +30,8 @@ def run_comparison(pipeline: str | None, texts_path: Path | None) -> None:
     else:
         texts = sample_texts() * (1 if problem else _SAMPLE_COPIES_ON_GPU)
 
+    if problem and (missing := compiler_problem()):
+        raise InputError(f"there is no GPU to compare with: {problem}. {missing}.")
     if problem:
         console.print(f"No GPU: {problem}.", soft_wrap=True)
         console.print("The kernels run on the CPU emulator, which shows agreement but not speed.")
@@ -40,7 +45,12 @@ def run_comparison(pipeline: str | None, texts_path: Path | None) -> None:
         if pipeline is None:
             train_sample_pipeline(progress).to_disk(scratch)
         source = scratch if pipeline is None else pipeline
-        runs = [annotate(side, source, texts, progress) for side in choose_sides(has_gpu=not problem)]
+        sides, trainings = choose_sides(has_gpu=not problem), []
+        runs = [annotate(side, source, texts, progress) for side in sides]
+        if with_training:
+            work = EMULATOR_WORK if problem else GPU_WORK
+            labelled = label(sides[0], source, texts, work)
+            trainings = [train(side, source, labelled, work, progress) for side in sides]
 
     console.print(f"Pipeline: {pipeline or 'a small one, trained on the built-in sample'}", soft_wrap=True)
     console.print(
@@ -48,6 +58,21 @@ def run_comparison(pipeline: str | None, texts_path: Path | None) -> None:
         soft_wrap=True,
     )
     console.print(_annotation_table(runs))
+    if trainings:
+        console.print(_training_table(trainings))
+
+
+def _speed(words_per_second: float | None) -> str:
+    return "not timed" if words_per_second is None else f"{words_per_second:,.0f}"
+
+
+def _training_table(trainings: Sequence[Training]) -> Table:
+    table = Table("", caption="Training on the pipeline's own annotations")
+    for training in trainings:
+        table.add_column(training.side.name, justify="right")
+    table.add_row("Words trained per second", *(_speed(training.words_per_second) for training in trainings))
+    table.add_row("Same weights twice", *("yes" if training.repeats else "no" for training in trainings))
+    return table
 
 
 def _annotation_table(runs: Sequence[Run]) -> Table:
@@ -55,7 +80,7 @@ def _annotation_table(runs: Sequence[Run]) -> Table:
     table = Table("", caption=f"%: the same as on the {reference.side.name}")
     for run in runs:
         table.add_column(run.side.name, justify="right")
-    speeds = ["not timed" if run.words_per_second is None else f"{run.words_per_second:,.0f}" for run in runs]
+    speeds = [_speed(run.words_per_second) for run in runs]
     table.add_row("Words per second", *speeds, end_section=True)
 
     agreements = [measure_agreement(reference.annotations, run.annotations) for run in others]

@@ -10,8 +10,10 @@ import spacy
 from spacy.language import Language
 from thinc.api import use_ops
 
+from ..acceleration import accelerate
 from ..activation import activate, deactivate
 from ..device import gpu
+from ..pipes.callbacks import is_our_hook
 from .errors import InputError
 
 
@@ -27,18 +29,21 @@ class Side:
     def open(self, pipeline: str) -> Iterator[Language]:
         """A fresh copy of the pipeline, on this side's backend for the length of the block."""
         with self.backend():
-            yield self.prepare(_load_without_plugin_hooks(pipeline))
+            yield self.prepare(load_without_plugin_hooks(pipeline))
 
 
 def choose_sides(has_gpu: bool) -> list[Side]:
     """The sides that this machine can run. The first is the reference."""
     cpu = Side("CPU", partial(use_ops, "cpu"))
     if not has_gpu:
-        return [cpu, Side("Plugin (emulator)", partial(_activated, "emulator"), timed=False)]
+        return [
+            cpu,
+            Side("Plugin (emulator)", partial(_activated, "emulator"), timed=False, prepare=accelerate),
+        ]
     return [
         cpu,
         Side("Stock CuPy", partial(use_ops, "cupy"), wait=gpu.synchronize),
-        Side("Plugin", partial(_activated, "gpu"), wait=gpu.synchronize),
+        Side("Plugin", partial(_activated, "gpu"), wait=gpu.synchronize, prepare=accelerate),
     ]
 
 
@@ -51,15 +56,11 @@ def _activated(device: str) -> Iterator[None]:
         deactivate()
 
 
-def _load_without_plugin_hooks(pipeline: str) -> Language:
+def load_without_plugin_hooks(pipeline: str) -> Language:
     """A hook saved in the pipeline's config would put every side on the plugin."""
     try:
         settings = spacy.util.load_config(_find_config(pipeline)).get("nlp", {})
-        overrides = {
-            f"nlp.{hook}": None
-            for hook, value in settings.items()
-            if isinstance(value, dict) and value.get("@callbacks", "").startswith("ops_plugin.")
-        }
+        overrides = {f"nlp.{hook}": None for hook, setting in settings.items() if is_our_hook(setting)}
         return spacy.load(pipeline, config=overrides)
     except (OSError, ValueError, ImportError) as error:
         raise InputError(f"cannot load the pipeline {pipeline}: {error}") from error

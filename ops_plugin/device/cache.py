@@ -18,6 +18,22 @@ def folder() -> Path:
     return Path(os.environ.get("CUDA_OPS_CACHE_DIR") or Path(base, "thinc-cuda-ops"))
 
 
+def is_writable() -> bool:
+    try:
+        _write(folder() / f"probe-{os.getpid()}", b"").unlink()
+    except OSError:
+        return False
+    return True
+
+
+def find_room_for_cupy() -> None:
+    """CuPy fails to import, and thinc with it, if it cannot make its own cache in the home folder."""
+    wanted = Path(os.path.expanduser("~/.cupy/kernel_cache"))
+    nearest = next(path for path in (wanted, *wanted.parents) if os.path.exists(path))
+    if "CUPY_CACHE_DIR" not in os.environ and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        os.environ["CUPY_CACHE_DIR"] = str(folder() / "cupy" if is_writable() else _temporary_folder())
+
+
 def cached_file(key: str, build: Callable[[], bytes]) -> Path:
     """A file that starts with what `build` returns, which is called only if no sound copy is on disk."""
     name = hashlib.sha256(key.encode()).hexdigest()[:40]
@@ -62,6 +78,10 @@ def _scratch_folder(wanted: Path, reason: str | None) -> Path:
         "Set CUDA_OPS_CACHE_DIR to a writable folder.",
         stacklevel=2,
     )
+    return _temporary_folder()
+
+
+def _temporary_folder() -> Path:
     scratch = tempfile.mkdtemp(prefix="thinc-cuda-ops-")
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
     return Path(scratch)

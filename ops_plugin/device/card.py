@@ -10,6 +10,7 @@ import numpy
 from cupy.cuda import cublas, get_cublas_handle, get_current_stream, runtime
 
 from .base import ALIGNMENT, MAX_PARAMETERS, Array, Device, Matrix, Shape, require_whole_items
+from .gpu import add_memory_advice
 from .nvrtc import compile_kernel
 from .report import Findings, Report
 from .source import Kernel, identify
@@ -77,10 +78,17 @@ class Card(Device):
         layout = struct.Struct("".join("d" if type(a) is float else "q" for a in arguments))
         return self._functions.setdefault(kernel, (module.get_function(name).ptr, layout.pack_into, module))
 
-    empty = _Array
+    def empty(self, shape: Shape | int, dtype: Any) -> Array:
+        try:
+            return _Array(shape, dtype)
+        except MemoryError as error:
+            add_memory_advice(error)
+            raise
 
     def zeros(self, shape: Shape | int, dtype: Any) -> Array:
-        return cupy.zeros(shape, dtype)
+        array = self.empty(shape, dtype)
+        array.data.memset_async(0, array.nbytes)
+        return array
 
     def address(self, array: Array) -> int:
         return array.data.ptr

@@ -1,67 +1,53 @@
 """Finds the GPUs, or says why there is none. Importing this needs no CuPy and starts no CUDA context."""
 
-import importlib.metadata
+import os
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 from thinc.compat import has_cupy_gpu
 
-from . import nvrtc
 from .base import Device
+from .diagnosis import FORKED, examine
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-_INSTALL = (
-    "install the cuda12x or cuda13x extra of thinc-cuda-ops, whichever `nvidia-smi` says the driver has"
+_AFTER_FORK = f"{FORKED.found}: {FORKED.fix}"
+_OUT_OF_MEMORY = (
+    " The GPU has too little free memory for this batch. Lower batch_size (in training, the batcher's size), "
+    "or raise the limit of CuPy's pool. If you keep many docs, use accelerate(nlp, host_tensors=True)."
 )
+_importing_process = os.getpid()
+
+
+def is_forked() -> bool:
+    """Importing thinc starts CUDA, if there is a card."""
+    return has_cupy_gpu and os.getpid() != _importing_process
 
 
 def problem(gpu_id: int | None = None) -> str | None:
     """Why the card cannot be used, and what to do about it. None if it can."""
-    try:
-        from cupy.cuda import runtime
-    except ImportError as error:
-        if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
-            return f"CuPy is not installed: {_INSTALL}"
-        return f"CuPy ({', '.join(cupy_packages())}) fails to import ({_last_line(error)}): {_INSTALL}"
-    try:
-        count = runtime.getDeviceCount()
-    except runtime.CUDARuntimeError as error:
-        if runtime.driverGetVersion() == 0:
-            return "there is no NVIDIA driver: install one, or start the container with `--gpus all`"
-        return f"the driver offers no usable card ({error}): check `nvidia-smi` and CUDA_VISIBLE_DEVICES"
-    if gpu_id is not None and not 0 <= gpu_id < count:
-        return f"there is no GPU {gpu_id}: choose a gpu_id from 0 to {count - 1}"
-    return _library_problem(current_card() if gpu_id is None else gpu_id)
+    if is_forked():
+        return _AFTER_FORK
+    *_, last = examine(gpu_id)
+    return last.fix and f"{last.found}: {last.fix}"
 
 
-def _library_problem(gpu_id: int) -> str | None:
-    import cupy
-
-    try:
-        import cupy.cublas
-    except ImportError as error:
-        return f"CuPy cannot load cuBLAS ({_last_line(error)}): {_INSTALL}"
-    try:
-        oldest = min(nvrtc.supported_archs())
-    except (ImportError, RuntimeError) as error:
-        return f"CuPy cannot load NVRTC ({_last_line(error)}): {_INSTALL}"
-    arch = int(cupy.cuda.Device(gpu_id).compute_capability)
-    if arch < oldest:
-        advice = "use the cuda12x extra" if arch >= nvrtc.OLDEST_ARCH else "use a newer card"
-        return f"GPU {gpu_id} is sm_{arch}, and the kernels need sm_{oldest} with this NVRTC: {advice}"
-    return None
+def refuse_after_fork(*arguments: Any, **options: Any) -> NoReturn:
+    raise RuntimeError(f"CudaOps cannot run: {_AFTER_FORK}")
 
 
-def _last_line(error: Exception) -> str:
-    lines = [line.strip() for line in str(error.__cause__ or error).splitlines() if line.strip(" =")]
-    return lines[-1] if lines else type(error).__name__
+def add_memory_advice(error: MemoryError) -> None:
+    """CuPy's error keeps its type, for callers that catch it."""
+    if type(error).__module__.startswith("cupy") and _OUT_OF_MEMORY not in str(error):
+        error.args = (f"{error}{_OUT_OF_MEMORY}",)
 
 
-def cupy_packages() -> list[str]:
-    names = {distribution.name or "" for distribution in importlib.metadata.distributions()}
-    return sorted(name for name in names if name == "cupy" or name.startswith("cupy-"))
+def cublas_version() -> str:
+    from cupy.cuda import cublas, get_cublas_handle
+
+    number = cublas.getVersion(get_cublas_handle())
+    return f"{number // 10000}.{number // 100 % 100}.{number % 100}"
 
 
 def current_card() -> int:

@@ -35,14 +35,33 @@ class _Parameter(ctypes.Structure):
     _fields_ = [("type", ctypes.c_char_p), ("is_pointer", ctypes.c_bool)]
 
 
+def _compiler() -> str:
+    return os.environ.get("CXX", "g++")
+
+
+def compiler_problem() -> str | None:
+    if platform.system() == "Linux" and shutil.which(_compiler()):
+        return None
+    return "The CUDA emulator needs Linux and g++ (on Debian or Ubuntu: apt install g++)"
+
+
 def _build(source: str, flags: tuple[str, ...]) -> str:
     def run_compiler() -> bytes:
-        compiler = shutil.which(os.environ.get("CXX", "g++"))
-        if compiler is None or platform.system() != "Linux":
-            raise RuntimeError("The CUDA emulator needs Linux and g++ (on Debian or Ubuntu: apt install g++)")
+        if problem := compiler_problem():
+            raise RuntimeError(problem)
         with tempfile.TemporaryDirectory() as scratch:
             library = Path(scratch, "library.so")
-            command = [compiler, "-x", "c++", "-", f"-I{_HERE}", "-o", str(library), *_COMMON_FLAGS, *flags]
+            command = [
+                _compiler(),
+                "-x",
+                "c++",
+                "-",
+                f"-I{_HERE}",
+                "-o",
+                str(library),
+                *_COMMON_FLAGS,
+                *flags,
+            ]
             result = subprocess.run(command, input=source, capture_output=True, text=True)
             if result.returncode:
                 raise RuntimeError(f"g++ could not build a kernel for the emulator:\n{result.stderr}")

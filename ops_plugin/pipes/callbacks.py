@@ -1,11 +1,12 @@
 """The callbacks that a spaCy config can name. setup.cfg registers them."""
 
 from collections.abc import Callable
+from typing import Any
 
 from spacy.language import Language
 from thinc.api import Config, get_current_ops, set_gpu_allocator
 
-from ..activation import activate, on_pipeline_config
+from ..activation import activate, on_new_pipeline, on_pipeline_config
 
 
 def create_activate_callback(
@@ -38,6 +39,31 @@ def create_accelerate_callback(precision: str = "float32") -> Callable[[Language
         return accelerate(nlp, precision=precision)
 
     return after_pipeline_creation
+
+
+def create_remove_hooks_callback() -> Callable[[Language], Language]:
+    """`ops_plugin.remove_hooks.v1`, for `[training.before_to_disk]`. What is saved then loads anywhere."""
+    return remove_hooks
+
+
+def is_our_hook(setting: Any) -> bool:
+    return isinstance(setting, dict) and str(setting.get("@callbacks")).startswith("ops_plugin.")
+
+
+def remove_hooks(nlp: Language) -> Language:
+    for section in (nlp.config["nlp"], nlp.config["training"]):
+        section.update({name: None for name, setting in section.items() if is_our_hook(setting)})
+    return nlp
+
+
+def accelerate_every_pipeline(precision: str) -> None:
+    """Until `deactivate`. No pipeline's config names the plugin afterwards."""
+    from ..acceleration import accelerate
+
+    def listener(nlp: Language) -> None:
+        accelerate(remove_hooks(nlp), precision=precision)
+
+    on_new_pipeline(listener)
 
 
 def _apply_gpu_allocator(config: Config) -> None:

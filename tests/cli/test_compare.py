@@ -43,8 +43,9 @@ def row(output, name):
 
 
 def test_no_arguments_and_no_gpu(no_gpu):
-    result = compare()
+    result = compare("--train")
     assert result.exit_code == 0
+    assert row(result.output, "Same weights twice") == ["yes", "yes"]
     assert "No GPU: the driver is missing." in result.output
     cpu_speed, emulator_speed = row(result.output, "Words per second")
     assert re.fullmatch(r"[\d,]+", cpu_speed)
@@ -55,7 +56,8 @@ def test_no_arguments_and_no_gpu(no_gpu):
 
 @pytest.mark.gpu
 def test_no_arguments_on_a_gpu():
-    output = compare().output
+    output = compare("--train").output
+    assert row(output, "Same weights twice")[2] == "yes"
     assert [bool(re.fullmatch(r"[\d,]+", cell)) for cell in row(output, "Words per second")] == [True] * 3
     for kind in ("Tags", "Arcs", "Entities"):
         assert row(output, kind)[1:] == ["100.00%"] * 2
@@ -75,6 +77,14 @@ def test_a_saved_hook_does_not_move_the_cpu_side(pipeline):
         with side.open(pipeline) as nlp:
             backends.append(type(nlp.get_pipe("tagger").model.ops))
     assert backends == [NumpyOps, EmulatorOps]
+
+
+def test_no_gpu_and_no_compiler(no_gpu, monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    result = compare()
+    assert result.exit_code == 1
+    assert "the driver is missing" in result.stderr
+    assert "apt install g++" in result.stderr
 
 
 def test_a_text_past_max_length_is_refused(no_gpu, pipeline, tmp_path):

@@ -1,0 +1,88 @@
+"""`cuda-ops doctor`. It needs neither spaCy nor a working CuPy."""
+
+import importlib.metadata
+import json
+import platform
+from collections.abc import Iterator, Sequence
+
+from ..device import cache, gpu
+from ..device.diagnosis import Finding, clashing_packages, examine
+
+_WARM_UP_TEXT = "This sentence makes each component of the pipeline run its kernels once."
+
+
+def run_doctor(as_json: bool = False, gpu_id: int | None = None, warm: Sequence[str] = ()) -> int:
+    """Prints the findings, and returns the exit status."""
+    findings = [*_versions(), *_check_card(gpu_id, warm)]
+    is_sound = not any(finding.fix for finding in findings)
+    if as_json:
+        checks = [{"ok": not finding.fix, **finding._asdict()} for finding in findings]
+        print(json.dumps({"ok": is_sound, "checks": checks}, indent=2))
+        return int(not is_sound)
+    for name, found, fix in findings:
+        print(f"{'FAILED' if fix else 'ok':7}{name:16}{found}")
+        if fix:
+            print(f"{'':23}To fix it, {fix}.")
+    return int(not is_sound)
+
+
+def _versions() -> Iterator[Finding]:
+    yield Finding("Python", platform.python_version())
+    for name in ("thinc-cuda-ops", "thinc", "spaCy"):
+        try:
+            yield Finding(name, importlib.metadata.version(name))
+        except importlib.metadata.PackageNotFoundError:
+            yield Finding(name, "not installed")
+
+
+def _check_card(gpu_id: int | None, warm: Sequence[str]) -> list[Finding]:
+    findings = {finding.name: finding for finding in examine(gpu_id)}
+    if clash := clashing_packages():
+        findings[clash.name] = clash
+    if any(finding.fix for finding in findings.values()):
+        return list(findings.values())
+    try:
+        _run_kernel(gpu_id)
+        findings["card"] = Finding("card", f"{gpu.card_name()}, {findings['card'].found}")
+        findings["cuBLAS"] = Finding("cuBLAS", gpu.cublas_version())
+    except Exception as error:
+        fix = "check in `nvidia-smi` that the card has free memory, and that no process holds it exclusively"
+        return [*findings.values(), Finding("kernel", f"{type(error).__name__}: {error}", fix)]
+    findings["kernel"] = Finding("kernel", "compiled, ran, and gave the right result")
+    warmed = [_warm(pipeline) for pipeline in warm]
+    return [*findings.values(), *warmed, _check_cache(is_needed=bool(warm))]
+
+
+def _run_kernel(gpu_id: int | None) -> None:
+    from ..activation import activate
+
+    ops = activate("gpu", gpu_id)
+    X = ops.asarray2f([[1, -2], [-3, 4]])
+    result = ops.to_numpy(ops.relu(ops.gemm(X, X))).tolist()
+    if result != [[7, 0], [0, 22]]:
+        raise RuntimeError(f"relu(X @ X) came out as {result}")
+
+
+def _warm(pipeline: str) -> Finding:
+    try:
+        from ..acceleration import accelerate
+        from .sides import load_without_plugin_hooks
+    except ImportError as error:
+        return Finding("warm", str(error), "run `pip install 'thinc-cuda-ops[spacy]'`")
+    try:
+        nlp = accelerate(load_without_plugin_hooks(pipeline))
+        for name in nlp.disabled:
+            nlp.enable_pipe(name)
+        nlp(_WARM_UP_TEXT)
+    except Exception as error:
+        return Finding("warm", str(error), "name a trained pipeline that spacy.load can load")
+    return Finding("warm", f"compiled the kernels that {pipeline} annotates with")
+
+
+def _check_cache(is_needed: bool) -> Finding:
+    if cache.is_writable():
+        return Finding("kernel cache", str(cache.folder()))
+    found = f"{cache.folder()} is read-only, so each process compiles what is not there yet"
+    return Finding(
+        "kernel cache", found, "set CUDA_OPS_CACHE_DIR to a writable folder" if is_needed else None
+    )

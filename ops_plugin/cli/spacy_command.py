@@ -1,0 +1,61 @@
+"""`spacy cuda COMMAND ...`. spaCy imports this for every command, so it imports little until it runs."""
+
+from typing import Annotated
+
+import typer
+from spacy.cli._util import app
+
+_COMMANDS = ("train", "pretrain", "evaluate", "apply", "benchmark")
+_GPU_OPTIONS = ("--gpu-id", "-g")
+
+
+@app.command(
+    "cuda",
+    context_settings={
+        "allow_extra_args": True,
+        "ignore_unknown_options": True,
+        "allow_interspersed_args": False,
+    },
+)
+def cuda(
+    context: typer.Context,
+    command: Annotated[str, typer.Argument(help=f"One of {', '.join(_COMMANDS)}, then its own arguments.")],
+    device: Annotated[
+        str, typer.Option(help="gpu, auto (else the CPU, with a warning) or emulator.")
+    ] = "gpu",
+    precision: Annotated[str, typer.Option(help="float32, or tf32 for tensor cores.")] = "float32",
+) -> None:
+    """Run a spaCy command on thinc-cuda-ops, with no edit to any config."""
+    from ..acceleration import check_precision
+    from ..activation import activate
+    from ..pipes.callbacks import accelerate_every_pipeline
+
+    if command not in _COMMANDS:
+        raise typer.BadParameter(f"choose one of {', '.join(_COMMANDS)}, not {command!r}")
+    arguments = [command, *context.args]
+    if "--help" not in arguments:
+        try:
+            check_precision(precision)
+            gpu_id = _gpu_id(arguments)
+            ops = activate(device, gpu_id)
+        except (ValueError, RuntimeError) as error:
+            typer.echo(f"Error: {error}", err=True)
+            raise typer.Exit(1) from None
+        # Without the option, spaCy would say that it uses the CPU, and ignore training.gpu_allocator.
+        if gpu_id is None and ops.device_type == "gpu":
+            arguments += [_GPU_OPTIONS[0], str(ops.device_id)]
+        accelerate_every_pipeline(precision)
+    typer.main.get_command(app)(arguments, prog_name=f"{context.find_root().info_name} cuda")
+
+
+def _gpu_id(arguments: list[str]) -> int | None:
+    for argument, following in zip(arguments, [*arguments[1:], ""], strict=True):
+        for option in _GPU_OPTIONS:
+            if argument.startswith(option):
+                value = argument.removeprefix(option).removeprefix("=") or following
+                if not value.isdecimal():
+                    raise ValueError(
+                        f"{option} must be a card's number, not {value!r}. For the CPU, leave out `cuda`."
+                    )
+                return int(value)
+    return None

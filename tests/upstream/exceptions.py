@@ -1,0 +1,3 @@
+"""Upstream tests that pass on stock and fail with the plugin on, each with the reason."""
+
+EXCEPTIONS = {}
