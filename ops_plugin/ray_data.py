@@ -1,0 +1,114 @@
+"""A Ray Data stage, for annotating on many cards or machines. It needs the `ray` extra."""
+
+# Importing thinc starts CUDA, which then ignores the card that Ray assigns. So this module, which Ray
+# imports to unpickle an actor, imports thinc and spaCy only inside functions.
+
+import os
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pyarrow import Table
+    from ray.data import Dataset
+
+__all__ = ["annotate"]
+
+
+def annotate(
+    dataset: "Dataset",
+    pipeline: str | os.PathLike[str],
+    *,
+    workers: int = 1,
+    gpus_per_worker: float | None = None,
+    batch_size: int = 1000,
+    text_column: str = "text",
+    doc_column: str = "doc",
+    device: str = "gpu",
+    precision: str = "float32",
+) -> "Dataset":
+    """`dataset` with one more column: each text's doc, which `Doc(vocab).from_bytes(row["doc"])` reads back.
+
+    Like every Ray Data stage it is lazy, and may reorder rows. The docs have no `tensor`.
+
+    pipeline: A name or path for `spacy.load`, which must work on every node.
+    workers: The number of actors. Each loads the pipeline once.
+    gpus_per_worker: A whole card (the default), or a share such as 0.25, which also limits the actor's
+        memory pool to that share. Ray waits until it has the cards. The emulator takes none by default.
+    device: "gpu" or "emulator".
+    precision: As for `accelerate`.
+    """
+    if missing := [name for name in ("ray", "pyarrow", "pandas", "spacy") if find_spec(name) is None]:
+        raise ImportError(
+            f"ops_plugin.ray_data needs {', '.join(missing)}. Run: pip install 'thinc-cuda-ops[ray]'"
+        )
+    from ray.data import ActorPoolStrategy, Dataset
+
+    from .acceleration import check_precision
+
+    if not isinstance(dataset, Dataset):
+        raise TypeError(f"dataset must be a ray.data.Dataset, not {type(dataset).__name__}")
+    if not isinstance(pipeline, str | os.PathLike):
+        raise TypeError(
+            f"pipeline must be a name or path for each actor to load, not {type(pipeline).__name__}"
+        )
+    for name, count in (("workers", workers), ("batch_size", batch_size)):
+        if not isinstance(count, int) or count < 1:
+            raise ValueError(f"{name} must be a whole number from 1 up, not {count!r}")
+    # "auto" has no meaning here: Ray starts no actor until it has a card for it.
+    if device not in ("gpu", "emulator"):
+        raise ValueError(f"device must be 'gpu' or 'emulator', not {device!r}")
+    if gpus_per_worker is None:
+        gpus_per_worker = 1 if device == "gpu" else 0
+    elif not 0 < gpus_per_worker <= 1:
+        raise ValueError(f"gpus_per_worker must be above 0 and at most 1, not {gpus_per_worker!r}")
+    check_precision(precision)
+    # Fetching the columns would run the earlier stages, so the actors check those not yet known.
+    if columns := dataset.columns(fetch_if_missing=False):
+        _check_columns(columns, text_column, doc_column)
+
+    return dataset.map_batches(
+        _Annotator,  # type: ignore[arg-type]
+        fn_constructor_args=(os.fspath(pipeline), device, gpus_per_worker, precision),
+        fn_args=(text_column, doc_column),
+        compute=ActorPoolStrategy(size=workers),
+        num_gpus=gpus_per_worker,
+        batch_size=batch_size,
+        batch_format="pyarrow",
+    )
+
+
+def _check_columns(columns: list[str], text_column: str, doc_column: str) -> None:
+    if text_column not in columns:
+        names = ", ".join(map(repr, columns))
+        raise ValueError(f"the dataset has no column {text_column!r}: set text_column to one of {names}")
+    if doc_column in columns:
+        raise ValueError(f"the dataset already has a column {doc_column!r}: set doc_column to another name")
+
+
+class _Annotator:
+    def __init__(self, pipeline: str, device: str, share: float, precision: str) -> None:
+        import spacy
+
+        from .acceleration import accelerate
+        from .activation import activate
+
+        ops = activate(device)
+        # Ray only counts shares. Without a limit, one actor's pool could take the whole card.
+        if device == "gpu" and share < 1:
+            ops.xp.get_default_memory_pool().set_limit(fraction=share)
+        self._nlp = accelerate(spacy.load(pipeline), precision=precision)
+
+    def __call__(self, batch: "Table", text_column: str, doc_column: str) -> "Table":
+        import pyarrow
+
+        _check_columns(batch.column_names, text_column, doc_column)
+        texts = batch[text_column].to_pylist()
+        for text in texts:
+            if not isinstance(text, str):
+                raise TypeError(
+                    f"column {text_column!r} must hold only strings, but holds {text!r:.40}: "
+                    "filter out or convert such rows in an earlier stage"
+                )
+        # A tensor is many times the size of the annotations, and saving it would wait for the card.
+        docs = [doc.to_bytes(exclude=["tensor"]) for doc in self._nlp.pipe(texts, batch_size=len(texts) or 1)]
+        return batch.append_column(doc_column, pyarrow.array(docs, pyarrow.large_binary()))

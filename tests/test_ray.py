@@ -1,0 +1,209 @@
+"""The Ray Data stage, on a real Ray that talks to nothing but this machine's loopback address."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from unittest.mock import Mock
+
+import pytest
+import spacy
+from rich.progress import Progress
+from spacy.tokens import Doc
+from thinc.api import use_ops
+
+from ops_plugin import activation, ray_data
+from ops_plugin.cli.sample import sample_docs, train_sample_pipeline
+from ops_plugin.ray_data import annotate
+
+# A component that signs each doc with what its actor can see.
+WITNESS = """
+import os, uuid
+import ray
+from spacy.language import Language
+from ops_plugin import explain
+
+@Language.factory("witness")
+def create_witness(nlp, name):
+    load = uuid.uuid4().hex
+
+    def witness(doc):
+        ops = nlp.get_pipe("tagger").model.ops
+        doc.user_data.update(
+            load=load,
+            process=os.getpid(),
+            backend=ops.name,
+            fused="decodes in a kernel" in explain(nlp),
+            gpus=ray.get_runtime_context().get_assigned_resources().get("GPU", 0),
+        )
+        if ops.device_type == "gpu":
+            limit = ops.xp.get_default_memory_pool().get_limit()
+            doc.user_data["pool"] = limit / ops.xp.cuda.Device().mem_info[1]
+        return doc
+
+    return witness
+"""
+
+
+@pytest.fixture(scope="module")
+def home():
+    # pytest's own folders have paths too long for Ray's sockets.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
+
+
+@pytest.fixture(scope="module")
+def ray(home):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        # On Linux too, this binds Ray to loopback and stops it looking for its outward address.
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+        # Even with usage statistics and the dashboard off, Ray asks three clouds' metadata servers
+        # where it is, unless it finds this file.
+        cluster_config = home / "ray_bootstrap_config.yaml"
+        cluster_config.write_text("provider: {type: local}\n")
+        patch.setenv("XDG_CACHE_HOME", os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"))
+        patch.setenv("HOME", str(home))
+        patch.setenv("PYTHONPATH", str(home), prepend=os.pathsep)
+
+        import ray
+        from ray._common.usage import usage_lib
+
+        # Start nothing if a new Ray has dropped one of these switches.
+        patch.setattr(usage_lib, "get_cloud_from_metadata_requests", Mock(return_value="probed"))
+        assert usage_lib.get_cluster_config_to_report(str(cluster_config)).cloud_provider == "local"
+        assert not usage_lib.usage_stats_enabled()
+        assert not ray._private.ray_constants.ENABLE_RAY_CLUSTER, "ray was imported before this fixture"
+
+        # Ray takes these counts on trust. Looking for TPUs can also ask a metadata server.
+        ray.init(
+            address="local",
+            num_cpus=3,
+            num_gpus=1,
+            resources={"TPU": 0},
+            object_store_memory=200 * 2**20,
+            include_dashboard=False,
+            _temp_dir=str(home),
+        )
+        try:
+            assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
+            yield ray
+        finally:
+            ray.shutdown()
+
+
+@pytest.fixture(scope="module")
+def nlp():
+    return train_sample_pipeline(Progress(disable=True))
+
+
+@pytest.fixture(scope="module")
+def pipeline(nlp, home):
+    """`nlp` with the witness added, as a package on the actors' path."""
+    nlp.to_disk(home / "model")
+    (home / "witnessed.py").write_text(
+        f"{WITNESS}\n"
+        "def load(**options):\n"
+        "    import spacy\n"
+        f"    nlp = spacy.load({str(home / 'model')!r})\n"
+        "    nlp.add_pipe('witness')\n"
+        "    return nlp\n"
+    )
+    (home / "witnessed-1.dist-info").mkdir()
+    (home / "witnessed-1.dist-info/METADATA").write_text("Name: witnessed\nVersion: 1\n")
+    return "witnessed"
+
+
+@pytest.mark.parametrize(
+    ("device", "backend"), [("emulator", "cuda-emulator"), pytest.param("gpu", "cuda", marks=pytest.mark.gpu)]
+)
+def test_two_actors_share_a_card_and_give_spacys_annotations(ray, nlp, pipeline, device, backend):
+    texts = [*(doc.text for doc in sample_docs(nlp.vocab)[:22]), "", " "]
+    dataset = ray.data.from_items([{"id": i, "body": text} for i, text in enumerate(texts)])
+    options = {"workers": 2, "gpus_per_worker": 0.5, "batch_size": 4, "text_column": "body"}
+    rows = annotate(dataset, pipeline, device=device, **options).take_all()
+
+    rows.sort(key=lambda row: row["id"])
+    assert [(row["id"], row["body"]) for row in rows] == list(enumerate(texts))
+    docs = [Doc(spacy.Vocab()).from_bytes(row["doc"]) for row in rows]
+    assert [doc.to_json() for doc in docs] == [doc.to_json() for doc in nlp.pipe(texts)]
+    assert any(doc.ents for doc in docs)
+
+    def seen(key):
+        return {doc.user_data[key] for doc in docs}
+
+    assert (seen("backend"), seen("fused"), seen("gpus")) == ({backend}, {True}, {0.5})
+    assert len(seen("load")) == len(seen("process")) <= 2
+    if device == "gpu":
+        assert list(seen("pool")) == [pytest.approx(0.5)]
+
+
+def test_an_actors_error_reaches_the_caller(ray):
+    dataset = ray.data.from_items([{"text": "one"}, {"text": None}])
+    with pytest.raises(Exception, match="column 'text' must hold only strings, but holds None"):
+        annotate(dataset, "blank:en", device="emulator").take_all()
+
+
+def test_a_pipeline_that_does_not_load_is_named(ray, tmp_path):
+    dataset = ray.data.from_items([{"text": "one"}])
+    with pytest.raises(Exception, match="Can't find model .*absent"):
+        annotate(dataset, tmp_path / "absent", device="emulator").take_all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"text_column": "body"}, "no column 'body'.* 'id', 'text'"),
+        ({"doc_column": "id"}, "already has a column 'id'"),
+        ({"dataset": ["one"]}, "must be a ray.data.Dataset, not list"),
+        ({"pipeline": spacy.blank("en")}, "name or path .* not English"),
+        ({"workers": 0}, "workers must be"),
+        ({"batch_size": 2.5}, "batch_size must be"),
+        ({"gpus_per_worker": 2}, "at most 1"),
+        ({"gpus_per_worker": 0}, "above 0"),
+        ({"device": "auto"}, "device must be"),
+        ({"precision": "half"}, "precision must be"),
+    ],
+)
+def test_bad_arguments_are_refused_before_any_actor_starts(ray, options, message):
+    dataset = ray.data.from_items([{"id": 1, "text": "one"}])
+    with pytest.raises((TypeError, ValueError), match=message):
+        annotate(**{"dataset": dataset, "pipeline": "blank:en", **options})
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"body": ["one"]}, "no column 'text'"),
+        ({"text": [7]}, "holds 7"),
+        ({"text": [b"one"]}, "holds b'one'"),
+    ],
+)
+def test_actors_check_each_batch(columns, message):
+    import pyarrow
+
+    with use_ops("numpy"):
+        annotator = ray_data._Annotator("blank:en", "emulator", 0, "float32")
+        activation.deactivate()
+    with pytest.raises((TypeError, ValueError), match=message):
+        annotator(pyarrow.table(columns), "text", "doc")
+
+
+@pytest.mark.parametrize(("share", "limits"), [(0.25, [{"fraction": 0.25}]), (1, [])])
+def test_only_a_share_of_a_card_limits_the_pool(share, limits, monkeypatch):
+    ops = Mock()
+    monkeypatch.setattr(activation, "activate", lambda device: ops)
+    ray_data._Annotator("blank:en", "gpu", share, "float32")
+    assert [call.kwargs for call in ops.xp.get_default_memory_pool().set_limit.mock_calls] == limits
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    with pytest.raises(ImportError, match=r"needs ray. Run: pip install 'thinc-cuda-ops\[ray\]'"):
+        annotate(None, "blank:en")
+
+
+def test_unpickling_an_actor_cannot_start_cuda():
+    script = "import sys, ops_plugin.ray_data; print(sorted({'cupy', 'thinc'} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
