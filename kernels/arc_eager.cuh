@@ -37,7 +37,7 @@ struct ArcEager {
         returned(progress.second) {}
   DEVICE Progress progress(i32) const { return {next - begin, depth, returned}; }
   DEVICE bool is_final() const { return next == end && depth == 0 && returned == 0; }
-  DEVICE void give_up() { next = end, depth = returned = 0; }
+  DEVICE void give_up() { next = end, depth = 0; }
 
   DEVICE i32 stack(int i) const { return i < depth ? all[begin + depth - 1 - i].slot : 0; }
   DEVICE i32 buffer(int i) const {

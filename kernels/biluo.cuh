@@ -55,8 +55,7 @@ struct Biluo {
         if (here.is_start()) return fits_preset && after.is_inside();
         return !after.is_start() && !after.starts_sentence() && !here.is_space();
       case IN:
-        if (!is_open || !has_more || action.label != open_label || here.is_start() || after.is_start())
-          return false;
+        if (!is_open || !has_more || action.label != open_label || after.is_start()) return false;
         return here.is_inside() ? after.is_inside() && fits_preset : !after.starts_sentence();
       case LAST:
         return is_open && !after.is_inside() && (here.is_inside() ? fits_preset : action.label == open_label);
@@ -69,7 +68,7 @@ struct Biluo {
   DEVICE void apply(Action action, i32, bool is_writer) {
     if (action.move == BEGIN || action.move == UNIT) open_start = next, open_label = action.label;
     if (action.move == LAST || action.move == UNIT) {
-      if (is_writer && open_label)
+      if (is_writer)
         for (i32 token = open_start; token <= next; token++)
           results[token] = 2 * open_label + (token == open_start);
       open_start = 0;

@@ -50,6 +50,8 @@ def _begin(model: Model, tok2vec: list[Step], docs: Any, is_train: bool) -> Resu
 class Steps:
     """What spaCy's training loops use of its `ParserStepModel`."""
 
+    ops = HOST_OPS
+
     def __init__(
         self, model: Model, weights: Weights, vectors: Array, backprop: Callable[[Array], Any]
     ) -> None:

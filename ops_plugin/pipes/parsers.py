@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy
@@ -195,7 +196,9 @@ def _restart_broken_entities(iob: numpy.ndarray, types: numpy.ndarray, lengths: 
 
 def rebuilt(pipe: Any, cls: type) -> Any:
     """A parser of another class, with this one's state. spaCy's are C types, which cannot change class."""
-    twin = cls(pipe.vocab, pipe.model, pipe.name, pipe.moves)
-    twin.cfg, twin.scorer = pipe.cfg, pipe.scorer
+    # The constructor resizes its model, which replaces the lower layer of one that has no upper.
+    stand_in = SimpleNamespace(attrs={"resize_output": lambda model, n_classes: None})
+    twin = cls(pipe.vocab, stand_in, pipe.name, pipe.moves)
+    twin.model, twin.cfg, twin.scorer = pipe.model, pipe.cfg, pipe.scorer
     twin._multitasks, twin._rehearsal_model = pipe._multitasks, pipe._rehearsal_model
     return twin
