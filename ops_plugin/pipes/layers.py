@@ -19,6 +19,7 @@ from ..layers.fused.parameters import gradient, parameter
 from ..layers.fused.plan import (
     CHAIN,
     RESIZABLE,
+    SPARSE_LINEAR,
     Fused,
     Result,
     Step,
@@ -28,7 +29,7 @@ from ..layers.fused.plan import (
     thinc_forward,
     uses_tf32,
 )
-from ..layers.fused.rules import SPARSE_LINEAR, WITH_ARRAY
+from ..layers.fused.rules import WITH_ARRAY
 from ..layers.fused.tables import Table, embed, find_tables, sparse_linear
 from ..ops.checks import F32, I64, on_host
 from ..ops.dropout import KEEP_ALL, draw
@@ -142,7 +143,8 @@ def _bag_of_words(node: Model, ngrams: Model, linear: Model, docs: Any, is_train
     sizes, keys, lengths = range(2, ngrams.attrs["ngram_size"] + 1), [numpy.empty(0, "uint64")], []
     for doc in docs:
         words = doc.to_array([ngrams.attrs["attr"]])
-        parts = [words, *(HOST_OPS.ngrams(size, words) for size in sizes)]
+        # thinc's ngrams fails on an empty doc.
+        parts = [words, *(HOST_OPS.ngrams(size, words) for size in sizes if size <= len(words))]
         keys += parts
         lengths.append(sum(map(len, parts)))
     return sparse_linear(linear, numpy.concatenate(keys), None, numpy.array(lengths, I64))

@@ -181,7 +181,8 @@ class Morphologizer(_Tagging, spacy.pipeline.Morphologizer):
         ids, labels = numpy.concatenate(batch_tag_ids), self.labels
         meanings = numpy.zeros((len(labels), 2), "uint64")
         for i in numpy.unique(ids).tolist():
-            morph = self.vocab.morphology.add(self.cfg["labels_morph"].get(labels[i], 0))
+            # `from_array` looks it up in the docs' vocabulary, which need not be ours.
+            morph = docs[0].vocab.morphology.add(self.cfg["labels_morph"].get(labels[i], 0))
             meanings[i] = self.cfg["labels_pos"].get(labels[i], 0), morph
         _write(docs, [POS, MORPH], meanings[ids], self.cfg["overwrite"])
 

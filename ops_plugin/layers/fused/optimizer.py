@@ -11,9 +11,9 @@ from ...ops.base import KernelMethods
 from ...ops.checks import F32
 from ...ops.optimizer import Settings, Tensor, adam_step
 from ...ops.updates import average_rate
-from .plan import device_of
+from .plan import SPARSE_LINEAR, device_of, original_of
 
-# For `restore`, which may move a layer back to the host: the optimizer that last updated each layer.
+# Sparse linear layers move to the device and back, and the state of their last optimizer has to follow.
 _optimizers: WeakKeyDictionary[Any, Optimizer] = WeakKeyDictionary()
 
 
@@ -28,13 +28,18 @@ class FusedStepModel(Model):
         return copied
 
     def finish_update(self, optimizer: Optimizer) -> None:
+        nodes = list(self.walk())
         if not _is_plain_adam(optimizer) or not isinstance(self.ops, KernelMethods):
+            for node in nodes:
+                _follow(node, optimizer)
             return super().finish_update(optimizer)
-        nodes, device, tensors = list(self.walk()), device_of(self), []
+        device, tensors = device_of(self), []
         for node in nodes:
             for shim in node._shims:
                 shim.finish_update(optimizer)
         for node in nodes:
+            if node._has_params:
+                _follow(node, optimizer)
             for name in node._has_params:
                 if not node.has_grad(name):
                     continue
@@ -44,7 +49,6 @@ class FusedStepModel(Model):
                     and node._params.proxy is None
                     and _fit(device, weights, gradient)
                 ):
-                    _optimizers[node._params] = optimizer
                     tensors.append(_describe(device, optimizer, key, weights, gradient))
                 else:
                     node.set_param(name, optimizer(key, weights, gradient)[0])
@@ -95,10 +99,19 @@ def _settings(optimizer: Optimizer) -> Settings:
     return Settings(*map(float, values))
 
 
+def _follow(node: Model, optimizer: Any) -> None:
+    """Brings the optimizer's state for a sparse linear layer to where the layer is now."""
+    if original_of(node) is not SPARSE_LINEAR or not isinstance(optimizer, Optimizer):
+        return
+    _optimizers[node._params] = optimizer
+    for store in (optimizer.mom1, optimizer.mom2, optimizer.averages or {}):
+        for name in node.param_names:
+            if (key := (node.id, name)) in store:
+                store[key] = node.ops.asarray_f(store[key])
+
+
 def move_to_host(node: Model) -> None:
-    """Moves a layer with no sublayers, and its optimizer's state, so that training can go on there."""
+    """Moves a sparse linear layer, and its optimizer's state, so that training can go on there."""
     node.to_cpu()
-    optimizer = _optimizers.pop(node._params, None)
-    for store in (optimizer.mom1, optimizer.mom2, optimizer.averages or {}) if optimizer else ():
-        for key in store.keys() & {(node.id, name) for name in node.param_names}:
-            store[key] = node.ops.asarray_f(store[key])
+    _follow(node, _optimizers.get(node._params))
+    _optimizers.pop(node._params, None)

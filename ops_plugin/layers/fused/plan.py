@@ -38,7 +38,7 @@ def thinc_forward(module: str) -> Callable[..., Any]:
     return import_module(f"thinc.layers.{module}").forward
 
 
-CHAIN, RESIZABLE = thinc_forward("chain"), thinc_forward("resizable")
+CHAIN, RESIZABLE, SPARSE_LINEAR = map(thinc_forward, ("chain", "resizable", "sparselinear"))
 
 
 class Fused:
@@ -52,6 +52,9 @@ class Fused:
         return Fused, (self.original, self.match, self.tf32)
 
     def __call__(self, model: Model, X: Any, is_train: bool) -> Result:
+        if self.original is SPARSE_LINEAR and isinstance(model.ops, KernelMethods):
+            # Even under a wrapper, since thinc's own function cannot read weights on the device.
+            return self.match([model], 0).run(X, is_train)  # type: ignore[misc, union-attr, return-value]
         # A wrapper such as with_debug calls the function that it replaced.
         if model._func is not self or not kind_of(model):
             return self.original(model, X, is_train=is_train)

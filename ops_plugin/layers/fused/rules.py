@@ -9,11 +9,11 @@ from thinc.model import Model
 from ...ops.base import KernelMethods
 from . import combinators, dense, pooling, stack, tables
 from .optimizer import FusedStepModel, move_to_host
-from .plan import CHAIN, RESIZABLE, Fused, Matcher, Step, original_of, plan, thinc_forward
+from .plan import CHAIN, RESIZABLE, SPARSE_LINEAR, Fused, Matcher, Step, original_of, plan, thinc_forward
 
 Rules = Mapping[Callable[..., Any], Matcher | None]
 
-WITH_CPU, SPARSE_LINEAR, WITH_ARRAY = map(thinc_forward, ("with_cpu", "sparselinear", "with_array"))
+WITH_CPU, WITH_ARRAY = map(thinc_forward, ("with_cpu", "with_array"))
 
 THINC_RULES: Rules = {
     CHAIN: None,

@@ -78,9 +78,19 @@ def match_sparse_linear(nodes: Sequence[Model], i: int) -> Step:
         keys, values, lengths = (on_host(device_of(nodes[i]), array) for array in X)
         lengths = check_host_lengths(lengths, min(len(keys), len(values)))
         Y, backprop = sparse_linear(nodes[i], keys.astype("uint64"), values.astype(F32), lengths)
-        return Y, lambda dY: backprop(dY) or X
+        # A `with_cpu` that is not fused hands down its gradient on the host.
+        return Y, lambda dY: backprop(nodes[i].ops.asarray(dY)) or X
 
     return Step(nodes[i : i + 1], forward)
+
+
+def _resident(device: Device, node: Model, name: str) -> Array:
+    """`use_params` may put back weights from before the layer left the host."""
+    value = parameter(device, node, name)
+    if value is None:
+        value = device.dense(node.ops.asarray_f(node.get_param(name), dtype="float32"))
+        node.set_param(name, value)
+    return value
 
 
 def sparse_linear(
@@ -88,7 +98,7 @@ def sparse_linear(
 ) -> Result:
     device, n_classes, length = device_of(node), node.get_dim("nO"), node.get_dim("length")
     # thinc's own function cannot take over, since it reads host memory.
-    W, b = (device.dense(node.ops.asarray(node.get_param(name), dtype="float32")) for name in "Wb")
+    W, b = (_resident(device, node, name) for name in "Wb")
     if (W.size, b.size) != (n_classes * length, n_classes):
         raise ValueError(
             f"W has {W.size} values and b {b.size}, but nO is {n_classes} and length is {length}"
