@@ -4,7 +4,7 @@ import functools
 
 import pytest
 
-pytest.register_assert_rewrite("ops.checks", "ops.launchers")
+pytest.register_assert_rewrite("ops.checks", "ops.launchers", "fused.compare", "fused.launchers")
 
 MARKERS = (
     "gpu: needs a CUDA card, and is skipped without one",

@@ -13,6 +13,7 @@ from thinc.api import NumpyOps, use_ops
 from ops_plugin import CudaOps, deactivate
 from ops_plugin.cli.sample import sample_docs
 from ops_plugin.emulator_ops import EmulatorOps
+from ops_plugin.layers.fused import stack
 from ops_plugin.pipes import callbacks
 
 REGISTRY_CFG = Path(__file__).parents[2] / "registry.cfg"
@@ -41,17 +42,19 @@ def test_spacy_trains_with_registry_cfg(device, backend, tmp_path, monkeypatch):
     docs = sample_docs(spacy.blank("en").vocab)[:6]
     DocBin(docs=docs).to_disk(tmp_path / "sample.spacy")
     stock = init_config(lang="en", pipeline=["tagger"], optimize="efficiency").to_str()
-    pasted = stock.replace("before_creation = null\n", "") + "\n\n" + REGISTRY_CFG.read_text()
+    for hook_name in ("before_creation", "after_pipeline_creation", "before_to_disk"):
+        stock = stock.replace(f"{hook_name} = null\n", "")
+    pasted = stock + "\n\n" + REGISTRY_CFG.read_text()
     (tmp_path / "config.cfg").write_text(pasted)
 
     backward_passes = []
-    backprop_maxout = backend.backprop_maxout
+    backprop_block = stack.backprop_block
 
-    def counting(self, *args):
-        backward_passes.append(type(self))
-        return backprop_maxout(self, *args)
+    def counting(*args):
+        backward_passes.append(1)
+        return backprop_block(*args)
 
-    monkeypatch.setattr(backend, "backprop_maxout", counting)
+    monkeypatch.setattr(stack, "backprop_block", counting)
     overrides = {
         "paths.train": str(tmp_path / "sample.spacy"),
         "paths.dev": str(tmp_path / "sample.spacy"),
@@ -67,7 +70,7 @@ def test_spacy_trains_with_registry_cfg(device, backend, tmp_path, monkeypatch):
     deactivate()
 
     gold = [[token.tag_ for token in doc] for doc in docs]
-    for config, expected in [({"nlp.before_creation": None}, NumpyOps), ({}, backend)]:
+    for config, expected in [({}, NumpyOps), ({"nlp.before_creation": hook(device)}, backend)]:
         nlp = spacy.load(tmp_path / "model-last", config=config)
         assert backends(nlp) == {expected}
         assert [[token.tag_ for token in nlp(doc.text)] for doc in docs] == gold
@@ -86,6 +89,19 @@ def test_the_hook_can_be_added_when_loading(tmp_path):
 def test_the_hook_in_the_wrong_block_is_refused():
     with pytest.raises(ValueError, match=r"belongs in \[nlp.before_creation\]"):
         spacy.blank("en", config={"nlp": {"after_creation": hook("emulator")}})
+
+
+@pytest.mark.parametrize(
+    ("block", "precision", "message"),
+    [
+        ("before_creation", "float32", r"belongs in \[nlp.after_pipeline_creation\]"),
+        ("after_pipeline_creation", "half", "precision must be one of"),
+    ],
+)
+def test_a_bad_accelerate_hook_is_refused(block, precision, message):
+    accelerate = {"@callbacks": "ops_plugin.accelerate.v1", "precision": precision}
+    with pytest.raises(ValueError, match=message):
+        spacy.blank("en", config={"nlp": {block: accelerate}})
 
 
 @pytest.mark.parametrize(

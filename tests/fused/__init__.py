@@ -1,0 +1,1 @@
+"""Tests of `accelerate`, against the same models on thinc's own CPU backend."""

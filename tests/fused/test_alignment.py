@@ -1,0 +1,36 @@
+"""Gold values in bulk, against `Example.get_aligned`."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from spacy.attrs import SENT_START, TAG
+from spacy.tokens import Doc
+from spacy.training import Example
+from spacy.vocab import Vocab
+
+from ops_plugin.pipes.alignment import aligned
+
+VOCAB = Vocab()
+
+
+@st.composite
+def tokenized(draw, text):
+    """Cuts the text anywhere. Whitespace may be dropped, be a token or be part of one."""
+    words, cut = [], True
+    for letter in text.upper() if draw(st.integers(0, 9)) == 9 else text:
+        if letter.isspace() and draw(st.booleans()):
+            cut = True
+            continue
+        words += [letter] if cut else [words.pop() + letter]
+        cut = draw(st.booleans())
+    tags = [draw(st.sampled_from(["X", "X", "Y", ""])) for _ in words]
+    return Doc(VOCAB, words, tags=tags, sent_starts=[draw(st.sampled_from([1, 0, -1])) for _ in words])
+
+
+@settings(max_examples=600, derandomize=True, database=None, deadline=None)
+@given(st.text("aé \n", max_size=9).flatmap(lambda text: st.tuples(tokenized(text), tokenized(text))))
+def test_matches_get_aligned(docs):
+    example, attributes = Example(*docs), [TAG, SENT_START]
+    values, known = aligned(example, attributes)
+    for column, attribute in enumerate(attributes):
+        pairs = zip(values[:, column].tolist(), known[:, column], strict=True)
+        assert [value if is_known else None for value, is_known in pairs] == example.get_aligned(attribute)

@@ -1,0 +1,110 @@
+"""The fused optimizer step."""
+
+import gc
+import weakref
+
+import pytest
+from thinc import api
+from thinc.api import Adam
+
+from ops_plugin import accelerate, activate, restore
+
+from .compare import assert_close, counted, gradients, host, noise, parameters, randomize, weights
+
+
+def build(depth=1):
+    # The first tensor takes several blocks, and does not fill the last.
+    layers = [api.Linear(7, 8 if i else 901) for i in range(depth)]
+    return randomize(api.chain(*layers, api.LayerNorm(7)).initialize())
+
+
+def step(model, optimizer, number=0):
+    for i, (node, name) in enumerate(parameters(model)):
+        # Some tensors are clipped and some not, and one joins late, so step counts differ.
+        if number or name != "G":
+            gradient = noise(*node.get_param(name).shape, seed=10 * number + i) * 0.1
+            node.inc_grad(name, node.ops.asarray(gradient))
+    model.finish_update(optimizer)
+    optimizer.step_schedules()
+
+
+def state(model, optimizer):
+    keys = [(node.id, name) for node, name in parameters(model)]
+    stores = optimizer.mom1, optimizer.mom2, optimizer.averages or {}, optimizer.nr_update
+    return weights(model), gradients(model), host([[store.get(key) for key in keys] for store in stores])
+
+
+class Halving(api.Optimizer):
+    def __call__(self, key, weights, gradient):
+        return super().__call__(key, weights, gradient, lr_scale=0.5)
+
+
+OPTIMIZERS = {
+    "default": lambda: Adam(0.01),
+    "no clipping or averages": lambda: Adam(0.01, grad_clip=0.0, use_averages=False),
+    "weight decay": lambda: Adam(0.01, L2=0.5),
+    "L2": lambda: Adam(0.01, L2=0.5, L2_is_weight_decay=False),
+    "schedules": lambda: Adam(api.warmup_linear(0.1, 2, 9), beta1=[0.9, 0.5], eps=[0.1, 0.01], L2=[0, 0.1]),
+    "RAdam": lambda: api.RAdam(0.01),
+    "SGD": lambda: api.SGD(0.01),
+    "subclass": lambda: Halving(0.01),
+}
+
+
+def beta_safe(make):
+    """The CPU rounds beta2 before it takes it from 1, so use one that float32 holds exactly."""
+    optimizer = make()
+    optimizer.b2 = optimizer.b2 and 1 - 2**-10
+    return optimizer
+
+
+@pytest.mark.parametrize("make", OPTIMIZERS.values(), ids=OPTIMIZERS)
+def test_matches_thinc(device, make):
+    def run(switches):
+        model, optimizer = build(), beta_safe(make)
+        for number, switch in enumerate(switches):
+            step(switch(model), optimizer, number)
+        return state(model, optimizer)
+
+    expected = run([restore] * 6)
+    activate(device)
+    assert_close(run([accelerate] * 6), expected)
+    assert_close(run([restore, accelerate, accelerate] * 2), expected)
+
+
+def test_at_most_three_launches_and_no_wait():
+    activate("emulator")
+    model, optimizer = accelerate(build(depth=9)), Adam(0.01, L2=0.1)
+    for number in range(3):
+        counts = counted(lambda n=number: step(model, optimizer, n))
+        assert 1 <= counts["launches"] <= 3
+        assert (counts["uploads"], counts["waits"]) == (1, 0)
+
+
+def test_the_model_does_not_keep_the_optimizers_memory(device):
+    activate(device)
+    model, optimizer = accelerate(build()), Adam(0.01)
+    step(model, optimizer)
+    moment = weakref.ref(next(iter(optimizer.mom1.values())))
+    del optimizer
+    gc.collect()
+    assert moment() is None
+
+
+def test_a_plain_training_loop(device):
+    def train(prepare):
+        model = prepare(api.chain(api.Maxout(8, 5, 3, normalize=True), api.Softmax(3, 8)))
+        optimizer, X = Adam(0.05, eps=0.01), model.ops.asarray(noise(30, 5))
+        truths = api.to_categorical(X[:, :3].argmax(axis=1), 3)
+        randomize(model.initialize())
+        for _ in range(8):
+            Y, backprop = model.begin_update(X)
+            backprop(Y - truths)
+            model.finish_update(optimizer)
+        with model.use_params(optimizer.averages):
+            averaged = host(model.predict(X))
+        return averaged, host(model.predict(X))
+
+    expected = train(restore)
+    activate(device)
+    assert_close(train(accelerate), expected)
