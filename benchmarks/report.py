@@ -1,10 +1,11 @@
-"""Write the saved results into docs/benchmarks.md, as tables between its markers."""
+"""Write the saved results into docs/benchmarks.md, as tables between its markers, and draw the chart."""
 
 import argparse
 import json
 from pathlib import Path
 from typing import Any
 
+from . import chart
 from .measure import bar_of
 from .records import Case
 from .results import RESULTS, Row
@@ -14,6 +15,23 @@ from .verdicts import figure, mean_speedup, misses, speedup
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 START, END = "<!-- results:start -->", "<!-- results:end -->"
 BAR_NAMES = {"bandwidth": "bandwidth", "torch": "PyTorch", "stock": "stock"}
+GROUPS = {
+    "annotate": "Annotating",
+    "train": "Training steps",
+    "encoder": "The encoder, forward and backward",
+    "memory": "Working memory",
+    "scale": "Scaling",
+    "start": "Starting",
+}
+SIDE_NAMES = {
+    "stock": "stock",
+    "cpu": "one CPU core",
+    "torch": "torch.compile",
+    "torch_tf32": "torch.compile, TF32",
+    "usual": "usual",
+    "even": "even batch",
+    "limit": "limit",
+}
 
 
 def table(title: str, header: list[str], lines: list[list[str]]) -> list[str]:
@@ -65,29 +83,105 @@ def op_tables(saved: list[Row]) -> list[str]:
     return [summary, *(block for item in FAMILIES.items() for block in family_table(*item, rows))]
 
 
+def verdict(row: Row, bar: str = "") -> str:
+    return f"{bar}{': ' if bar else ''}{'met' if row['met'] else '**missed**'}"
+
+
+def number(value: float | None) -> str:
+    return "" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def pipeline_tables(saved: list[Row]) -> list[str]:
+    blocks = []
+    for group, title in GROUPS.items():
+        rows = sorted(
+            (row for row in saved if row["name"].startswith(f"{group}/")), key=lambda row: row["name"].lower()
+        )
+        sides = [side for side in SIDE_NAMES if any(side in row["values"] for row in rows)]
+        lines = []
+        for row in rows:
+            values, ours = row["values"], row["values"]["ours"]
+            others = [number(values.get(side)) for side in sides]
+            if group != "start":
+                others = [
+                    text and f"{text} ({ratio(values[side] / ours)})"
+                    for side, text in zip(sides, others, strict=True)
+                ]
+            bars = ", ".join(f"{factor:g}x {SIDE_NAMES[side]}" for side, factor in row["bars"].items())
+            name = f"{row['name'].partition('/')[2]} ({row['unit']})"
+            lines.append(
+                [name, number(ours), *others, verdict(row, "" if group == "start" else bars) if bars else ""]
+            )
+        blocks += table(
+            f"#### {title}", ["Work", "ours", *(SIDE_NAMES[side] for side in sides), "Bar"], lines
+        )
+    return blocks
+
+
 def accuracy_tables(rows: list[Row]) -> list[str]:
-    agreement, training = [], []
+    kinds, lines = list(rows[0]["counts"]), []
     for row in rows:
-        name, bar = row["name"].split("/", 1)[1].replace("/", ", "), "met" if row["met"] else "**missed**"
-        if "same" in row:
-            agreement.append([name, f"{100 * row['same'] / row['total']:.3f}", f"{row['total']:,}", bar])
+        counts = [f"{same:,} of {total:,}" for same, total in row["counts"].values()]
+        lines.append(
+            [
+                row["name"],
+                *counts,
+                "{:.2f} ({:.2f})".format(*row["tag_acc"]),
+                "" if "tf32" in row["name"] else verdict(row),
+            ]
+        )
+    title = "Annotations of the dev text that are the same as on the CPU."
+    return table(title, ["With", *kinds, "Tag accuracy (CPU)", "Bar"], lines)
+
+
+def training_tables(rows: list[Row]) -> list[str]:
+    lines = []
+    for row in rows:
+        if "seconds" in row:
+            ours, stock = row["seconds"]
+            outcome = f"{ours:.0f} s, and stock {stock:.0f} s ({ratio(stock / ours)})"
         else:
-            training.append([name, f"{row['steps']:,}", f"{row['ours']:.2f}", f"{row['stock']:.2f}", bar])
-    return [
-        *table("Annotating the dev text.", ["Annotation", "As on the CPU, %", "Out of", "Bar"], agreement),
-        *table("Dev scores after training.", ["Score", "Steps", "Ours", "Stock", "Bar"], training),
+            outcome = "same bytes twice" if row["repeats"] else "**other bytes**"
+        scores = f"{row['ours']:.2f}", ", ".join(f"{score:.2f}" for score in row["stock"])
+        lines.append(
+            [
+                row["name"].replace("/", ", "),
+                f"{row['steps']:,}",
+                row["metric"],
+                *scores,
+                outcome,
+                verdict(row),
+            ]
+        )
+    return table(
+        "Dev scores after `spacy train`.", ["Run", "Steps", "Score", "Ours", "Stock", "", "Bar"], lines
+    )
+
+
+def import_tables(rows: list[Row]) -> list[str]:
+    lines = [
+        [row["name"], number(row["ms"]), verdict(row, f"{row['bar']} ms") if "bar" in row else ""]
+        for row in rows
     ]
+    return table("Medians of nine fresh processes.", ["Stage", "ms", "Bar"], lines)
 
 
 def describe(run: dict[str, Any]) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in run["versions"].items())
+    driver = f"driver {run['driver']}, " if "driver" in run else ""
     copy = f" Copy bandwidth {run['copy_gb_per_s']:,.0f} GB/s." if "copy_gb_per_s" in run else ""
-    return f"- {run['time'][:10]}: driver {run['driver']}, {versions}.{copy}"
+    return f"- {run['time'][:10]}: {driver}{versions}.{copy}"
 
 
 def render(folder: Path) -> str:
     blocks = []
-    for benchmark, tables in (("ops", op_tables), ("accuracy", accuracy_tables)):
+    for benchmark, tables in (
+        ("pipelines", pipeline_tables),
+        ("training", training_tables),
+        ("accuracy", accuracy_tables),
+        ("imports", import_tables),
+        ("ops", op_tables),
+    ):
         for path in sorted(folder.glob(f"{benchmark}-*.json")):
             saved = json.loads(path.read_text())
             blocks.append(f"### {benchmark.capitalize()} on {saved['runs'][0]['card']}")
@@ -108,6 +202,8 @@ def main() -> None:
     if not end:
         parser.error(f"{args.page} needs the line {START}, then {END}")
     args.page.write_text(f"{before}{START}\n\n{render(args.results)}\n\n{END}{after}", encoding="utf8")
+    for path in sorted(args.results.glob("pipelines-*.json"))[:1]:
+        args.page.with_name("speed.svg").write_text(chart.draw(json.loads(path.read_text())), encoding="utf8")
 
 
 if __name__ == "__main__":

@@ -15,19 +15,20 @@ Target = TypeVar("Target")
 PRECISIONS = ("float32", "tf32")
 
 
-def accelerate(x: Target, *, precision: str = "float32") -> Target:
+def accelerate(x: Target, *, precision: str = "float32", host_tensors: bool = False) -> Target:
     """Fuse the layers, components and optimizer step of a spaCy `Language` or a thinc `Model`, in place.
 
     It must have been built or loaded after `activate`. Its weights may come before or after this call.
 
     precision: "float32", or "tf32" to let tensor cores round the inputs of the fused matrix products.
+    host_tensors: Put `doc.tensor` on the host, so that docs that you keep hold no GPU memory.
     """
     check_precision(precision)
     models, pipeline = _models_of(x), _pipeline_module()
     for model in models:
         fuse(model, pipeline.RULES if pipeline else THINC_RULES, precision == "tf32")
     if not isinstance(x, Model):
-        pipeline.accelerate_components(x)
+        pipeline.accelerate_components(x, bool(host_tensors))
         extend_spacy()
     strangers = sorted({model.ops.name for model in models if not isinstance(model.ops, KernelMethods)})
     # If `activate` chose the CPU, it has said why.

@@ -28,7 +28,9 @@ def create_activate_callback(
     return before_creation
 
 
-def create_accelerate_callback(precision: str = "float32") -> Callable[[Language], Language]:
+def create_accelerate_callback(
+    precision: str = "float32", host_tensors: bool = False
+) -> Callable[[Language], Language]:
     """`ops_plugin.accelerate.v1`, for `[nlp.after_pipeline_creation]`. See `accelerate`."""
 
     def after_pipeline_creation(nlp: Language) -> Language:
@@ -36,7 +38,7 @@ def create_accelerate_callback(precision: str = "float32") -> Callable[[Language
 
         if not isinstance(nlp, Language):
             raise ValueError("ops_plugin.accelerate.v1 belongs in [nlp.after_pipeline_creation]")
-        return accelerate(nlp, precision=precision)
+        return accelerate(nlp, precision=precision, host_tensors=host_tensors)
 
     return after_pipeline_creation
 

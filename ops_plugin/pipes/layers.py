@@ -13,7 +13,7 @@ from thinc.api import Model, NumpyOps
 from thinc.types import Ragged
 
 from ..device.base import Array, Device
-from ..layers.fused.batch import Batch, as_batch, as_matrix, export, gradient_rows, lengths_of
+from ..layers.fused.batch import Batch, as_batch, as_matrix, export, gradient_rows, lengths_of, split
 from ..layers.fused.combinators import LIST_TO_RAGGED
 from ..layers.fused.parameters import gradient, parameter
 from ..layers.fused.plan import (
@@ -178,10 +178,20 @@ def _extract_spans(device: Device, inputs: Any, is_train: bool) -> Result | None
 
 
 def match_listener(nodes: Sequence[Model], i: int) -> Step:
-    """The next step finds that the docs' tensors lie in one array, and copies nothing."""
+    """Tensors on the device mostly lie in one array, which the next step finds. Others go up together."""
 
     def forward(docs: Any, is_train: bool) -> Result:
         outputs, backprop = LISTENER(nodes[i], docs, is_train)
+        device = device_of(nodes[i])
+        if set(map(type, outputs)) - {device.array_type}:
+            rows = device.upload(
+                numpy.concatenate([on_host(device, tensor) for tensor in outputs], dtype=F32)
+            )
+            outputs = (
+                Batch(device, rows, lengths_of(outputs), False)
+                if rows.size
+                else split(rows, lengths_of(outputs))
+            )
         return outputs, lambda dY: backprop(export(dY))
 
     return Step(nodes[i : i + 1], forward)

@@ -53,9 +53,11 @@ def _change_classes(nlp: Language, classes: dict[type, type]) -> None:
             pipe.__class__ = cls
 
 
-def accelerate_components(nlp: Language) -> None:
+def accelerate_components(nlp: Language, host_tensors: bool) -> None:
     _change_classes(nlp, _TO_OURS)
     for name, pipe in nlp.components:
+        if type(pipe) is tok2vec.Tok2Vec:
+            pipe._host_tensors = host_tensors
         if isinstance(pipe, _PARSERS) and kind_of(pipe.model) and (obstacle := pipe._obstacle()):
             warnings.warn(
                 f"{name} keeps spaCy's own loop on the CPU: {obstacle}", RuntimeWarning, stacklevel=3

@@ -1,20 +1,28 @@
 """The shared tok2vec component, which here sums its listeners' gradients a batch at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import spacy.pipeline
 from spacy.pipeline.tok2vec import Tok2VecListener
+from spacy.tokens import Doc
 from spacy.training import Example, validate_examples
 from thinc.api import Optimizer, set_dropout_rate
 
-from ..layers.fused.batch import as_batch, export, gradient_rows, split
+from ..layers.fused.batch import as_batch, export, gradient_rows, split, to_host
 from ..layers.fused.plan import device_of, kind_of, run_layer
 from ..ops.checks import F32
 from ..ops.updates import sum_of_squares
 
 
 class Tok2Vec(spacy.pipeline.Tok2Vec):
+    _host_tensors = False
+
+    def set_annotations(self, docs: Sequence[Doc], tokvecses: Any) -> None:
+        if self._host_tensors and kind_of(self.model):
+            tokvecses = to_host(device_of(self.model), tokvecses)
+        super().set_annotations(docs, tokvecses)
+
     def update(
         self,
         examples: Iterable[Example],

@@ -22,7 +22,7 @@ from thinc.api import get_current_ops
 
 from ..activation import activate
 from ..device import gpu
-from ..layers.fused.batch import as_batch, split
+from ..layers.fused.batch import to_host
 from ..ops.base import KernelMethods
 
 # One batch to work on and one waiting, so that no worker idles while the parent reads results.
@@ -100,9 +100,8 @@ def _annotate(items: list[_Item]) -> tuple[list[_Item], str | None]:
         docs = list(stream)
         # Saving each doc would wait for the card, which the other workers keep busy.
         device = get_current_ops()._device  # type: ignore[attr-defined]
-        if tensors := as_batch(device, [doc.tensor for doc in docs]):
-            for doc, tensor in zip(docs, split(device.download(tensors.data), tensors.lengths), strict=True):
-                doc.tensor = tensor if len(tensor) else doc.tensor
+        for doc, tensor in zip(docs, to_host(device, [doc.tensor for doc in docs]), strict=True):
+            doc.tensor = tensor
         return [(doc.to_bytes(), doc._context) for doc in docs], None
     except Exception:
         return [], traceback.format_exc()

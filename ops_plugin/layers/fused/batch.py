@@ -100,6 +100,14 @@ def as_batch(device: Device, X: Any) -> Batch | None:
     return None
 
 
+def to_host(device: Device, arrays: Sequence[Any]) -> list[Any]:
+    """With one download, if they are float32 matrices of one width."""
+    places = [i for i, array in enumerate(arrays) if isinstance(array, device.array_type) and array.size]
+    batch = as_batch(device, [arrays[i] for i in places])
+    rows = dict(zip(places, split(device.download(batch.data), batch.lengths), strict=True)) if batch else {}
+    return [rows[i] if i in rows else on_host(device, array) for i, array in enumerate(arrays)]
+
+
 def _join(device: Device, arrays: list[Array]) -> Array:
     arrays = [array for array in arrays if array.size]
     if not arrays or arrays[0].ndim != 2:

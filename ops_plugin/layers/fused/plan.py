@@ -10,9 +10,11 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from thinc.backends import get_current_ops
 from thinc.model import Model
 
 from ...device.base import Device
+from ...device.gpu import add_memory_advice
 from ...ops.base import KernelMethods
 from .batch import export
 
@@ -98,6 +100,7 @@ def in_sequence(node: Model) -> list[Model]:
 
 
 def plan(node: Model) -> list[Step]:
+    get_current_ops()  # moves a new thread to the active card
     nodes, steps, i = in_sequence(node), [], 0
     while i < len(nodes):
         found = nodes[i]._func.match(nodes, i) if kind_of(nodes[i]) else _obstacle(nodes[i])  # type: ignore[attr-defined]
@@ -119,7 +122,11 @@ def run_layer(node: Model, X: Any, is_train: bool) -> Result:
 def run(steps: Sequence[Step], X: Any, is_train: bool) -> Result:
     backprops = []
     for step in steps:
-        X, backprop = (step.run and step.run(X, is_train)) or _run_unfused(step.nodes, X, is_train)
+        try:
+            X, backprop = (step.run and step.run(X, is_train)) or _run_unfused(step.nodes, X, is_train)
+        except MemoryError as error:
+            add_memory_advice(error)
+            raise
         if is_train:
             backprops.append(backprop)
     return X, functools.partial(_backprop_all, backprops)
