@@ -13,7 +13,7 @@ from typing import Any
 
 from spacy.language import Language
 
-from .contest import Contest, Job, Turn, row
+from .contest import REPEATS, Contest, Job, Turn, repeated, row
 from .corpus import read_docs
 
 BATCH_SIZE = 256
@@ -87,7 +87,7 @@ def whole(contest: Contest) -> Job:
     paragraphs, sentences = _paragraphs(contest, 256), _sentences(contest, 2000)
     on_gpu = {side: _whole(sides[side], paragraphs) for side in ("ours", "stock")}
     short = {side: _whole(nlp, sentences) for side, nlp in sides.items()}
-    single = {side: lambda nlp=nlp: partial(nlp, SENTENCE) for side, nlp in sides.items()}
+    single = {side: lambda nlp=nlp: repeated(partial(nlp, SENTENCE)) for side, nlp in sides.items()}
     for turns in (on_gpu, short, single):
         contest.seconds(turns, 1)
     scales = [MICRO / _count(sides["ours"], texts) for texts in (paragraphs, sentences)]
@@ -96,7 +96,13 @@ def whole(contest: Contest) -> Job:
         "annotate/whole pipeline, paragraphs", "µs a word", contest.seconds(on_gpu, 3), scales[0], stock=1.4
     )
     yield row("annotate/whole pipeline, sentences", "µs a word", contest.seconds(short, 1), scales[1], cpu=1)
-    yield row("annotate/whole pipeline, a sentence per call", "ms", contest.seconds(single, 41), MILLI, cpu=2)
+    yield row(
+        "annotate/whole pipeline, a sentence per call",
+        "ms",
+        contest.seconds(single, 7),
+        MILLI / REPEATS,
+        cpu=2,
+    )
     yield row("memory/annotating paragraphs", "MiB", contest.mebibytes(on_gpu), stock=1)
 
 

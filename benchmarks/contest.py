@@ -2,6 +2,7 @@
 
 import gc
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from .results import Row
 Turn = Callable[[], Callable[[], Any]]
 # A job sets up and warms up, yields None, and then measures and yields its rows.
 Job = Iterator[Row | None]
+REPEATS = 10
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,11 @@ class Contest:
                     work()
                     sizes[side] = size()
         return sizes
+
+
+def repeated(call: Callable[[], Any]) -> Callable[[], Any]:
+    """Work of a few milliseconds runs REPEATS times a turn, or the other sides' turns would leave it cold."""
+    return lambda: deque((call() for _ in range(REPEATS)), maxlen=0)
 
 
 def row(name: str, unit: str, values: dict[str, float], scale: float = 1, **bars: float) -> Row:

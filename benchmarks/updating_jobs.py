@@ -13,7 +13,7 @@ from thinc.api import get_current_ops, set_dropout_rate
 
 import ops_plugin
 
-from .contest import Contest, Job, Turn, row
+from .contest import REPEATS, Contest, Job, Turn, repeated, row
 from .corpus import read_docs, training_config
 
 BATCH_WORDS, DROPOUT, PIECES = 1000, 0.1, 3
@@ -102,7 +102,9 @@ def encoder(contest: Contest, width: int, depth: int, rows: int, precision: str,
     contest.seconds(turns, 2)
     yield None
     name = f"encoder/{width} x {depth}, {rows:,} rows{', tf32' if precision == 'tf32' else ''}"
-    yield row(name, "ms", contest.seconds(turns, 7), 1e3, **bars)
+    if rows <= BATCH_WORDS:
+        turns = {side: lambda turn=turn: repeated(turn()) for side, turn in turns.items()}
+    yield row(name, "ms", contest.seconds(turns, 5), 1e3 / (REPEATS if rows <= BATCH_WORDS else 1), **bars)
 
 
 JOBS = {

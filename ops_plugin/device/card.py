@@ -3,6 +3,7 @@
 import ctypes
 import struct
 import threading
+from operator import attrgetter
 from typing import Any
 
 import cupy
@@ -90,8 +91,7 @@ class Card(Device):
         array.data.memset_async(0, array.nbytes)
         return array
 
-    def address(self, array: Array) -> int:
-        return array.data.ptr
+    address = staticmethod(attrgetter("data.ptr"))  # type: ignore[assignment]
 
     def dense(self, array: Array) -> Array:
         if not array._c_contiguous:

@@ -7,7 +7,7 @@ from itertools import repeat
 from typing import Any
 
 import numpy
-from spacy.attrs import IDS
+from spacy.attrs import IDS, ORTH
 from spacy.vectors import Mode, Vectors
 from thinc.api import Model, NumpyOps
 from thinc.types import Ragged
@@ -56,6 +56,11 @@ HOST_OPS = NumpyOps()
 def read_attributes(docs: Sequence[Any], attributes: Any) -> numpy.ndarray:
     """A row per token of the batch, or a value for a single attribute."""
     return numpy.concatenate([doc.to_array(attributes) for doc in docs])
+
+
+def batch_id(docs: Sequence[Any]) -> int:
+    """The number by which a listener knows its batch, without making an object of each token."""
+    return sum(sum(doc.to_array(ORTH).tolist()) for doc in docs)
 
 
 def match_features(nodes: Sequence[Model], i: int) -> Step | str:
@@ -181,8 +186,12 @@ def match_listener(nodes: Sequence[Model], i: int) -> Step:
     """Tensors on the device mostly lie in one array, which the next step finds. Others go up together."""
 
     def forward(docs: Any, is_train: bool) -> Result:
-        outputs, backprop = LISTENER(nodes[i], docs, is_train)
-        device = device_of(nodes[i])
+        listener: Any = nodes[i]
+        device = device_of(listener)
+        if is_train and listener._batch_id is not None and listener._batch_id == batch_id(docs):
+            outputs, backprop = listener._outputs, listener._backprop
+        else:
+            outputs, backprop = LISTENER(listener, docs, is_train)
         if set(map(type, outputs)) - {device.array_type}:
             rows = device.upload(
                 numpy.concatenate([on_host(device, tensor) for tensor in outputs], dtype=F32)

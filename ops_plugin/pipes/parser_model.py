@@ -16,7 +16,7 @@ from ..ops.decode import MAX_HIDDEN
 
 TRANSITION_MODEL, FEATURE_TABLE = tb_framework.forward, _precomputable_affine.forward
 # The kernels restate spaCy's transition rules, which a release may change. The tests compare the two.
-CHECKED_SPACY = "3.8.12", "3.8.21"
+CHECKED_SPACY = "3.8.13", "3.8.21"
 _is_checked = Version(CHECKED_SPACY[0]) <= Version(spacy.about.__version__) <= Version(CHECKED_SPACY[1])
 
 

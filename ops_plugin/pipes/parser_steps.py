@@ -19,7 +19,9 @@ from ..layers.fused.parameters import gradient
 from ..layers.fused.plan import Result, Step, device_of, plan, run, uses_tf32
 from ..ops.checks import F32, I32
 from ..ops.dense import backprop_bias
+from ..ops.dropout import draw
 from ..ops.gemm import matmul
+from ..ops.grid import ceil_div
 from ..ops.tables import add_rows
 from .layers import HOST_OPS
 from .parser_model import Weights, model_obstacle, read_weights
@@ -47,6 +49,14 @@ def _begin(model: Model, tok2vec: list[Step], docs: Any, is_train: bool) -> Resu
     return steps, steps.finish_steps
 
 
+def draw_masks(shape: tuple[int, int], rate: float) -> numpy.ndarray:
+    """From 16 random bits each, which is ten times as quick as thinc's doubles."""
+    seed, cutoff, scale = draw(rate)
+    size = shape[0] * shape[1]
+    draws = numpy.random.SFC64(seed).random_raw(ceil_div(size, 4)).view("uint16")[:size]
+    return (draws >= cutoff >> 16).reshape(shape) * numpy.float32(scale)
+
+
 class Steps:
     """What spaCy's training loops use of its `ParserStepModel`."""
 
@@ -62,6 +72,8 @@ class Steps:
         self._table = self._download_table().reshape(-1, self._hidden * self._pieces)
         # Token -1 is none, and has the table's first rows.
         self._feature_rows = numpy.arange(n_features, 2 * n_features, dtype=I32)
+        # A product with these sums the features sooner than NumPy's sum does.
+        self._ones = numpy.ones(n_features, F32)
         self._unseen = sorted(model.attrs["unseen_classes"])
         self._masks = numpy.empty((0, self._hidden), F32)
         self._steps: list[tuple[numpy.ndarray, ...]] = []
@@ -79,7 +91,7 @@ class Steps:
 
     def _next_mask(self, rows: int) -> Any:
         if len(self._masks) < rows:
-            self._masks = HOST_OPS.get_dropout_mask((max(rows, _MASK_ROWS), self._hidden), HIDDEN_DROPOUT)
+            self._masks = draw_masks((max(rows, _MASK_ROWS), self._hidden), HIDDEN_DROPOUT)
         mask, self._masks = self._masks[:rows], self._masks[rows:]
         return mask
 
@@ -91,7 +103,7 @@ class Steps:
 
     def __call__(self, states: Sequence[Any], is_train: bool) -> tuple[numpy.ndarray, Any]:
         rows = ParserStepModel.get_token_ids(self, states) * self.state2vec.nF + self._feature_rows
-        sums = self._table.take(rows, axis=0).sum(axis=1)
+        sums = self._ones @ self._table.take(rows, axis=0)
         hidden, which = HOST_OPS.maxout(sums.reshape(-1, self._hidden, self._pieces))
         _, _, _, upper, upper_bias = self._weights
         gates = self._next_mask(len(rows)) if is_train and upper is not None else numpy.ones_like(hidden)
@@ -99,12 +111,17 @@ class Steps:
             # With one piece spaCy trains through a ReLU.
             gates = gates * (hidden >= 0)
         hidden *= gates
-        scores = hidden.copy() if upper is None else HOST_OPS.gemm(hidden, upper, trans2=True) + upper_bias
+        scores = hidden.copy() if upper is None else hidden @ upper.T + upper_bias
         if self._unseen:
             scores[:, self._unseen] = numpy.nanmin(scores)
         return scores, lambda d_scores: self._steps.append((rows, which, gates, hidden, d_scores))
 
     def finish_steps(self, golds: Any) -> Array:
+        d_vectors = self._backprop_table()
+        self._backprop_vectors(d_vectors)
+        return d_vectors
+
+    def _backprop_table(self) -> Array:
         device, lower, tf32 = device_of(self._model), self._model.layers[1], uses_tf32(self._model)
         vectors = self._vectors
         d_table = device.zeros((len(vectors) + 1, len(self._W)), F32)
@@ -120,9 +137,7 @@ class Steps:
         matmul(device, d_table[1:], vectors, trans_a=True, out=dW, accumulate=True, tf32=tf32)
         # spaCy's gradient of W also counts each missing token as the batch's last one. So does ours.
         matmul(device, d_table[:1], vectors[-1:], trans_a=True, out=dW, accumulate=True)
-        d_vectors = matmul(device, d_table[1:], self._W, tf32=tf32)
-        self._backprop_vectors(d_vectors)
-        return d_vectors
+        return matmul(device, d_table[1:], self._W, tf32=tf32)
 
     def _backprop_on_host(self) -> tuple[numpy.ndarray, numpy.ndarray]:
         rows, which, gates, hidden, d_scores = map(numpy.concatenate, zip(*self._steps, strict=True))
@@ -130,8 +145,8 @@ class Steps:
         d_hidden, upper = d_scores, self._model.layers[-1]
         if self._weights.upper is not None:
             upper.inc_grad("b", d_scores.sum(axis=0))
-            upper.inc_grad("W", HOST_OPS.gemm(d_scores, hidden, trans1=True))
-            d_hidden = HOST_OPS.gemm(d_scores, self._weights.upper)
+            upper.inc_grad("W", d_scores.T @ hidden)
+            d_hidden = d_scores @ self._weights.upper
         return rows, HOST_OPS.backprop_maxout(d_hidden * gates, which, self._pieces)
 
     def clear_memory(self) -> None:

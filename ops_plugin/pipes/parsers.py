@@ -1,9 +1,8 @@
 """The parser and entity recognizer, decoding on the device."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy
 import spacy.pipeline
@@ -26,23 +25,28 @@ from .parser_model import model_obstacle, read_weights
 _INSIDE, _OUTSIDE, _START = 1, 2, 3
 
 
-class _Classes(NamedTuple):
-    moves: list[int]
-    labels: list[str]
-    label_ids: numpy.ndarray
+class _Classes:
+    """A transition system's classes, as arrays. Reading their names costs as much as parsing a sentence."""
 
+    def __init__(self, moves: Any, letters: str) -> None:
+        # spaCy makes a new dict when it sets the classes afresh, and otherwise only adds to them.
+        self._source = moves.labels, moves.n_moves
+        names = [moves.get_class_name(i).partition("-") for i in range(moves.n_moves)]
+        self.moves = numpy.array([letters.index(move) for move, _, _ in names], I32)
+        self.label_ids = numpy.array([get_string_id(label) for _, _, label in names], "uint64")
+        self.is_subtok = numpy.array([label == "subtok" for _, _, label in names])
+        self.is_lifted = numpy.array([nonproj.DELIMITER in label for _, _, label in names])
+        # The empty label sorts first, so it is number 0.
+        self.distinct_ids = numpy.array(sorted({0, *self.label_ids.tolist()}), "uint64")
+        self.label_numbers = self.distinct_ids.searchsorted(self.label_ids)
 
-@lru_cache(maxsize=64)
-def _read_classes(letters: str, names: tuple[str, ...]) -> _Classes:
-    moves, _, labels = zip(*(name.partition("-") for name in names), strict=True)
-    label_ids = numpy.array([get_string_id(label) for label in labels], "uint64")
-    return _Classes([letters.index(move) for move in moves], list(labels), label_ids)
+    def are_those_of(self, moves: Any) -> bool:
+        return moves.labels is self._source[0] and moves.n_moves == self._source[1]
 
 
 class _Decoding:
     """`pipe` and calls decode on the device. `predict` gives spaCy's states, so it keeps its loop."""
 
-    __slots__ = ()
     model: Any
     moves: Any
     cfg: Any
@@ -51,6 +55,7 @@ class _Decoding:
     _system: System
     _move_letters: str  # in the order of the kernel's `Move`
     _feature_counts: tuple[int, int]
+    _known_classes: _Classes | None = None
 
     def _obstacle(self) -> str | None:
         if self.cfg["beam_width"] != 1:
@@ -101,9 +106,10 @@ class _Decoding:
         raise NotImplementedError
 
     def _classes(self) -> _Classes:
-        return _read_classes(
-            self._move_letters, tuple(map(self.moves.get_class_name, range(self.moves.n_moves)))
-        )
+        classes = self._known_classes
+        if classes is None or not classes.are_those_of(self.moves):
+            classes = self._known_classes = _Classes(self.moves, self._move_letters)
+        return classes
 
     def _start(
         self, classes: _Classes, labels: Any, vectors: Array, lengths: numpy.ndarray, presets: Any
@@ -127,8 +133,7 @@ class DependencyParser(_Decoding, spacy.pipeline.DependencyParser):  # type: ign
 
     def _decode(self, docs: Sequence[Doc], vectors: Array, lengths: numpy.ndarray) -> bool:
         classes, old = self._classes(), read_attributes(docs, [HEAD, DEP, SENT_START])
-        is_subtok = [label == "subtok" for label in classes.labels]
-        results = self._start(classes, is_subtok, vectors, lengths, old[:, 2].view(I64))
+        results = self._start(classes, classes.is_subtok, vectors, lengths, old[:, 2].view(I64))
         if results is None:
             return False
         heads, actions = device_of(self.model).download(results).T
@@ -137,8 +142,7 @@ class DependencyParser(_Decoding, spacy.pipeline.DependencyParser):  # type: ign
         arcs[0] = numpy.where(has_arc, (heads - numpy.arange(1, len(old) + 1)).view("uint64"), old[:, 0])
         arcs[1] = numpy.where(has_arc, classes.label_ids[actions], old[:, 1])
         arcs[1, arcs[0] == 0] = get_string_id("ROOT")
-        is_lifted = numpy.array([nonproj.DELIMITER in label for label in classes.labels])
-        unsettled = numpy.flatnonzero(numpy.where(has_arc, is_lifted[actions], old[:, 0]))
+        unsettled = numpy.flatnonzero(numpy.where(has_arc, classes.is_lifted[actions], old[:, 0]))
         to_deprojectivize = set(lengths.cumsum().searchsorted(unsettled, "right").tolist())
         hooks = self.postprocesses
         for i, (doc, rows) in enumerate(zip(docs, split(arcs.T, lengths), strict=True)):
@@ -161,11 +165,10 @@ class EntityRecognizer(_Decoding, spacy.pipeline.EntityRecognizer):  # type: ign
         if has_types and not numpy.isin(types, classes.label_ids).all():
             self._ensure_labels_are_added(docs)
             classes = self._classes()
-        # The empty label sorts first, so it is number 0.
-        label_ids = numpy.array(sorted({0, *classes.label_ids.tolist()}), "uint64")
+        label_ids = classes.distinct_ids
         if has_types:
             presets |= label_ids.searchsorted(types).astype("uint64") << 4
-        results = self._start(classes, label_ids.searchsorted(classes.label_ids), vectors, lengths, presets)
+        results = self._start(classes, classes.label_numbers, vectors, lengths, presets)
         if results is None:
             return False
         found = device_of(self.model).download(results)[:, 0]

@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 from spacy.language import Language
+from spacy.pipeline.transition_parser import Parser
 from thinc.api import Model
 
 from ..layers.fused.plan import kind_of
@@ -58,13 +59,20 @@ def accelerate_components(nlp: Language, host_tensors: bool) -> None:
     for name, pipe in nlp.components:
         if type(pipe) is tok2vec.Tok2Vec:
             pipe._host_tensors = host_tensors
-        if isinstance(pipe, _PARSERS) and kind_of(pipe.model) and (obstacle := pipe._obstacle()):
+        if isinstance(pipe, Parser) and kind_of(pipe.model) and (obstacle := _parser_obstacle(pipe)):
             warnings.warn(
                 f"{name} keeps spaCy's own loop on the CPU: {obstacle}", RuntimeWarning, stacklevel=3
             )
 
 
+def _parser_obstacle(pipe: Any) -> str | None:
+    return pipe._obstacle() if isinstance(pipe, _PARSERS) else f"{type(pipe).__name__} has no fused form"
+
+
 def restore_components(nlp: Language) -> None:
+    for _, pipe in nlp.components:
+        if type(pipe) is tok2vec.Tok2Vec:
+            pipe.__dict__.pop("_host_tensors", None)
     _change_classes(nlp, _TO_SPACY)
 
 

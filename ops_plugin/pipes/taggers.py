@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 import numpy
@@ -19,9 +20,6 @@ from ..ops.checks import I32, I64
 from ..ops.classes import MISSING, best_classes, cross_entropy, negated
 from .alignment import aligned
 from .layers import read_attributes
-
-# For shorter docs, spaCy's loop over the tokens costs less than the two calls that move whole columns.
-_BULK_TOKENS = 40
 
 
 class _TokenClassifier:
@@ -116,20 +114,6 @@ class _Tagging(_TokenClassifier):
         return losses
 
 
-def _are_host_choices(docs: Any, choices: Any) -> bool:
-    if not isinstance(docs, list | tuple) or set(map(type, choices)) != {numpy.ndarray}:
-        return False
-    return [ids.shape for ids in choices] == [(len(doc),) for doc in docs]
-
-
-def _write(docs: Sequence[Doc], attributes: list[Any], values: numpy.ndarray, overwrite: bool) -> None:
-    if not overwrite:
-        old = read_attributes(docs, attributes).reshape(values.shape)
-        values = numpy.where(old, old, values)
-    for doc, rows in zip(docs, split(values, lengths_of(docs)), strict=True):
-        doc.from_array(attributes, rows)
-
-
 class Tagger(_Tagging, spacy.pipeline.Tagger):
     _gold = (TAG,)
 
@@ -148,12 +132,19 @@ class Tagger(_Tagging, spacy.pipeline.Tagger):
         return find
 
     def set_annotations(self, docs: Any, batch_tag_ids: Any) -> None:
-        if not _are_host_choices(docs, batch_tag_ids):
-            return super().set_annotations(docs, batch_tag_ids)
-        if sum(map(len, docs)) < _BULK_TOKENS * len(docs):
-            return super().set_annotations(docs, [ids.tolist() for ids in batch_tag_ids])
-        tags = numpy.array([self.vocab.strings[label] for label in self.labels], "uint64")
-        _write(docs, [TAG], tags[numpy.concatenate(batch_tag_ids)], self.cfg["overwrite"])
+        # spaCy's loop is quick but for hashing each token's label, so it gets labels that are hashed.
+        tags = [self.vocab.strings[label] for label in self.labels]
+        hashed = SimpleNamespace(
+            cfg=self.cfg, labels=tuple(range(len(tags))), vocab=SimpleNamespace(strings=tags)
+        )
+        choices = [ids.tolist() if type(ids) is numpy.ndarray else ids for ids in batch_tag_ids]
+        spacy.pipeline.Tagger.set_annotations(hashed, docs, choices)
+
+
+def _are_host_choices(docs: Any, choices: Any) -> bool:
+    if not isinstance(docs, list | tuple) or set(map(type, choices)) != {numpy.ndarray}:
+        return False
+    return [ids.shape for ids in choices] == [(len(doc),) for doc in docs]
 
 
 class Morphologizer(_Tagging, spacy.pipeline.Morphologizer):
@@ -184,7 +175,12 @@ class Morphologizer(_Tagging, spacy.pipeline.Morphologizer):
             # `from_array` looks it up in the docs' vocabulary, which need not be ours.
             morph = docs[0].vocab.morphology.add(self.cfg["labels_morph"].get(labels[i], 0))
             meanings[i] = self.cfg["labels_pos"].get(labels[i], 0), morph
-        _write(docs, [POS, MORPH], meanings[ids], self.cfg["overwrite"])
+        values = meanings[ids]
+        if not self.cfg["overwrite"]:
+            old = read_attributes(docs, [POS, MORPH])
+            values = numpy.where(old, old, values)
+        for doc, rows in zip(docs, split(values, lengths_of(docs)), strict=True):
+            doc.from_array([POS, MORPH], rows)
 
 
 class SentenceRecognizer(_Tagging, spacy.pipeline.SentenceRecognizer):

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import spacy.pipeline
-from spacy.pipeline.tok2vec import Tok2VecListener
 from spacy.tokens import Doc
 from spacy.training import Example, validate_examples
 from thinc.api import Optimizer, set_dropout_rate
@@ -13,6 +12,7 @@ from ..layers.fused.batch import as_batch, export, gradient_rows, split, to_host
 from ..layers.fused.plan import device_of, kind_of, run_layer
 from ..ops.checks import F32
 from ..ops.updates import sum_of_squares
+from .layers import batch_id
 
 
 class Tok2Vec(spacy.pipeline.Tok2Vec):
@@ -59,7 +59,7 @@ class Tok2Vec(spacy.pipeline.Tok2Vec):
                 self.finish_update(sgd)
             return d_docs
 
-        batch_id, tensors, listeners = Tok2VecListener.get_batch_id(docs), export(batch), self.listeners
+        number, tensors, listeners = batch_id(docs), export(batch), self.listeners
         for listener in listeners:
-            listener.receive(batch_id, tensors, finish if listener is listeners[-1] else accumulate)
+            listener.receive(number, tensors, finish if listener is listeners[-1] else accumulate)
         return totals

@@ -74,11 +74,10 @@ def test_obstacles_are_reported(ops, spec, is_checked, reason):
             assert annotations([nlp(plain_docs(nlp)[3])]) == expected[3:4]
 
 
-@pytest.mark.filterwarnings("ignore:ner keeps spaCy's own loop")
 def test_a_subclass_keeps_its_methods(ops):
     spec = Spec("ner", factory="tests_own_class")
     expected = oracle(spec)
-    with accelerated(ops, spec) as nlp:
+    with pytest.warns(RuntimeWarning, match="ner keeps spaCy's own loop"), accelerated(ops, spec) as nlp:
         assert type(nlp.get_pipe("ner")) is OwnRecognizer
         assert "OwnRecognizer has no fused form" in ops_plugin.explain(nlp)
         assert annotated(nlp) == expected

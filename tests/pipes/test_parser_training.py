@@ -62,14 +62,27 @@ def rehearse(nlp):
     return pipe.rehearse(make_examples(nlp, [6, 1, 14]))
 
 
-def fixed_mask(self, shape, rate):
+def fixed_mask(shape, rate):
     """The same for every state, so that it does not matter how many rows are drawn at once."""
     return np.broadcast_to((np.arange(shape[-1]) % 10 >= 10 * rate) / (1 - rate), shape).astype("float32")
 
 
+def test_hidden_masks_have_the_rate_and_follow_the_seed():
+    np.random.seed(0)
+    first, second = (parser_steps.draw_masks((1001, 101), 0.1) for _ in range(2))
+    np.random.seed(0)
+    assert np.array_equal(parser_steps.draw_masks((1001, 101), 0.1), first)
+    assert not np.array_equal(first, second)
+    assert set(np.unique(first)) == {0, np.float32(1 / 0.9)}
+    assert abs((first == 0).mean() - 0.1) < 0.004  # four standard deviations
+
+
 def losses_and_gradients(nlp, train):
     random.seed(0)
-    with mock.patch("thinc.backends.ops.Ops.get_dropout_mask", fixed_mask):
+    with (
+        mock.patch("thinc.backends.ops.Ops.get_dropout_mask", staticmethod(fixed_mask)),
+        mock.patch.object(parser_steps, "draw_masks", fixed_mask),
+    ):
         losses = train(nlp)
     gradients = [(f"{n.name}.{name}", n.ops.to_numpy(n.get_grad(name))) for n, name in parameters(nlp)]
     return {name: float(loss) for name, loss in losses.items()}, gradients

@@ -1,6 +1,7 @@
 """What passes between fused steps, and its conversion from and to thinc's types."""
 
 from collections.abc import Callable, Sequence
+from operator import add, attrgetter
 from typing import Any
 
 import numpy
@@ -10,6 +11,8 @@ from ...device.base import Array, Device
 from ...ops.batching import flatten
 from ...ops.checks import F32, I32, I64, cast, on_host, require_floats, require_shape
 from ...ops.sequences import Sequences, upload_lengths
+
+_read_layout = attrgetter("base", "dtype", "strides", "nbytes")
 
 
 class Batch:
@@ -57,6 +60,9 @@ class Batch:
 
 def split(rows: Array, lengths: numpy.ndarray) -> list[Array]:
     ends = lengths.cumsum().tolist()
+    if len(ends) > 1 and type(rows) is not numpy.ndarray:
+        # CuPy's split makes views much sooner than its slicing does. NumPy's does not.
+        return numpy.split(rows, ends[:-1])
     return [rows[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
 
@@ -112,6 +118,8 @@ def _join(device: Device, arrays: list[Array]) -> Array:
     arrays = [array for array in arrays if array.size]
     if not arrays or arrays[0].ndim != 2:
         return None
+    if len(arrays) == 1:
+        return as_matrix(device, arrays[0])
     whole = common_rows(device, arrays)
     if whole is not None:
         return device.dense(whole)
@@ -121,19 +129,20 @@ def _join(device: Device, arrays: list[Array]) -> Array:
 
 def common_rows(device: Device, arrays: Sequence[Array]) -> Array:
     """A view of them all, if they are consecutive rows of one float32 matrix, as `split` leaves them."""
-    base, address = arrays[0].base, device.address
+    base = arrays[0].base
     if not isinstance(base, device.array_type) or base.ndim != 2 or base.dtype != F32 or not base.size:
         return None
-    strides = row_bytes, _ = 4 * base.shape[1], 4
-    start, rest = divmod(address(arrays[0]) - address(base), row_bytes)
-    expected, width = address(arrays[0]), base.shape[1]
-    for array in arrays:
-        if array.base is not base or address(array) != expected or array.strides != strides:
-            return None
-        if array.shape[1] != width or array.dtype != F32:
-            return None
-        expected += len(array) * row_bytes
-    return None if rest or base.strides != strides else base[start : (expected - address(base)) // row_bytes]
+    row_bytes, starts = 4 * base.shape[1], list(map(device.address, arrays))
+    # Mapped over the arrays in C, since a batch may have thousands.
+    bases, dtypes, strides, sizes = zip(*map(_read_layout, arrays), strict=True)
+    if set(map(id, bases)) != {id(base)} or dtypes.count(F32) < len(arrays):
+        return None
+    if {*strides, base.strides} != {(row_bytes, 4)} or sum(sizes) != row_bytes * sum(map(len, arrays)):
+        return None
+    first, rest = divmod(starts[0] - device.address(base), row_bytes)
+    if rest or starts[1:] != list(map(add, starts[:-1], sizes)):
+        return None
+    return base[first : first + sum(sizes) // row_bytes]
 
 
 def gradient_rows(device: Device, dY: Any, shape: tuple[int, ...]) -> Array:

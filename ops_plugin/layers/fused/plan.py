@@ -1,13 +1,15 @@
 """Turns a tree of layers into steps, and runs them.
 
 Each layer that we know gets a `Fused` in place of its forward function, and is otherwise untouched. A call
-flattens the chains beneath it, and matches runs of layers against patterns. It does so every time, because
-users may resize, replace or move layers at any time.
+flattens the chains beneath it, and matches runs of layers against patterns. Users may resize, replace or move
+layers at any time, so each call checks that the tree is still as it was planned.
 """
 
 import functools
 from collections.abc import Callable, Sequence
+from copy import copy
 from importlib import import_module
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from thinc.backends import get_current_ops
@@ -99,8 +101,47 @@ def in_sequence(node: Model) -> list[Model]:
     return [leaf for layer in node._layers for leaf in in_sequence(layer)]
 
 
+_PLAN = "ops_plugin_plan"
+_read_structure = attrgetter("_func", "ops", "_params.proxy", "_layers", "_attrs", "_dims")
+
+
+class _Remembered:
+    """A chain's steps, with all that they depend on. It never refers to the chain: that is a cycle."""
+
+    def __init__(self, chain: Model) -> None:
+        self.steps, self._beneath = _match_all(chain), list(chain.walk())[1:]
+        self._structure = [(*state[:3], *map(copy, state[3:])) for state in self._read(chain)]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()
+
+    def _read(self, chain: Model) -> list[tuple[Any, ...]]:
+        return [_read_structure(chain), *map(_read_structure, self._beneath)]
+
+    def fits(self, chain: Model) -> bool:
+        try:
+            return self._read(chain) == self._structure
+        except (ValueError, RuntimeError):  # An attribute that is an array was replaced.
+            return False
+
+
 def plan(node: Model) -> list[Step]:
     get_current_ops()  # moves a new thread to the active card
+    if kind_of(node) is not CHAIN:
+        return _match_all(node)
+    # A Model has no room for it, and its attributes are saved and copied.
+    store = vars(node._params)
+    remembered = store.get(_PLAN)
+    if remembered is None or not remembered.fits(node):
+        remembered = store[_PLAN] = _Remembered(node)
+    return remembered.steps
+
+
+def forget_plan(node: Model) -> None:
+    vars(node._params).pop(_PLAN, None)
+
+
+def _match_all(node: Model) -> list[Step]:
     nodes, steps, i = in_sequence(node), [], 0
     while i < len(nodes):
         found = nodes[i]._func.match(nodes, i) if kind_of(nodes[i]) else _obstacle(nodes[i])  # type: ignore[attr-defined]

@@ -9,7 +9,18 @@ from thinc.model import Model
 from ...ops.base import KernelMethods
 from . import combinators, dense, pooling, stack, tables
 from .optimizer import FusedStepModel, move_to_host
-from .plan import CHAIN, RESIZABLE, SPARSE_LINEAR, Fused, Matcher, Step, original_of, plan, thinc_forward
+from .plan import (
+    CHAIN,
+    RESIZABLE,
+    SPARSE_LINEAR,
+    Fused,
+    Matcher,
+    Step,
+    forget_plan,
+    original_of,
+    plan,
+    thinc_forward,
+)
 
 Rules = Mapping[Callable[..., Any], Matcher | None]
 
@@ -51,6 +62,7 @@ def fuse(model: Model, rules: Rules, tf32: bool) -> None:
 def unfuse(model: Model) -> None:
     for node in model.walk():
         node.replace_callbacks(original_of(node), init=node.init)
+        forget_plan(node)
         if type(node) is FusedStepModel:
             node.__class__ = Model  # type: ignore[assignment]
         if node._func is WITH_CPU:

@@ -1,6 +1,7 @@
 """Runs of blocks: each is some of window, matrix product, activation, norm, dropout and residual."""
 
 from collections.abc import Sequence
+from operator import is_
 from typing import Any, NamedTuple
 
 import numpy
@@ -79,6 +80,9 @@ class Stack:
         self._device, self._blocks = device, blocks
         # How many rows to each side a row's result depends on.
         self.reach = sum(block.window for block in blocks)
+        layers = [layer for block in blocks for layer in (block.dense, block.norm) if layer]
+        self._parameters = [(layer, name) for layer in layers for name in layer.param_names]
+        self._last: tuple[int, list[Array], list[_Loaded] | None] = 0, [], None
 
     def __call__(self, X: Any, is_train: bool) -> Result | None:
         X = as_matrix(self._device, X)
@@ -97,6 +101,16 @@ class Stack:
         )
 
     def _load(self, width: int) -> list[_Loaded] | None:
+        arrays = [layer.get_param(name) for layer, name in self._parameters]
+        last_width, last_arrays, loaded = self._last
+        if loaded is None or width != last_width or not all(map(is_, arrays, last_arrays)):
+            loaded = self._check_weights(width)
+            # A copy of a strided array would miss the optimizer's next update.
+            if loaded and all(self._device.dense(array) is array for array in arrays):
+                self._last = width, arrays, loaded
+        return loaded
+
+    def _check_weights(self, width: int) -> list[_Loaded] | None:
         """None if the weights do not fit the input or each other, which the layers' own functions report."""
         device, loaded = self._device, []
         for block, next_window in zip(self._blocks, [*(b.window for b in self._blocks[1:]), 0], strict=True):

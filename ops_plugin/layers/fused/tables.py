@@ -65,7 +65,7 @@ def embed(
 def _stacked_gradients(device: Device, nodes: Sequence[Model]) -> Array:
     """Makes the tables' gradients views of one array, so that one sort serves them all."""
     gradients = [gradient(device, node, "E") for node in nodes]
-    stacked = common_rows(device, gradients)
+    stacked = gradients[0] if len(nodes) == 1 else common_rows(device, gradients)
     if stacked is None:
         stacked = flatten(device, gradients)
         for node, view in zip(nodes, split(stacked, lengths_of(gradients)), strict=True):
