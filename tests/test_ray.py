@@ -207,3 +207,12 @@ def test_a_missing_extra_is_named(monkeypatch):
 def test_unpickling_an_actor_cannot_start_cuda():
     script = "import sys, ops_plugin.ray_data; print(sorted({'cupy', 'thinc'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+def test_the_manuals_example(ray, pipeline, monkeypatch, capsys):
+    page = (Path(__file__).parent.parent / "docs" / "serving.md").read_text()
+    code = page.partition("```python\nimport ray")[2].partition("```")[0]
+    on_emulator = lambda texts, _, **options: annotate(texts, pipeline, device="emulator", **options)  # noqa: E731
+    monkeypatch.setattr(ray_data, "annotate", on_emulator)
+    exec(f"import ray{code}", {})
+    assert {"1", "2"} <= {line.split(" ")[0] for line in capsys.readouterr().out.splitlines()}

@@ -3,7 +3,7 @@
 from thinc.model import Model
 
 from ...device.base import Array, Device
-from ...ops.checks import F32, cast, require_shape
+from ...ops.checks import F32
 
 
 def parameter(device: Device, node: Model, name: str) -> Array:
@@ -14,16 +14,16 @@ def parameter(device: Device, node: Model, name: str) -> Array:
 
 def gradient(device: Device, node: Model, name: str) -> Array:
     """The array that holds the parameter's gradient, for kernels to add to."""
-    shape = node.get_param(name).shape
-    if not node.has_grad(name):
-        usable = device.zeros(shape, F32)
-    else:
-        stored: Array = node.get_grad(name)
-        require_shape(f"the gradient of {name}", stored, name, shape)
-        usable = device.dense(
-            cast(stored if isinstance(stored, device.array_type) else device.upload(stored), F32)
-        )
-        if usable is stored:
-            return usable
+    shape, stored = node.get_param(name).shape, node.get_grad(name) if node.has_grad(name) else None
+    if (
+        isinstance(stored, device.array_type)
+        and stored.shape == shape
+        and stored.dtype == F32
+        and device.dense(stored) is stored
+    ):
+        return stored
+    usable = device.zeros(shape, F32)
+    if stored is not None:
+        usable += device.xp.asarray(stored)
     node.set_grad(name, usable)
     return usable

@@ -76,7 +76,10 @@ def _stacked_gradients(device: Device, nodes: Sequence[Model]) -> Array:
 def match_sparse_linear(nodes: Sequence[Model], i: int) -> Step:
     def forward(X: Any, is_train: bool) -> Result:
         keys, values, lengths = (on_host(device_of(nodes[i]), array) for array in X)
-        lengths = check_host_lengths(lengths, min(len(keys), len(values)))
+        lengths = check_host_lengths(lengths)
+        # As in thinc, keys that are left over are ignored.
+        keys, values = keys[: lengths.sum()], values[: lengths.sum()]
+        check_host_lengths(lengths, min(len(keys), len(values)))
         Y, backprop = sparse_linear(nodes[i], keys.astype("uint64"), values.astype(F32), lengths)
         # A `with_cpu` that is not fused hands down its gradient on the host.
         return Y, lambda dY: backprop(nodes[i].ops.asarray(dY)) or X

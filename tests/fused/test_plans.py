@@ -1,0 +1,66 @@
+"""A remembered plan follows every change to its model, and keeps nothing alive."""
+
+import gc
+import weakref
+
+import numpy
+import pytest
+from thinc.api import Linear, Maxout, Mish, chain, expand_window, use_ops, with_array
+
+from ops_plugin import accelerate, restore
+
+
+def set_weights(model):
+    maxout = model.layers[0].layers[0].layers[1]
+    maxout.set_param("W", maxout.get_param("W") * 2)
+
+
+def set_strided_weights_and_update_them(model):
+    maxout = model.layers[0].layers[0].layers[1]
+    maxout.set_param("W", maxout.get_param("W")[::-1])
+    model.predict([model.ops.alloc2f(2, 8)])
+    maxout.get_param("W")[...] *= 2
+
+
+CHANGES = {
+    "attribute": lambda model: model.layers[0].attrs.update(pad=1),
+    "layer added": lambda model: model.layers.append(with_array(Mish(4, 8).initialize())),
+    "layer replaced": lambda model: model.replace_node(model.layers[1].layers[0], Linear(8, 8).initialize()),
+    "forward replaced": lambda model: model.layers[1].replace_callbacks(lambda _, X, is_train: (X, None)),
+    "weights": set_weights,
+    "strided weights": set_strided_weights_and_update_them,
+}
+
+
+def build():
+    encoder = with_array(chain(expand_window(1), Maxout(8, 24).initialize()))
+    return accelerate(chain(encoder, with_array(Linear(8, 8).initialize())))
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_a_change_after_the_first_call(ops, change):
+    with use_ops(ops.name):
+        model, Xs = build(), list(ops.asarray3f(numpy.random.default_rng(0).normal(size=(2, 3, 8))))
+
+        def predict():
+            return ops.to_numpy(ops.flatten(model.predict(Xs))).ravel()
+
+        before = predict()
+        change(model)
+        after = predict()
+        restore(model)
+        numpy.testing.assert_allclose(after, predict(), atol=1e-5)
+    assert not numpy.array_equal(before, after)
+
+
+def test_weights_are_freed_with_the_model(ops):
+    with use_ops(ops.name):
+        model = build()
+    model.predict([ops.alloc2f(2, 8)])
+    stores = [weakref.ref(node._params) for node in model.walk() if node.param_names]
+    gc.disable()
+    try:
+        del model
+        assert [store() for store in stores] == [None, None]
+    finally:
+        gc.enable()
