@@ -50,11 +50,15 @@ def _count(nlp: Language, texts: Sequence[str]) -> int:
 
 
 def _components(
-    nlp: Language, texts: Sequence[str], timed: Sequence[str], before: Sequence[str] = ()
+    nlp: Language,
+    texts: Sequence[str],
+    timed: Sequence[str],
+    before: Sequence[str] = (),
+    batch_size: int = BATCH_SIZE,
 ) -> Turn:
     def through(names: Sequence[str], docs: Any) -> list:
         for name in names:
-            docs = nlp.get_pipe(name).pipe(docs, batch_size=BATCH_SIZE)
+            docs = nlp.get_pipe(name).pipe(docs, batch_size=batch_size)
         return list(docs)
 
     return lambda: partial(through, timed, through(before, map(nlp.make_doc, texts)))
@@ -79,7 +83,7 @@ def components(contest: Contest) -> Job:
             cases.append((f"{name}, {kind}", turns, _count(sides["ours"], texts[kind]), bar))
     yield None
     for name, turns, words, bar in cases:
-        yield row(f"annotate/{name}", "µs a word", contest.seconds(turns, 3), MICRO / words, stock=bar)
+        yield row(f"annotate/{name}", "µs a word", contest.seconds(turns, 5), MICRO / words, stock=bar)
 
 
 def whole(contest: Contest) -> Job:
@@ -120,19 +124,16 @@ def long_text(contest: Contest) -> Job:
 
 
 def scaling(contest: Contest) -> Job:
-    """Ours against itself, without the components that stay on the host."""
+    """Ours against itself. The tenfold rows time the components that have a model, on tokenized docs."""
     nlp = contest.load("ours")
-    nlp.select_pipes(
-        disable=[name for name, pipe in nlp.pipeline if not hasattr(pipe, "model") or not pipe.model]
-    )
+    names = [name for name, pipe in nlp.pipeline if getattr(pipe, "model", None)]
     usual, joined = _paragraphs(contest, 256), lambda text: " ".join([text] * 10)
     batches = {
-        "usual": _whole(nlp, usual),
-        "ten times the batch": _whole(nlp, usual * 10, 10 * BATCH_SIZE),
-        "ten times the text length": _whole(nlp, list(map(joined, usual))),
+        "usual": _components(nlp, usual, names),
+        "ten times the batch": _components(nlp, usual * 10, names, batch_size=10 * BATCH_SIZE),
+        "ten times the text length": _components(nlp, list(map(joined, usual)), names),
     }
-    full = contest.load("ours")
-    uneven, even = (_whole(full, _texts_of(contest, sizes)) for sizes in ([10_000, *[500] * 99], [595] * 100))
+    uneven, even = (_whole(nlp, _texts_of(contest, sizes)) for sizes in ([10_000, *[500] * 99], [595] * 100))
 
     def measure(how: Callable[..., dict[str, float]], turn: Turn, *rounds: int) -> float:
         return how({"ours": turn}, *rounds)["ours"]

@@ -87,14 +87,16 @@ def repeat(args: argparse.Namespace, pool: ThreadPoolExecutor) -> Iterator[Row]:
     ]
     # The slowest come last in COMPONENTS, so they start first.
     cases.sort(key=lambda case: -list(COMPONENTS).index(case[0]))
-    runs = {case: [pool.submit(train, args, *case, SHORT_STEPS) for _ in range(2)] for case in cases}
+    runs = {
+        case: [pool.submit(train, args, *case, SHORT_STEPS, args.seed) for _ in range(2)] for case in cases
+    }
     for (component, precision), futures in reversed(runs.items()):
         first, second = (future.result() for future in futures)
         repeats = first.digest == second.digest
         met = repeats and first.score >= min(stock[component]) - MAX_POINTS_BELOW_SEEDS
         scores = {"metric": COMPONENTS[component], "ours": first.score, "stock": stock[component]}
         yield {
-            "name": f"{component}/{precision}",
+            "name": f"{component}/{precision}/seed {args.seed}",
             "steps": SHORT_STEPS,
             **scores,
             "repeats": repeats,
@@ -128,6 +130,7 @@ def main() -> int:
     parser.add_argument("mode", choices=modes)
     parser.add_argument("corpus", type=corpus_folder, help="a folder with train.spacy and dev.spacy")
     parser.add_argument("--components", nargs="+", choices=COMPONENTS, default=list(COMPONENTS))
+    parser.add_argument("--seed", type=int, default=0, help="for repeat")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="runs at once")
     results.add_arguments(parser)
     args = parser.parse_args()

@@ -2,28 +2,33 @@
 //
 // A step sums one row of `table` (tokens, features, HIDDEN, P) per feature, keeps each unit's best piece,
 // scores the classes, and makes the best valid move. Threads share out first the units, then the classes.
-// The table covers tokens from `table_start` up to and including `stop`. A doc pauses when it reaches `stop`,
-// and the next launch takes it on. The few older tokens that it still needs are multiplied out here.
+// The table has only a window of each doc's tokens. A doc pauses at its window's end, and a later launch
+// takes it on. The few older tokens that it still needs are multiplied out here.
 #include "arc_eager.cuh"
 #include "biluo.cuh"
 #include "team.cuh"
+
+// The table has tokens from `start` up to and including `stop`, from its row `first_row` on.
+struct Window {
+  i32 doc, begin, end, start, stop, first_row;
+};
 
 // `upper` is (HIDDEN, n_classes), or null if the units are the scores. `class_bias` is minus infinity for a
 // class that training never saw. `vectors` is (tokens, width), and W is (features, HIDDEN, P, width).
 template <class System, int HIDDEN, int P, int THREADS>
 __global__ void __launch_bounds__(THREADS)
-    decode(i32* results, i32* scratch, Progress* progress, const i32* presets, const i32* doc_starts,
+    decode(i32* results, i32* scratch, Progress* progress, const i32* presets, const Window* windows,
            const Action* actions, const float* __restrict__ table, const float* vectors, const float* W,
            const float* __restrict__ no_token, const float* __restrict__ bias,
-           const float* __restrict__ upper, const float* __restrict__ class_bias, i64 n_classes, i64 width,
-           i64 first_doc, i64 table_start, i64 stop) {
+           const float* __restrict__ upper, const float* __restrict__ class_bias, i64 n_classes, i64 width) {
   constexpr int F = System::FEATURES;
   __shared__ float hidden[HIDDEN];
-  i64 doc = first_doc + blockIdx.x;
-  i32 begin = doc_starts[doc], end = doc_starts[doc + 1];
+  const Window window = windows[blockIdx.x];
+  const i32 doc = window.doc, begin = window.begin, end = window.end, table_start = window.start;
+  table += i64(window.first_row) * (F * HIDDEN * P);
   System state(results, scratch, presets, begin, end, progress[doc]);
 
-  while (!state.is_final() && (state.next < stop || state.next == end)) {
+  while (!state.is_final() && (state.next < window.stop || state.next == end)) {
     i32 tokens[F];
     state.look(tokens);
     for (int unit = threadIdx.x; unit < HIDDEN; unit += THREADS) {
@@ -31,7 +36,7 @@ __global__ void __launch_bounds__(THREADS)
       bool has_old = false;
       unrolled<F>([&](int f) {
         const float* row =
-            tokens[f] >= table_start ? table + (tokens[f] - table_start) * (F * HIDDEN * P) : no_token;
+            tokens[f] >= table_start ? table + i64(tokens[f] - table_start) * (F * HIDDEN * P) : no_token;
         unrolled<P>([&](int p) { terms[f][p] = row[(f * HIDDEN + unit) * P + p]; });
         has_old |= tokens[f] && tokens[f] < table_start;
       });

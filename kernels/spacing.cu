@@ -1,12 +1,13 @@
 // Moves between compact rows and spaced ones, where `pad` rows of zeros surround each sequence.
-// Sequence s, with the zeros before it, begins at spaced row starts[s]. Null `starts` means no spacing.
+// Sequence s, with the zeros before it, begins at spaced row starts[s]. Null `starts` means one sequence,
+// whose length then takes the place of n_sequences.
 // A thread takes V columns of one spaced row, from row `first` on.
 #include "sequences.cuh"
 #include "windows.cuh"
 
 // -1 for a row of zeros.
 DEVICE i64 compact_row(i64 spaced, const i64* starts, i64 n_sequences, i64 pad) {
-  if (!starts) return spaced;
+  if (!starts) return u64(spaced - pad) < u64(n_sequences) ? spaced - pad : -1;
   i64 s = sequence_of(spaced, starts, n_sequences + 1);
   return s < n_sequences && spaced - starts[s] >= pad ? spaced - pad * (s + 1) : -1;
 }

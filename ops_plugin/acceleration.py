@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from thinc.model import Model
 
 from .activation import extend_spacy, fell_back_to_cpu
-from .layers.fused.rules import THINC_RULES, describe, fuse, unfuse
+from .layers.fused.rules import THINC_RULES, describe, fuse, has_tf32, unfuse
 from .ops.base import KernelMethods
 
 Target = TypeVar("Target")
@@ -15,20 +15,23 @@ Target = TypeVar("Target")
 PRECISIONS = ("float32", "tf32")
 
 
-def accelerate(x: Target, *, precision: str = "float32", host_tensors: bool = False) -> Target:
+def accelerate(x: Target, *, precision: str | None = None, host_tensors: bool | None = None) -> Target:
     """Fuse the layers, components and optimizer step of a spaCy `Language` or a thinc `Model`, in place.
 
     It must have been built or loaded after `activate`. Its weights may come before or after this call.
 
     precision: "float32", or "tf32" to let tensor cores round the inputs of the fused matrix products.
     host_tensors: Put `doc.tensor` on the host, so that docs that you keep hold no GPU memory.
+
+    None keeps what an earlier call chose, and is otherwise float32 and False.
     """
     check_precision(precision)
     models, pipeline = _models_of(x), _pipeline_module()
+    tf32 = precision == "tf32" if precision else any(map(has_tf32, models))
     for model in models:
-        fuse(model, pipeline.RULES if pipeline else THINC_RULES, precision == "tf32")
+        fuse(model, pipeline.RULES if pipeline else THINC_RULES, tf32)
     if not isinstance(x, Model):
-        pipeline.accelerate_components(x, bool(host_tensors))
+        pipeline.accelerate_components(x, host_tensors)
         extend_spacy()
     strangers = sorted({model.ops.name for model in models if not isinstance(model.ops, KernelMethods)})
     # If `activate` chose the CPU, it has said why.
@@ -42,8 +45,8 @@ def accelerate(x: Target, *, precision: str = "float32", host_tensors: bool = Fa
     return x
 
 
-def check_precision(precision: str) -> None:
-    if precision not in PRECISIONS:
+def check_precision(precision: str | None) -> None:
+    if precision is not None and precision not in PRECISIONS:
         raise ValueError(f"precision must be one of {', '.join(map(repr, PRECISIONS))}, not {precision!r}")
 
 

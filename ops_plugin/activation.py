@@ -145,20 +145,18 @@ def extend_spacy() -> None:
         )
 
 
-def on_new_pipeline(listener: Callable[[Any], None]) -> None:
-    """Until `deactivate`, call `listener` with each pipeline that spaCy builds, before it has weights."""
+def around_from_config(before: Callable[[Any], Any], after: Callable[[Any], Any]) -> None:
+    """Until `deactivate`, pass each pipeline's config through `before`, and what is built through `after`."""
     from spacy.language import Language
 
-    def notifying(original: Any) -> Any:
-        def from_config(cls: type[Language], *arguments: Any, **options: Any) -> Language:
-            nlp = original.__func__(cls, *arguments, **options)
-            listener(nlp)
-            return nlp
+    def wrapping(original: Any) -> Any:
+        def from_config(cls: type[Language], config: Any = None, **options: Any) -> Language:
+            return after(original.__func__(cls, before(config or {}), **options))
 
         return classmethod(from_config)  # type: ignore[arg-type]
 
     with _lock:
-        _rebindings.wrap(Language, "from_config", notifying)
+        _rebindings.wrap(Language, "from_config", wrapping)
 
 
 def on_pipeline_config(listener: Callable[[Any], None]) -> None:

@@ -73,7 +73,9 @@ def _warm(pipeline: str) -> Finding:
         nlp = accelerate(load_without_plugin_hooks(pipeline))
         for name in nlp.disabled:
             nlp.enable_pipe(name)
+        # A batch too large for one table of features, with an empty doc, takes kernels that one doc does not.
         nlp(_WARM_UP_TEXT)
+        list(nlp.pipe(["", *[_WARM_UP_TEXT * 20] * 255], batch_size=256))
     except Exception as error:
         return Finding("warm", str(error), "name a trained pipeline that spacy.load can load")
     return Finding("warm", f"compiled the kernels that {pipeline} annotates with")

@@ -23,7 +23,9 @@ def cuda(
     device: Annotated[
         str, typer.Option(help="gpu, auto (else the CPU, with a warning) or emulator.")
     ] = "gpu",
-    precision: Annotated[str, typer.Option(help="float32, or tf32 for tensor cores.")] = "float32",
+    precision: Annotated[
+        str | None, typer.Option(help="tf32 for tensor cores. Default: the config's, or float32.")
+    ] = None,
 ) -> None:
     """Run a spaCy command on thinc-cuda-ops, with no edit to any config."""
     from ..acceleration import check_precision
@@ -36,26 +38,34 @@ def cuda(
     if "--help" not in arguments:
         try:
             check_precision(precision)
-            gpu_id = _gpu_id(arguments)
+            gpu_id = _take_gpu_id(arguments)
+            for option in {"--device", "--precision"} & {
+                argument.partition("=")[0] for argument in arguments
+            }:
+                raise ValueError(f"{option} goes before the command: spacy cuda {option} ... {command} ...")
             ops = activate(device, gpu_id)
         except (ValueError, RuntimeError) as error:
             typer.echo(f"Error: {error}", err=True)
             raise typer.Exit(1) from None
         # Without the option, spaCy would say that it uses the CPU, and ignore training.gpu_allocator.
-        if gpu_id is None and ops.device_type == "gpu":
+        if ops.device_type == "gpu":
             arguments += [_GPU_OPTIONS[0], str(ops.device_id)]
         accelerate_every_pipeline(precision)
     typer.main.get_command(app)(arguments, prog_name=f"{context.find_root().info_name} cuda")
 
 
-def _gpu_id(arguments: list[str]) -> int | None:
-    for argument, following in zip(arguments, [*arguments[1:], ""], strict=True):
+def _take_gpu_id(arguments: list[str]) -> int | None:
+    """Removes the option, which spaCy must not see if the work is to run elsewhere."""
+    for i, argument in enumerate(arguments):
         for option in _GPU_OPTIONS:
             if argument.startswith(option):
-                value = argument.removeprefix(option).removeprefix("=") or following
+                del arguments[i]
+                value = argument.removeprefix(option).removeprefix("=") or "".join(arguments[i : i + 1])
                 if not value.isdecimal():
                     raise ValueError(
                         f"{option} must be a card's number, not {value!r}. For the CPU, leave out `cuda`."
                     )
+                if argument == option:
+                    del arguments[i]
                 return int(value)
     return None

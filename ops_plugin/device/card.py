@@ -3,6 +3,7 @@
 import ctypes
 import struct
 import threading
+from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
@@ -33,7 +34,7 @@ _GEMMS = {
 
 
 class _PerThread(threading.local):
-    """Room for a launch's arguments, and pinned memory for a report."""
+    """Room for a launch's arguments, pinned memory for a report, and CuPy's handle for cuBLAS."""
 
     def __init__(self) -> None:
         # The driver's own calls need a context, which the runtime gives a thread at its first call.
@@ -44,6 +45,10 @@ class _PerThread(threading.local):
         self.parameters = ctypes.addressof(self._pointers)
         self.pinned = cupy.cuda.alloc_pinned_memory(8 * len(Findings._fields))
         self.findings = numpy.frombuffer(self.pinned, numpy.int64, len(Findings._fields))
+
+    @cached_property
+    def cublas(self) -> int:
+        return get_cublas_handle()
 
 
 class Card(Device):
@@ -66,7 +71,10 @@ class Card(Device):
         pack_into(
             thread.words,
             0,
-            *[a.data.ptr if isinstance(a, _Array) else 0 if a is None else a for a in arguments],
+            *[
+                a if type(a) is int else 0 if a is None else a if type(a) is float else a.data.ptr
+                for a in arguments
+            ],
         )
         x, y = grid if len(grid) == 2 else (grid[0], 1)
         across, down = block if len(block) == 2 else (block[0], 1)
@@ -149,7 +157,7 @@ class Card(Device):
         # cupy.dot takes twice as long to make the same call. cuBLAS is column-major, so this is b.T @ a.T.
         gemm, zero, one = _GEMMS[dtype]
         beta = one if accumulate else zero
-        shapes = get_cublas_handle(), b[2], a[2], n, m, k
+        shapes = self._per_thread.cublas, b[2], a[2], n, m, k
         if tf32:
             matrices = b[0], _FLOAT, b[1], a[0], _FLOAT, a[1], beta, out[0], _FLOAT, out[1]
             cublas.gemmEx(

@@ -38,14 +38,14 @@ def cupy_packages() -> list[str]:
     return sorted(name for name in names if name == "cupy" or name.startswith("cupy-"))
 
 
-def _install(major: int | None = None) -> str:
+def _install(major: int | None = None, afresh: bool = False) -> str:
     """The command that leaves one CuPy, with its libraries, that fits the driver."""
     installed, driver = cupy_packages(), driver_version()
     fits = [13, 12] if (driver or 0) >= 13000 else [12]
     major = major or next((m for m in fits if installed == [f"cupy-cuda{m}x"]), fits[0])
     command = f"pip install 'thinc-cuda-ops[cuda{major}x]'"
     # Two CuPy packages overwrite each other's files, so all of them must go.
-    if installed and installed != [f"cupy-cuda{major}x"]:
+    if installed and (afresh or installed != [f"cupy-cuda{major}x"]):
         command = f"pip uninstall -y {' '.join(installed)} && {command}"
     return f"run `{command}`"
 
@@ -60,7 +60,7 @@ def clashing_packages() -> Finding | None:
 def _broken(name: str, cause: str, error: Exception) -> Finding:
     lines = [line.strip() for line in str(error.__cause__ or error).splitlines() if line.strip(" =")]
     return clashing_packages() or Finding(
-        name, f"{cause} ({lines[-1] if lines else type(error).__name__})", _install()
+        name, f"{cause} ({lines[-1] if lines else type(error).__name__})", _install(afresh=name == "CuPy")
     )
 
 

@@ -73,7 +73,6 @@ class Emulator(Device):
         pages = numpy.frombuffer(mmap.mmap(-1, guard + mmap.PAGESIZE, flags=mmap.MAP_PRIVATE), numpy.uint8)
         _mprotect()(pages.ctypes.data + guard, mmap.PAGESIZE, 0)
         pages[:guard] = 0xFF
-        # The buffer's view ends before the guard, so that nothing reaches it through `base`.
         start = (guard - n_bytes) // ALIGNMENT * ALIGNMENT
         return numpy.ndarray(shape, dtype, pages[start:guard].data)
 

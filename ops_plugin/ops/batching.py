@@ -149,6 +149,13 @@ class BatchingMethods(KernelMethods):
         device = self._device
         if len(seqs) == 0:
             return Padded(device.zeros((0, 0, 0), F32), *(device.zeros(0, I32) for _ in range(3)))
+        if (
+            len(seqs) == 1
+            and not isinstance(seqs[0], device.array_type)
+            and isinstance(seqs[0], numpy.ndarray)
+        ):
+            # thinc's own only reshapes a lone sequence, wherever it is.
+            return Ops.list2padded(self, list(seqs))  # type: ignore[arg-type]
         _require_alike(device, "pad", "seqs", seqs)
         lengths = numpy.array([len(seq) for seq in seqs])
         # Longest first, and the later of two equals first, as in thinc.
@@ -167,5 +174,5 @@ class BatchingMethods(KernelMethods):
         order = host_integers("indices", on_host(device, order), 1)
         if not numpy.array_equal(numpy.sort(order), numpy.arange(len(lengths))):
             raise IndexError(f"indices must number the {len(lengths)} sequences once each, got {order}")
-        sequences = self.unpad(device.dense(padded.data.swapaxes(0, 1)), lengths)
+        sequences = self.unpad(device.dense(self.asarray(padded.data).swapaxes(0, 1)), lengths)  # type: ignore[attr-defined]
         return [sequences[i] for i in numpy.argsort(order)]

@@ -1,5 +1,6 @@
 """Hash embeddings for several tables of one width."""
 
+import math
 from collections.abc import Sequence
 
 import numpy
@@ -17,16 +18,20 @@ class Lookup:
     """A batch's ids, uploaded with a description of the tables that they index."""
 
     def __init__(
-        self, device: Device, tables: Sequence[tuple[Array, int, int]], ids: numpy.ndarray, dropout: tuple
+        self,
+        device: Device,
+        tables: Sequence[tuple[Array, int, int]],
+        ids: list[numpy.ndarray],
+        dropout: tuple,
     ) -> None:
-        """Each table comes with its seed and its column of `ids`, which is uint64."""
+        """Each table comes with its seed and its column of `ids`, which has a uint64 array per sequence."""
         described, first_row = [], 0
         for table, seed, column in tables:
             described.append((device.address(table), len(table), seed, column, first_row))
             first_row += len(table)
         self._buffer, (self._described, self._ids) = upload_together(device, numpy.array(described, I64), ids)
         self._device, self._tables, self._dropout = device, tables, dropout
-        self._n_columns, self._width = ids.shape[1], tables[0][0].shape[1]
+        self._n_columns, self._width = math.prod(ids[0].shape[1:]), tables[0][0].shape[1]
 
     def embed(self, start: int, stop: int) -> Array:
         rows, width, n_tables = stop - start, self._width, len(self._tables)

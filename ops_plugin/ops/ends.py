@@ -20,8 +20,9 @@ def _move_rows(device: Device, short: Array, tall: Array, marks: Array, to_short
     )
 
 
-def take_rows(device: Device, X: Array, marks: Array) -> Array:
-    Y = device.empty((len(marks), X.shape[1]), X.dtype)
+def take_rows(device: Device, X: Array, marks: Array, count: int | None = None) -> Array:
+    """With a count, `marks` may be an address."""
+    Y = device.empty((len(marks) if count is None else count, X.shape[1]), X.dtype)
     _move_rows(device, Y, X, marks, True)
     return Y
 

@@ -74,14 +74,12 @@ def launch_slices(
     device: Device, kernel: tuple[Any, ...], slicing: Slicing, plan: Plan, *arguments: Any, n_teams: int = 0
 ) -> None:
     """`kernel` leaves out its first template argument, the slice class."""
-    n_slices = slicing.n_sequences * slicing.per_row
+    n_sequences, length, per_row, run, offsets = slicing
+    slice_class, team, _ = plan
+    n_slices, threads = n_sequences * per_row, team if team > WARP else _SHARED_BLOCK
     n_teams = n_teams or min(n_slices, _MAX_TEAMS)
-    threads = plan.team if plan.team > WARP else _SHARED_BLOCK
-    grid = (-(-n_teams * plan.team // threads),)
-    geometry = slicing.offsets, slicing.length, slicing.per_row, slicing.run, n_slices, n_teams
-    device.launch(
-        (kernel[0], kernel[1], plan.slice_class, *kernel[2:]), grid, (threads,), *arguments, *geometry
-    )
+    kernel, grid = (kernel[0], kernel[1], slice_class, *kernel[2:]), (-(-n_teams * team // threads),)
+    device.launch(kernel, grid, (threads,), *arguments, offsets, length, per_row, run, n_slices, n_teams)
 
 
 def split_at(shape: tuple[int, ...], axis: int) -> tuple[int, int, int]:

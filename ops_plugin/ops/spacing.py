@@ -12,13 +12,15 @@ from .sequences import offsets_of
 
 class Spacing(NamedTuple):
     rows: int  # zeros included
-    starts: Array = None
-    n_sequences: int = 0
-    pad: int = 0
+    starts: Array
+    n_sequences: int  # without `starts`, the length of the only one
+    pad: int
 
 
-def spacing_of(device: Device, lengths: numpy.ndarray, pad: int) -> Spacing:
+def spacing_of(device: Device, lengths: numpy.ndarray, rows: int, pad: int) -> Spacing:
     """As in thinc's `flatten`, empty sequences get no zeros."""
+    if not pad or len(lengths) == 1:
+        return Spacing(rows + 2 * pad, None, rows, pad)
     starts = offsets_of(lengths[lengths > 0] + pad)
     return Spacing(int(starts[-1]) + pad, device.upload(starts), len(starts) - 1, pad)
 

@@ -6,7 +6,7 @@ from typing import Any
 from spacy.language import Language
 from thinc.api import Config, get_current_ops, set_gpu_allocator
 
-from ..activation import activate, on_new_pipeline, on_pipeline_config
+from ..activation import activate, around_from_config, on_pipeline_config
 
 
 def create_activate_callback(
@@ -58,14 +58,17 @@ def remove_hooks(nlp: Language) -> Language:
     return nlp
 
 
-def accelerate_every_pipeline(precision: str) -> None:
-    """Until `deactivate`. No pipeline's config names the plugin afterwards."""
+def accelerate_every_pipeline(precision: str | None) -> None:
+    """Until `deactivate`, and on the active device, whatever a config's hook says."""
     from ..acceleration import accelerate
 
-    def listener(nlp: Language) -> None:
-        accelerate(remove_hooks(nlp), precision=precision)
+    def without_activation(config: Any) -> Any:
+        if is_our_hook(config.get("nlp", {}).get("before_creation")):
+            config = Config(config).copy()
+            config["nlp"]["before_creation"] = None
+        return config
 
-    on_new_pipeline(listener)
+    around_from_config(without_activation, lambda nlp: accelerate(remove_hooks(nlp), precision=precision))
 
 
 def _apply_gpu_allocator(config: Config) -> None:

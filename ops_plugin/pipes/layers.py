@@ -80,7 +80,7 @@ def _embed_docs(tables: Sequence[Table], columns: list[int], docs: Any, is_train
     lengths = lengths_of(docs)
     if not lengths.any():
         return None
-    return embed(tables, read_attributes(docs, columns).reshape(-1, len(columns)), lengths, is_train)
+    return embed(tables, [doc.to_array(columns) for doc in docs], lengths, is_train)
 
 
 def match_static_vectors(nodes: Sequence[Model], i: int) -> Step:
@@ -183,7 +183,7 @@ def _extract_spans(device: Device, inputs: Any, is_train: bool) -> Result | None
 
 
 def match_listener(nodes: Sequence[Model], i: int) -> Step:
-    """Tensors on the device mostly lie in one array, which the next step finds. Others go up together."""
+    """Tensors on the device are mostly views that the next step knows. Others go up together."""
 
     def forward(docs: Any, is_train: bool) -> Result:
         listener: Any = nodes[i]

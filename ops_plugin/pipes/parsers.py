@@ -111,10 +111,10 @@ class _Decoding:
             classes = self._known_classes = _Classes(self.moves, self._move_letters)
         return classes
 
-    def _start(
+    def _run_kernel(
         self, classes: _Classes, labels: Any, vectors: Array, lengths: numpy.ndarray, presets: Any
     ) -> Array:
-        """Queues the decoding. `labels` are what the kernel knows of each class's label."""
+        """None if the weights do not fit. `labels` are what the kernel knows of each class's label."""
         weights = read_weights(self.model)
         if weights is None or weights.n_classes != len(labels) or weights.W.shape[3] != vectors.shape[1]:
             return None
@@ -133,10 +133,10 @@ class DependencyParser(_Decoding, spacy.pipeline.DependencyParser):  # type: ign
 
     def _decode(self, docs: Sequence[Doc], vectors: Array, lengths: numpy.ndarray) -> bool:
         classes, old = self._classes(), read_attributes(docs, [HEAD, DEP, SENT_START])
-        results = self._start(classes, classes.is_subtok, vectors, lengths, old[:, 2].view(I64))
+        results = self._run_kernel(classes, classes.is_subtok, vectors, lengths, old[:, 2].view(I64))
         if results is None:
             return False
-        heads, actions = device_of(self.model).download(results).T
+        heads, actions = results.T
         # As in spaCy, a token with no arc keeps the head that it came with.
         has_arc, arcs = heads > 0, numpy.empty((2, len(old)), "uint64")
         arcs[0] = numpy.where(has_arc, (heads - numpy.arange(1, len(old) + 1)).view("uint64"), old[:, 0])
@@ -168,10 +168,10 @@ class EntityRecognizer(_Decoding, spacy.pipeline.EntityRecognizer):  # type: ign
         label_ids = classes.distinct_ids
         if has_types:
             presets |= label_ids.searchsorted(types).astype("uint64") << 4
-        results = self._start(classes, classes.label_numbers, vectors, lengths, presets)
+        results = self._run_kernel(classes, classes.label_numbers, vectors, lengths, presets)
         if results is None:
             return False
-        found = device_of(self.model).download(results)[:, 0]
+        found = results[:, 0]
         starts, inside = (found & 1).astype(bool), found > 0
         columns = {
             ENT_IOB: numpy.where(inside, numpy.where(starts, _START, _INSIDE).view("uint64"), iob),

@@ -54,7 +54,9 @@ def _change_classes(nlp: Language, classes: dict[type, type]) -> None:
             pipe.__class__ = cls
 
 
-def accelerate_components(nlp: Language, host_tensors: bool) -> None:
+def accelerate_components(nlp: Language, host_tensors: bool | None) -> None:
+    if host_tensors is None:
+        host_tensors = any(getattr(pipe, "_host_tensors", False) for _, pipe in nlp.components)
     _change_classes(nlp, _TO_OURS)
     for name, pipe in nlp.components:
         if type(pipe) is tok2vec.Tok2Vec:

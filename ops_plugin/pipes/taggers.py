@@ -21,6 +21,9 @@ from ..ops.classes import MISSING, best_classes, cross_entropy, negated
 from .alignment import aligned
 from .layers import read_attributes
 
+# For shorter docs, a loop over the tokens costs less than the two calls that move whole columns.
+_BULK_TOKENS = 48
+
 
 class _TokenClassifier:
     """Goes before spaCy's class, whose methods take over wherever these do not apply."""
@@ -114,6 +117,20 @@ class _Tagging(_TokenClassifier):
         return losses
 
 
+def _are_host_choices(docs: Any, choices: Any) -> bool:
+    if not isinstance(docs, list | tuple) or set(map(type, choices)) != {numpy.ndarray}:
+        return False
+    return [ids.shape for ids in choices] == [(len(doc),) for doc in docs]
+
+
+def _write(docs: Sequence[Doc], attributes: list[Any], values: numpy.ndarray, overwrite: bool) -> None:
+    if not overwrite:
+        old = read_attributes(docs, attributes).reshape(values.shape)
+        values = numpy.where(old, old, values)
+    for doc, rows in zip(docs, split(values, lengths_of(docs)), strict=True):
+        doc.from_array(attributes, rows)
+
+
 class Tagger(_Tagging, spacy.pipeline.Tagger):
     _gold = (TAG,)
 
@@ -132,19 +149,18 @@ class Tagger(_Tagging, spacy.pipeline.Tagger):
         return find
 
     def set_annotations(self, docs: Any, batch_tag_ids: Any) -> None:
-        # spaCy's loop is quick but for hashing each token's label, so it gets labels that are hashed.
         tags = [self.vocab.strings[label] for label in self.labels]
+        if sum(map(len, batch_tag_ids)) >= _BULK_TOKENS * len(batch_tag_ids) and _are_host_choices(
+            docs, batch_tag_ids
+        ):
+            values = numpy.array(tags, "uint64")[numpy.concatenate(batch_tag_ids)]
+            return _write(docs, [TAG], values, self.cfg["overwrite"])
+        # Half of the time in spaCy's loop goes to hashing each token's label, so it gets them hashed.
         hashed = SimpleNamespace(
             cfg=self.cfg, labels=tuple(range(len(tags))), vocab=SimpleNamespace(strings=tags)
         )
         choices = [ids.tolist() if type(ids) is numpy.ndarray else ids for ids in batch_tag_ids]
         spacy.pipeline.Tagger.set_annotations(hashed, docs, choices)
-
-
-def _are_host_choices(docs: Any, choices: Any) -> bool:
-    if not isinstance(docs, list | tuple) or set(map(type, choices)) != {numpy.ndarray}:
-        return False
-    return [ids.shape for ids in choices] == [(len(doc),) for doc in docs]
 
 
 class Morphologizer(_Tagging, spacy.pipeline.Morphologizer):
@@ -175,12 +191,7 @@ class Morphologizer(_Tagging, spacy.pipeline.Morphologizer):
             # `from_array` looks it up in the docs' vocabulary, which need not be ours.
             morph = docs[0].vocab.morphology.add(self.cfg["labels_morph"].get(labels[i], 0))
             meanings[i] = self.cfg["labels_pos"].get(labels[i], 0), morph
-        values = meanings[ids]
-        if not self.cfg["overwrite"]:
-            old = read_attributes(docs, [POS, MORPH])
-            values = numpy.where(old, old, values)
-        for doc, rows in zip(docs, split(values, lengths_of(docs)), strict=True):
-            doc.from_array([POS, MORPH], rows)
+        _write(docs, [POS, MORPH], meanings[ids], self.cfg["overwrite"])
 
 
 class SentenceRecognizer(_Tagging, spacy.pipeline.SentenceRecognizer):

@@ -1,13 +1,17 @@
 """`nlp.pipe(n_process=N)` on a GPU. spaCy forks its workers, and CUDA does not survive a fork."""
 
 import multiprocessing
+import os
 import pickle
+import shutil
 import tempfile
+import threading
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from copy import copy
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,7 +19,7 @@ from typing import Any
 import srsly
 from spacy.errors import Errors
 from spacy.language import Language
-from spacy.tokens import Doc
+from spacy.tokens import Doc, DocBin
 from spacy.tokens.underscore import Underscore
 from spacy.util import minibatch
 from thinc.api import get_current_ops
@@ -53,7 +57,7 @@ def pipe_in_workers(
     with tempfile.TemporaryDirectory() as folder:
         # As an argument it would go to each worker in turn, and hang the parent if one died reading it.
         path = Path(folder, "pipeline")
-        path.write_bytes(srsly.pickle_dumps((nlp._ensure_doc_with_context, pipes, Underscore.get_state())))
+        path.write_bytes(_pickled(nlp, pipes))
         pool = ProcessPoolExecutor(n_process, multiprocessing.get_context("spawn"), _start, (place, path))
         try:
             pending = deque(
@@ -75,33 +79,54 @@ def pipe_in_workers(
 
 
 def _read(nlp: Language, finished: Future) -> Iterator[Doc]:
-    results, error = finished.result()
+    annotated, extras, error = finished.result()
     if error:
         nlp.default_error_handler(None, None, None, ValueError(Errors.E871.format(error=error)))  # type: ignore[arg-type]
-    for data, context in results:
-        doc = Doc(nlp.vocab).from_bytes(data)
-        doc._context = context
+    for doc, extra in zip(annotated.get_docs(nlp.vocab), extras, strict=True):
+        doc._context, doc.tensor, doc.sentiment = extra
         yield doc
+
+
+def _pickled(nlp: Language, pipes: list[Callable[..., Any]]) -> bytes:
+    # Without its components, so that disabled ones stay behind.
+    maker = copy(nlp)
+    maker._components = []
+    try:
+        return srsly.pickle_dumps((maker._ensure_doc_with_context, pipes, Underscore.get_state()))
+    except (TypeError, pickle.PicklingError) as error:
+        raise TypeError(
+            f"Workers on a GPU get the pipeline by pickle, which failed: {error}. "
+            "Disable the component or extension that holds this, or use n_process=1."
+        ) from error
+
+
+def _leave_with_parent(path: Path) -> None:
+    """A parent that is killed cannot stop its workers, which would keep their memory on the card."""
+    multiprocessing.parent_process().join()  # type: ignore[union-attr]
+    shutil.rmtree(path.parent, ignore_errors=True)
+    os._exit(1)
 
 
 def _start(place: tuple[str, int | None], path: Path) -> None:
     global _pipeline
+    threading.Thread(target=_leave_with_parent, args=(path,), daemon=True).start()
     activate(*place)
     *_pipeline, extensions = pickle.loads(path.read_bytes())
     Underscore.load_state(extensions)
 
 
-def _annotate(items: list[_Item]) -> tuple[list[_Item], str | None]:
+def _annotate(items: list[_Item]) -> tuple[DocBin, list[tuple[Any, ...]], str | None]:
+    """The parent reads every doc, and reads a DocBin much sooner than it does `Doc.to_bytes`."""
     make_doc, pipes = _pipeline
     try:
         stream = (make_doc(text, context) for text, context in items)
         for pipe in pipes:
             stream = pipe(stream)
         docs = list(stream)
-        # Saving each doc would wait for the card, which the other workers keep busy.
+        # A download per doc would wait for the card, which the other workers keep busy.
         device = get_current_ops()._device  # type: ignore[attr-defined]
-        for doc, tensor in zip(docs, to_host(device, [doc.tensor for doc in docs]), strict=True):
-            doc.tensor = tensor
-        return [(doc.to_bytes(), doc._context) for doc in docs], None
+        tensors = to_host(device, [doc.tensor for doc in docs])
+        extras = [(doc._context, tensor, doc.sentiment) for doc, tensor in zip(docs, tensors, strict=True)]
+        return DocBin(store_user_data=True, docs=docs), extras, None
     except Exception:
-        return [], traceback.format_exc()
+        return DocBin(), [], traceback.format_exc()

@@ -47,7 +47,7 @@ def check_embeddings(ops):
         E, dY = noise(11, width), noise(9, width)
         rows = NumpyOps().hash(ids[:, 1].copy(), 5) % len(E)
         np.random.seed(0)
-        lookup = Lookup(device, [(device.upload(E), 5, 1)], ids, draw(0.5))
+        lookup = Lookup(device, [(device.upload(E), 5, 1)], [ids[:2], ids[2:]], draw(0.5))
         Y, dE, expected = host(lookup.embed(0, 9)), device.zeros(E.shape, "float32"), np.zeros_like(E)
         mask = 2 * Y.any(axis=0)
         assert 0 < np.count_nonzero(mask) < width

@@ -68,7 +68,7 @@ def check_decode(system, n_features, ops):
     arguments = ops._device, system, network, actions, ops.asarray(vectors), LENGTHS, np.zeros(len(vectors))
     for rows in (1000, 4):
         with mock.patch.multiple(decode, TABLE_BYTES=4 * rows * n_features * HIDDEN * PIECES, LOOK_BACK=1):
-            assert ops.to_numpy(decode.decode(*arguments))[:, 0].tolist() == expected
+            assert decode.decode(*arguments)[:, 0].tolist() == expected
 
 
 LAUNCHERS = {

@@ -91,6 +91,17 @@ def test_train_here_and_serve_there(spacy_cli, device, config, tmp_path, route):
     )
 
 
+@pytest.mark.parametrize(("options", "tf32"), [([], True), (["--precision", "float32"], False)])
+def test_the_command_and_a_configs_hooks(spacy_cli, config, tmp_path, monkeypatch, options, tf32):
+    config["nlp"]["before_creation"] = {"@callbacks": "ops_plugin.activate.v1", "gpu_id": 99}
+    config["nlp"]["after_pipeline_creation"] = {"@callbacks": "ops_plugin.accelerate.v1", "precision": "tf32"}
+    config.to_disk(tmp_path / "config.cfg", interpolate=False)
+    seen, matmul = set(), stack.matmul
+    monkeypatch.setattr(stack, "matmul", lambda *a, **k: seen.add(k["tf32"]) or matmul(*a, **k))
+    spacy_cli(*options, "train", tmp_path / "config.cfg", "-g", 0)
+    assert seen == {tf32}
+
+
 def test_pretrain(spacy_cli, config, tmp_path):
     config.to_disk(tmp_path / "config.cfg", interpolate=False)
     spacy_cli("pretrain", tmp_path / "config.cfg", tmp_path / "out")
@@ -126,6 +137,7 @@ def test_benchmark_speed(spacy_cli, trained_folder, corpus):
         (["--precision", "half", "train", "x"], "precision must be"),
         (["--device", "tpu", "train", "x"], "device must be"),
         (["train", "x", "--gpu-id", "-1"], "must be a card's number"),
+        (["train", "x", "--precision", "tf32"], "goes before the command"),
         (["train", "x", "--gpu-id=99"], "cannot use the GPU"),
     ],
 )

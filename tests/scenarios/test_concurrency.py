@@ -2,6 +2,7 @@ import asyncio
 import json
 import multiprocessing
 import os
+import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -89,6 +90,29 @@ def test_a_pipeline_on_the_cpu_keeps_spacys_workers(trained_folder, monkeypatch)
             assert list(spacy.load(trained_folder).pipe(["a"], n_process=2)) == ["spaCy's own"]
     finally:
         ops_plugin.deactivate()
+
+
+def test_only_enabled_components_must_be_picklable(noting):
+    noting.get_pipe("ner").scorer = threading.Lock()
+    with pytest.raises(TypeError, match="Disable the component"):
+        list(noting.pipe(["a"], n_process=2))
+    assert [doc.text for doc in noting.pipe(["a"], n_process=2, disable=["ner"])] == ["a"]
+
+
+KILLED = """
+    import itertools, os, signal, sys, spacy, ops_plugin
+    if __name__ == "__main__":
+        ops_plugin.activate("emulator")
+        for doc in spacy.load(sys.argv[1]).pipe(itertools.repeat("a"), n_process=2, batch_size=1):
+            os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def test_workers_leave_with_a_killed_parent(trained_folder, tmp_path):
+    (tmp_path / "temporary").mkdir()
+    # The workers share the parent's output, which therefore ends only when they do.
+    finish(start(tmp_path, KILLED, trained_folder, TMPDIR=str(tmp_path / "temporary")), status=-9)
+    assert not list(tmp_path.glob("temporary/*/pipeline"))
 
 
 UNGUARDED = """

@@ -26,7 +26,7 @@ def raising(error):
 
 
 @pytest.fixture
-def machine(monkeypatch):
+def machine(monkeypatch, tmp_path):
     """A sound machine with one card, for each test to break."""
     runtime = SimpleNamespace(
         CUDARuntimeError=CUDARuntimeError, getDeviceCount=lambda: 1, getDevice=lambda: 0
@@ -44,6 +44,13 @@ def machine(monkeypatch):
     monkeypatch.setattr(diagnosis, "cupy_packages", lambda: state.packages)
     monkeypatch.setattr(nvrtc, "version", lambda: (12, 4))
     monkeypatch.setattr(nvrtc, "supported_archs", lambda: [state.oldest, 90])
+
+    def damage_cupy():
+        (tmp_path / "cupy.py").write_text("raise ImportError('undefined symbol')")
+        monkeypatch.syspath_prepend(tmp_path)
+        monkeypatch.delitem(sys.modules, "cupy")
+
+    state.damage_cupy = damage_cupy
     return state
 
 
@@ -81,6 +88,11 @@ FAULTS = {
         without("cupy.cublas", packages=BOTH),
         "both installed",
         f"uninstall -y {' '.join(BOTH)} &&",
+    ),
+    "damaged CuPy": (
+        lambda machine: machine.damage_cupy(),
+        "fails to import",
+        "pip uninstall -y cupy-cuda12x && pip install",
     ),
     "CuPy too new": (
         failing_runtime("cudaErrorInsufficientDriver", packages=["cupy-cuda13x"]),

@@ -10,6 +10,7 @@ from thinc.api import get_current_ops
 
 import ops_plugin
 from ops_plugin.cli.sample import sample_docs
+from ops_plugin.layers.fused import batch
 
 MIB = 2**20
 LISTENER = {"model": {"tok2vec": {"@architectures": "spacy.Tok2VecListener.v1", "width": 96}}}
@@ -42,11 +43,41 @@ def listening_pipeline(device, **options):
 def test_host_tensors_change_only_where_tensors_are(device):
     nlp, texts = listening_pipeline(device), [*TEXTS, ""]
     expected = list(nlp.pipe(texts))
-    docs = list(ops_plugin.accelerate(nlp, host_tensors=True).pipe(texts))
+    ops_plugin.accelerate(nlp, host_tensors=True)
+    docs = list(nlp.pipe(texts))
     assert annotations(docs) == annotations(expected)
     for doc, other in zip(docs, expected, strict=True):
         assert type(doc.tensor) is numpy.ndarray
         numpy.testing.assert_array_equal(doc.tensor, get_current_ops().to_numpy(other.tensor))
+
+
+def test_a_second_call_keeps_the_options(device):
+    nlp = listening_pipeline(device, precision="tf32", host_tensors=True)
+    nlp.add_pipe("senter")
+    assert ops_plugin.explain(ops_plugin.accelerate(nlp)).count("fused with TF32") == 5
+    assert nlp.get_pipe("tok2vec")._host_tensors
+    assert "TF32" not in ops_plugin.explain(ops_plugin.accelerate(nlp, precision="float32"))
+
+
+def test_listeners_read_the_batchs_vectors_without_a_copy(device, monkeypatch):
+    nlp = listening_pipeline(device)
+    monkeypatch.setattr(batch, "flatten", None)
+    docs = list(nlp.pipe(TEXTS))
+    assert batch.common_rows([doc.tensor for doc in docs]).shape == (sum(map(len, docs)), 96)
+    assert batch.common_rows([doc.tensor for doc in [docs[0], *docs[:0:-1]]]) is None
+
+
+def test_an_uneven_batch_takes_the_work_of_an_even_one(trained_folder):
+    nlp, words = load(trained_folder, "emulator"), " ".join(TEXTS).split() * 20
+    counts = get_current_ops()._device.counts
+    work = []
+    for sizes in ([40] * 10, [400 - 9 * 5, *[5] * 9]):
+        texts = [" ".join(words[:size]) for size in sizes]
+        counts.clear()
+        assert annotations(nlp.pipe(texts)) == on_cpu(trained_folder, texts)
+        work.append(dict(counts))
+    ops_plugin.deactivate()
+    assert work[0] == work[1]
 
 
 @pytest.mark.parametrize("texts", [[], [""], ["", ""], ["   "], ["", " \n ", "a"]], ids=repr)

@@ -1,8 +1,9 @@
 """What passes between fused steps, and its conversion from and to thinc's types."""
 
 from collections.abc import Callable, Sequence
-from operator import add, attrgetter
+from operator import is_
 from typing import Any
+from weakref import ref
 
 import numpy
 from thinc.types import Ragged
@@ -12,7 +13,8 @@ from ...ops.batching import flatten
 from ...ops.checks import F32, I32, I64, cast, on_host, require_floats, require_shape
 from ...ops.sequences import Sequences, upload_lengths
 
-_read_layout = attrgetter("base", "dtype", "strides", "nbytes")
+# By the id of the first view, for as long as that lives: weak references to the views, and their matrix.
+_shared: dict[int, tuple[list[ref], Array]] = {}
 
 
 class Batch:
@@ -66,6 +68,14 @@ def split(rows: Array, lengths: numpy.ndarray) -> list[Array]:
     return [rows[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
 
+def share(rows: Array, lengths: numpy.ndarray) -> list[Array]:
+    """Splits a dense float32 matrix into views, which `common_rows` will know again."""
+    views = split(rows, lengths)
+    key, forget = id(views[0]), _shared.pop
+    _shared[key] = [ref(views[0], lambda _: forget(key, None)), *map(ref, views[1:])], rows
+    return views
+
+
 def lengths_of(items: Sequence[Any]) -> numpy.ndarray:
     return numpy.fromiter(map(len, items), I64, len(items))
 
@@ -78,7 +88,7 @@ def export(value: Any) -> Any:
         return value
     if value.is_ragged:
         return Ragged(value.data, value.device.upload(value.lengths.astype(I32)))
-    return split(value.data, value.lengths)
+    return share(value.data, value.lengths)
 
 
 def as_matrix(device: Device, X: Any) -> Array:
@@ -108,41 +118,28 @@ def as_batch(device: Device, X: Any) -> Batch | None:
 
 def to_host(device: Device, arrays: Sequence[Any]) -> list[Any]:
     """With one download, if they are float32 matrices of one width."""
-    places = [i for i, array in enumerate(arrays) if isinstance(array, device.array_type) and array.size]
+    places = [i for i, array in enumerate(arrays) if isinstance(array, device.array_type)]
     batch = as_batch(device, [arrays[i] for i in places])
     rows = dict(zip(places, split(device.download(batch.data), batch.lengths), strict=True)) if batch else {}
-    return [rows[i] if i in rows else on_host(device, array) for i, array in enumerate(arrays)]
+    return [rows[i] if i in rows and array.size else on_host(device, array) for i, array in enumerate(arrays)]
 
 
 def _join(device: Device, arrays: list[Array]) -> Array:
+    if arrays and (whole := common_rows(arrays)) is not None:
+        return whole
     arrays = [array for array in arrays if array.size]
     if not arrays or arrays[0].ndim != 2:
         return None
     if len(arrays) == 1:
         return as_matrix(device, arrays[0])
-    whole = common_rows(device, arrays)
-    if whole is not None:
-        return device.dense(whole)
     are_alike = {(array.dtype, array.shape[1:]) for array in arrays} == {(F32, arrays[0].shape[1:])}
     return flatten(device, arrays) if are_alike else None
 
 
-def common_rows(device: Device, arrays: Sequence[Array]) -> Array:
-    """A view of them all, if they are consecutive rows of one float32 matrix, as `split` leaves them."""
-    base = arrays[0].base
-    if not isinstance(base, device.array_type) or base.ndim != 2 or base.dtype != F32 or not base.size:
-        return None
-    row_bytes, starts = 4 * base.shape[1], list(map(device.address, arrays))
-    # Mapped over the arrays in C, since a batch may have thousands.
-    bases, dtypes, strides, sizes = zip(*map(_read_layout, arrays), strict=True)
-    if set(map(id, bases)) != {id(base)} or dtypes.count(F32) < len(arrays):
-        return None
-    if {*strides, base.strides} != {(row_bytes, 4)} or sum(sizes) != row_bytes * sum(map(len, arrays)):
-        return None
-    first, rest = divmod(starts[0] - device.address(base), row_bytes)
-    if rest or starts[1:] != list(map(add, starts[:-1], sizes)):
-        return None
-    return base[first : first + sum(sizes) // row_bytes]
+def common_rows(arrays: Sequence[Array]) -> Array:
+    """The matrix that `share` made these very arrays from, if it did."""
+    views, rows = _shared.get(id(arrays[0]), ((), None))
+    return rows if len(views) == len(arrays) and all(map(is_, [view() for view in views], arrays)) else None
 
 
 def gradient_rows(device: Device, dY: Any, shape: tuple[int, ...]) -> Array:

@@ -58,7 +58,7 @@ def _with_array(device: Device, inner: list[Step], pad: int, X: Any, is_train: b
 
 def _with_spacing(inner: list[Step], batch: Batch, pad: int, is_train: bool) -> Result | None:
     device, rows, width = batch.device, batch.rows, batch.width
-    spacing = spacing_of(device, batch.lengths, pad)
+    spacing = spacing_of(device, batch.lengths, rows, pad)
 
     def spaced(X: Array) -> Array:
         return space_out(device, X, spacing, 0, spacing.rows)

@@ -28,7 +28,7 @@ class FusedStepModel(Model):
         return copied
 
     def finish_update(self, optimizer: Optimizer) -> None:
-        nodes = list(self.walk())
+        nodes = [node for node in self.walk() if node._has_params or node._shims]
         if not _is_plain_adam(optimizer) or not isinstance(self.ops, KernelMethods):
             for node in nodes:
                 _follow(node, optimizer)
@@ -38,8 +38,7 @@ class FusedStepModel(Model):
             for shim in node._shims:
                 shim.finish_update(optimizer)
         for node in nodes:
-            if node._has_params:
-                _follow(node, optimizer)
+            _follow(node, optimizer)
             for name in node._has_params:
                 if not node.has_grad(name):
                     continue

@@ -14,7 +14,7 @@ def parameter(device: Device, node: Model, name: str) -> Array:
 
 def gradient(device: Device, node: Model, name: str) -> Array:
     """The array that holds the parameter's gradient, for kernels to add to."""
-    shape, stored = node.get_param(name).shape, node.get_grad(name) if node.has_grad(name) else None
+    shape, stored = node.get_param(name).shape, node._params._grads.get((node.id, name))
     if (
         isinstance(stored, device.array_type)
         and stored.shape == shape

@@ -59,6 +59,10 @@ def fuse(model: Model, rules: Rules, tf32: bool) -> None:
         model.__class__ = FusedStepModel
 
 
+def has_tf32(model: Model) -> bool:
+    return any(type(node._func) is Fused and node._func.tf32 for node in model.walk())
+
+
 def unfuse(model: Model) -> None:
     for node in model.walk():
         node.replace_callbacks(original_of(node), init=node.init)
@@ -92,7 +96,11 @@ def describe(model: Model) -> list[str]:
                     visit(plan(layer))
 
     visit(plan(model))
-    lines = [f"fused: {', '.join(_counted(*item) for item in fused.items())}"] if fused else []
+    lines = (
+        [f"fused{' with TF32' * has_tf32(model)}: {', '.join(_counted(*item) for item in fused.items())}"]
+        if fused
+        else []
+    )
     lines += [f"as before: {_counted(name, count)}, since {why}" for (name, why), count in unfused.items()]
     if type(model) is not FusedStepModel:
         lines.append("as before: the optimizer's step, since the model is not a plain, accelerated Model")

@@ -95,7 +95,7 @@ class Stack:
         loaded = self._load(batch.width)
         if loaded is None:
             return None
-        spacing = spacing_of(self._device, batch.lengths, pad) if pad else Spacing(batch.rows)
+        spacing = spacing_of(self._device, batch.lengths, batch.rows, pad)
         return (
             self._train(loaded, batch, spacing) if is_train else (self._predict(loaded, batch, spacing), None)
         )

@@ -14,7 +14,7 @@ from ...ops.dropout import KEEP_ALL, draw
 from ...ops.embed import Lookup
 from ...ops.sequences import check_host_lengths
 from ...ops.sparse import SparseInput
-from .batch import Batch, common_rows, gradient_rows, lengths_of, split
+from .batch import Batch, common_rows, gradient_rows, lengths_of, share
 from .parameters import gradient, parameter
 from .plan import Result, Step, device_of, in_sequence, kind_of, thinc_forward
 
@@ -44,7 +44,7 @@ def find_tables(node: Model, n_columns: int) -> list[Table] | None:
 
 
 def embed(
-    tables: Sequence[Table], ids: numpy.ndarray, lengths: numpy.ndarray, is_train: bool
+    tables: Sequence[Table], ids: list[numpy.ndarray], lengths: numpy.ndarray, is_train: bool
 ) -> Result | None:
     nodes = [node for node, _ in tables]
     device = device_of(nodes[0])
@@ -53,7 +53,10 @@ def embed(
         return None
     dropout = draw(nodes[0].attrs.get("dropout_rate")) if is_train else KEEP_ALL
     described = [(E, node.attrs["seed"], column) for E, (node, column) in zip(weights, tables, strict=True)]
-    lookup, shape = Lookup(device, described, ids, dropout), (len(ids), len(nodes) * weights[0].shape[1])
+    lookup, shape = (
+        Lookup(device, described, ids, dropout),
+        (int(lengths.sum()), len(nodes) * weights[0].shape[1]),
+    )
 
     def backprop(dY: Any) -> list[Any]:
         lookup.backprop(_stacked_gradients(device, nodes), gradient_rows(device, dY, shape))
@@ -65,10 +68,10 @@ def embed(
 def _stacked_gradients(device: Device, nodes: Sequence[Model]) -> Array:
     """Makes the tables' gradients views of one array, so that one sort serves them all."""
     gradients = [gradient(device, node, "E") for node in nodes]
-    stacked = gradients[0] if len(nodes) == 1 else common_rows(device, gradients)
+    stacked = gradients[0] if len(nodes) == 1 else common_rows(gradients)
     if stacked is None:
         stacked = flatten(device, gradients)
-        for node, view in zip(nodes, split(stacked, lengths_of(gradients)), strict=True):
+        for node, view in zip(nodes, share(stacked, lengths_of(gradients)), strict=True):
             node.set_grad("E", view)
     return stacked
 
