@@ -42,6 +42,9 @@ class Device(ABC):
     def address(self, array: Array) -> int: ...
 
     @abstractmethod
+    def is_contiguous(self, array: Array) -> bool: ...
+
+    @abstractmethod
     def dense(self, array: Array) -> Array:
         """The array itself if it is C-contiguous and aligned, and otherwise such a copy."""
 

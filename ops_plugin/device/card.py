@@ -100,6 +100,8 @@ class Card(Device):
         return array
 
     address = staticmethod(attrgetter("data.ptr"))  # type: ignore[assignment]
+    # CuPy builds `flags` afresh on each read.
+    is_contiguous = staticmethod(attrgetter("_c_contiguous"))  # type: ignore[assignment]
 
     def dense(self, array: Array) -> Array:
         if not array._c_contiguous:

@@ -84,6 +84,9 @@ class Emulator(Device):
     def address(self, array: Array) -> int:
         return array.ctypes.data
 
+    def is_contiguous(self, array: Array) -> bool:
+        return array.flags.c_contiguous
+
     def dense(self, array: Array) -> Array:
         if array.flags.c_contiguous and array.ctypes.data % ALIGNMENT == 0:
             return array

@@ -25,15 +25,13 @@ class _Sources(NamedTuple):
 
 def _describe(device: Device, arrays: Sequence[Array]) -> _Sources:
     itemsize, row_bytes = arrays[0].itemsize, arrays[0].itemsize * math.prod(arrays[0].shape[1:])
-    address = device.address
+    address, contiguous = device.address, device.is_contiguous
     # Two strides describe any layout of one or two axes. Others need a copy.
-    arrays = [
-        a if a.flags.c_contiguous or (a.ndim <= 2 and itemsize <= 8) else device.dense(a) for a in arrays
-    ]
+    arrays = [a if contiguous(a) or (a.ndim <= 2 and itemsize <= 8) else device.dense(a) for a in arrays]
     table = numpy.array(
         [
             (address(a), len(a), row_bytes, itemsize)
-            if a.flags.c_contiguous
+            if contiguous(a)
             else (address(a), len(a), a.strides[0], a.strides[1] if row_bytes > itemsize else itemsize)
             for a in arrays
         ],

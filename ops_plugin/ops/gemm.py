@@ -18,13 +18,14 @@ def matmul(
     tf32: bool = False,
 ) -> Array:
     """Unchecked, for contiguous float32 or float64 matrices. `out` may have any shape of its size."""
-    m, k = a.shape[::-1] if trans_a else a.shape
-    n = b.shape[0 if trans_b else 1]
+    (a_rows, a_columns), (b_rows, b_columns) = a.shape, b.shape
+    m, k = (a_columns, a_rows) if trans_a else (a_rows, a_columns)
+    n = b_rows if trans_b else b_columns
     if out is None:
         out = device.empty((m, n), a.dtype)
     if m and n and k:
         address = device.address
-        left, right = (address(a), a.shape[1], trans_a), (address(b), b.shape[1], trans_b)
+        left, right = (address(a), a_columns, trans_a), (address(b), b_columns, trans_b)
         device.gemm(a.dtype, m, n, k, (address(out), n, False), left, right, accumulate, tf32)
     elif not accumulate:
         out.fill(0)

@@ -60,7 +60,7 @@ def read_attributes(docs: Sequence[Any], attributes: Any) -> numpy.ndarray:
 
 def batch_id(docs: Sequence[Any]) -> int:
     """The number by which a listener knows its batch, without making an object of each token."""
-    return sum(sum(doc.to_array(ORTH).tolist()) for doc in docs)
+    return sum(read_attributes(docs, ORTH).tolist()) if len(docs) else 0
 
 
 def match_features(nodes: Sequence[Model], i: int) -> Step | str:

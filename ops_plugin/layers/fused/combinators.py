@@ -39,6 +39,8 @@ def match_with_array(nodes: Sequence[Model], i: int) -> Step:
 
 
 def _with_array(device: Device, inner: list[Step], pad: int, X: Any, is_train: bool) -> Result | None:
+    if isinstance(X, device.array_type):
+        return run(inner, X, is_train)
     batch = as_batch(device, X)
     if batch is None:
         return None

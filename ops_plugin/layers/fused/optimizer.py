@@ -28,7 +28,7 @@ class FusedStepModel(Model):
         return copied
 
     def finish_update(self, optimizer: Optimizer) -> None:
-        nodes = [node for node in self.walk() if node._has_params or node._shims]
+        nodes = _holders(self)
         if not _is_plain_adam(optimizer) or not isinstance(self.ops, KernelMethods):
             for node in nodes:
                 _follow(node, optimizer)
@@ -40,9 +40,10 @@ class FusedStepModel(Model):
         for node in nodes:
             _follow(node, optimizer)
             for name in node._has_params:
-                if not node.has_grad(name):
+                key = node.id, name
+                if (gradient := node._params._grads.get(key)) is None:
                     continue
-                key, weights, gradient = (node.id, name), node.get_param(name), node.get_grad(name)
+                weights = node.get_param(name)
                 if (
                     node.ops.name == self.ops.name
                     and node._params.proxy is None
@@ -55,6 +56,14 @@ class FusedStepModel(Model):
             adam_step(device, tensors, _settings(optimizer))
 
 
+def _holders(model: Model) -> list[Model]:
+    """The layers with parameters or shims, in the order of `walk`, which is slower."""
+    nodes = [model]
+    for node in nodes:
+        nodes += node._layers
+    return list(dict.fromkeys([node for node in nodes if node._has_params or node._shims]))
+
+
 def _is_plain_adam(optimizer: Any) -> bool:
     return type(optimizer) is Optimizer and not optimizer.use_radam and optimizer.b1 > 0 and optimizer.b2 > 0
 
@@ -63,7 +72,7 @@ def _is_flat(device: Device, array: Array, size: int) -> bool:
     return (
         isinstance(array, device.array_type)
         and array.dtype == F32
-        and array.flags.c_contiguous
+        and device.is_contiguous(array)
         and array.size == size
     )
 

@@ -14,7 +14,7 @@ from ...ops.dropout import KEEP_ALL, draw
 from ...ops.gemm import matmul
 from ...ops.spacing import Spacing, close_up, space_out, spacing_of
 from .batch import Batch, as_matrix, gradient_rows
-from .parameters import gradient, parameter
+from .parameters import gradient, parameter, stored
 from .plan import Result, Step, device_of, in_sequence, kind_at, kind_of, thinc_forward, uses_tf32
 
 WINDOW, MAXOUT, MISH, LINEAR, NORM, DROPOUT, RESIDUAL = map(
@@ -101,7 +101,7 @@ class Stack:
         )
 
     def _load(self, width: int) -> list[_Loaded] | None:
-        arrays = [layer.get_param(name) for layer, name in self._parameters]
+        arrays = [stored(layer, name) for layer, name in self._parameters]
         last_width, last_arrays, loaded = self._last
         if loaded is None or width != last_width or not all(map(is_, arrays, last_arrays)):
             loaded = self._check_weights(width)
@@ -194,7 +194,8 @@ class Stack:
     ) -> tuple[Array, Array]:
         """Takes and gives a gradient in two parts: what came by a residual, and what came by the windows."""
         device, (block, W, weights, next_window, tf32) = self._device, loaded
-        dG, db = (gradient(device, block.norm, name) for name in "Gb") if block.norm else (None, None)
+        norm = block.norm
+        dG, db = (gradient(device, norm, "G"), gradient(device, norm, "b")) if norm else (None, None)
         gradients = dG, db, gradient(device, block.dense, "b") if block.dense else None
         dY = plain, windowed, next_window
         dZ, plain = backprop_block(device, dY, weights, trace, dropout, gradients, block.has_residual)
