@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from thinc.model import Model
 
 from .activation import extend_spacy, fell_back_to_cpu
+from .layers.fused.plan import device_of, kind_of
 from .layers.fused.rules import THINC_RULES, describe, fuse, has_tf32, unfuse
 from .ops.base import KernelMethods
 
@@ -33,6 +34,9 @@ def accelerate(x: Target, *, precision: str | None = None, host_tensors: bool | 
     if not isinstance(x, Model):
         pipeline.accelerate_components(x, host_tensors)
         extend_spacy()
+    if tf32 and any(kind_of(model) and not device_of(model).has_tf32 for model in models):
+        message = "this card has no TF32, which needs compute capability 8.0, so products stay float32"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
     strangers = sorted({model.ops.name for model in models if not isinstance(model.ops, KernelMethods)})
     # If `activate` chose the CPU, it has said why.
     if strangers and not fell_back_to_cpu():

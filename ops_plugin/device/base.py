@@ -24,6 +24,7 @@ class Device(ABC):
     xp: Any
     array_type: Any
     multiprocessors: int
+    has_tf32 = True
 
     @abstractmethod
     def launch(self, kernel: Kernel, grid: Shape, block: Shape, *arguments: Any) -> None:

@@ -82,6 +82,9 @@ def _read(nlp: Language, finished: Future) -> Iterator[Doc]:
     annotated, extras, error = finished.result()
     if error:
         nlp.default_error_handler(None, None, None, ValueError(Errors.E871.format(error=error)))  # type: ignore[arg-type]
+    # A DocBin would also make a lexeme of each lemma and label, which is slow.
+    while annotated.strings:
+        nlp.vocab.strings.add(annotated.strings.pop())
     for doc, extra in zip(annotated.get_docs(nlp.vocab), extras, strict=True):
         doc._context, doc.tensor, doc.sentiment = extra
         yield doc

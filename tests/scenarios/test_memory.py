@@ -59,6 +59,19 @@ def test_a_second_call_keeps_the_options(device):
     assert "TF32" not in ops_plugin.explain(ops_plugin.accelerate(nlp, precision="float32"))
 
 
+def test_tf32_on_a_card_without_it_warns(device, trained_folder, monkeypatch):
+    monkeypatch.setattr(ops_plugin.activate(device)._device, "has_tf32", False)
+    with pytest.warns(RuntimeWarning, match="no TF32"):
+        load(trained_folder, device, precision="tf32")
+
+
+def test_memory_zones(device, trained_folder):
+    nlp = load(trained_folder, device)
+    for _ in range(2):
+        with nlp.memory_zone():
+            assert annotations(nlp.pipe(TEXTS)) == on_cpu(trained_folder)
+
+
 def test_listeners_read_the_batchs_vectors_without_a_copy(device, monkeypatch):
     nlp = listening_pipeline(device)
     monkeypatch.setattr(batch, "flatten", None)
