@@ -14,7 +14,7 @@ BARS = {
     "train/ner": "Train NER",
     "train/parser": "Train a parser",
 }
-WIDTH, LEFT, LONGEST, TOP, STEP = 640, 200, 380, 40, 22
+WIDTH, LEFT, LONGEST, TOP, STEP = 680, 224, 390, 40, 22
 
 
 def draw(saved: dict[str, Any]) -> str:
