@@ -39,10 +39,7 @@ def cuda(
         try:
             check_precision(precision)
             gpu_id = _take_gpu_id(arguments)
-            for option in {"--device", "--precision"} & {
-                argument.partition("=")[0] for argument in arguments
-            }:
-                raise ValueError(f"{option} goes before the command: spacy cuda {option} ... {command} ...")
+            _refuse_misplaced_options(arguments)
             ops = activate(device, gpu_id)
         except (ValueError, RuntimeError) as error:
             typer.echo(f"Error: {error}", err=True)
@@ -52,6 +49,13 @@ def cuda(
             arguments += [_GPU_OPTIONS[0], str(ops.device_id)]
         accelerate_every_pipeline(precision)
     typer.main.get_command(app)(arguments, prog_name=f"{context.find_root().info_name} cuda")
+
+
+def _refuse_misplaced_options(arguments: list[str]) -> None:
+    for argument in arguments:
+        option = argument.partition("=")[0]
+        if option in ("--device", "--precision"):
+            raise ValueError(f"{option} goes before the command: spacy cuda {option} ... {arguments[0]} ...")
 
 
 def _take_gpu_id(arguments: list[str]) -> int | None:

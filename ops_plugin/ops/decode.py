@@ -10,7 +10,7 @@ from .checks import F32, I32
 from .ends import take_rows
 from .gemm import matmul
 from .packing import upload_together
-from .sequences import offsets_of
+from .sequences import offsets_of, ranges
 
 # As large as a small memory limit allows, since each launch waits for its slowest doc.
 TABLE_BYTES = 96 * 2**20
@@ -61,9 +61,8 @@ def _windows(offsets: numpy.ndarray, most_rows: int) -> Iterator[tuple[numpy.nda
         sizes = numpy.minimum(stops + 1, ends[docs]) - starts
         first_rows = offsets_of(sizes)
         n = max(int(first_rows.searchsorted(most_rows, "right")) - 1, 1)
-        tokens = numpy.arange(first_rows[n]) + numpy.repeat(starts[:n] - first_rows[:n], sizes[:n])
         fields = docs, begins[docs] + 1, ends[docs] + 1, starts + 1, stops + 1, first_rows[:-1]
-        yield numpy.array(fields, I32).T[:n], tokens
+        yield numpy.array(fields, I32).T[:n], ranges(starts[:n], sizes[:n])
         reached[docs[:n]] = stops[:n]
 
 

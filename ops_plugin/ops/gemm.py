@@ -1,6 +1,6 @@
 """Matrix products, by cuBLAS."""
 
-from ..device.base import Array, Device
+from ..device.base import ALIGNMENT, Array, Device
 from .base import KernelMethods
 from .checks import cast, floats, overlap, promote, require_floats, require_shape, require_writable, wide
 from .elementwise import write_back
@@ -52,7 +52,9 @@ class GemmMethods(KernelMethods):
             require_floats(device, "out", out)
             require_shape("out", out, "the product", (m, n))
             require_writable("out", out)
-            is_usable = out.dtype == a.dtype and out.flags.c_contiguous and device.address(out) % 16 == 0
+            is_usable = (
+                out.dtype == a.dtype and device.is_contiguous(out) and device.address(out) % ALIGNMENT == 0
+            )
             target = (
                 out if is_usable and not overlap(device, out, a) and not overlap(device, out, b) else None
             )

@@ -33,6 +33,12 @@ def offsets_of(lengths: Any) -> numpy.ndarray:
     return offsets
 
 
+def ranges(starts: numpy.ndarray, lengths: numpy.ndarray) -> numpy.ndarray:
+    """The numbers from each start on, as many as its length, end to end."""
+    offsets = offsets_of(lengths)
+    return numpy.arange(offsets[-1]) + numpy.repeat(starts - offsets[:-1], lengths)
+
+
 def upload_lengths(device: Device, lengths: numpy.ndarray) -> Sequences:
     """Unchecked, for lengths known to be sound."""
     offsets = offsets_of(lengths)

@@ -53,7 +53,8 @@ def is_our_hook(setting: Any) -> bool:
 
 
 def remove_hooks(nlp: Language) -> Language:
-    for section in (nlp.config["nlp"], nlp.config["training"]):
+    config = nlp.config
+    for section in (config["nlp"], config["training"]):
         section.update({name: None for name, setting in section.items() if is_our_hook(setting)})
     return nlp
 

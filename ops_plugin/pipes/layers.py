@@ -36,7 +36,7 @@ from ..ops.dropout import KEEP_ALL, draw
 from ..ops.embed import mask_columns
 from ..ops.ends import take_rows
 from ..ops.gemm import matmul
-from ..ops.sequences import offsets_of
+from ..ops.sequences import offsets_of, ranges
 from ..ops.tables import add_rows
 
 FEATURES, STATIC_VECTORS, NGRAMS, SPANS, LISTENER = (
@@ -170,8 +170,7 @@ def _extract_spans(device: Device, inputs: Any, is_train: bool) -> Result | None
     lengths = bounds[:, 1] - bounds[:, 0]
     if lengths.min() < 0 or not lengths.any() or starts.min() < 0 or (starts + lengths).max() > batch.rows:
         return None
-    offsets = offsets_of(lengths)
-    rows = device.upload(numpy.arange(offsets[-1]) + numpy.repeat(starts - offsets[:-1], lengths))
+    rows = device.upload(ranges(starts, lengths))
     wrap, shape = batch.maker(), (batch.rows, batch.width)
 
     def backprop(dY: Any) -> tuple[Batch, Ragged]:

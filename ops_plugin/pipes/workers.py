@@ -65,7 +65,7 @@ def pipe_in_workers(
             )
             while pending:
                 finished = pending.popleft()
-                finished.exception()
+                finished.exception()  # waits for it
                 pending.extend(pool.submit(_annotate, batch) for batch in islice(batches, 1))
                 yield from _read(nlp, finished)
         except BrokenProcessPool as error:

@@ -29,16 +29,15 @@ class FusedStepModel(Model):
 
     def finish_update(self, optimizer: Optimizer) -> None:
         nodes = _holders(self)
+        for node in nodes:
+            _follow(node, optimizer)
         if not _is_plain_adam(optimizer) or not isinstance(self.ops, KernelMethods):
-            for node in nodes:
-                _follow(node, optimizer)
             return super().finish_update(optimizer)
         device, tensors = device_of(self), []
         for node in nodes:
             for shim in node._shims:
                 shim.finish_update(optimizer)
         for node in nodes:
-            _follow(node, optimizer)
             for name in node._has_params:
                 key = node.id, name
                 if (gradient := node._params._grads.get(key)) is None:
