@@ -1,19 +1,22 @@
 """An example's gold values for each predicted token, as `Example.get_aligned` gives them, but in bulk."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy
 from spacy.attrs import IS_SPACE, LENGTH, ORTH
-from spacy.training import Example
+from spacy.training import Alignment, Example
 
 from ..ops.checks import I64
+
+_SPELLING = ORTH, LENGTH, IS_SPACE
 
 
 def aligned(example: Example, attributes: Sequence[Any]) -> tuple[numpy.ndarray, numpy.ndarray]:
     """The values, (tokens, attributes), and whether each is known."""
-    ours = example.predicted.to_array([ORTH, LENGTH, IS_SPACE])
-    theirs = example.reference.to_array([ORTH, LENGTH, IS_SPACE, *attributes])
+    ours = example.predicted.to_array(_SPELLING)
+    theirs = example.reference.to_array([*_SPELLING, *attributes])
     gold = theirs[:, 3:]
     if len(ours) == len(theirs) and numpy.array_equal(ours[:, 0], theirs[:, 0]):
         return gold, numpy.ones(gold.shape, bool)
@@ -21,18 +24,15 @@ def aligned(example: Example, attributes: Sequence[Any]) -> tuple[numpy.ndarray,
         numpy.zeros((len(ours), len(attributes)), gold.dtype),
         numpy.zeros((len(ours), len(attributes)), bool),
     )
-    # Whitespace that only the tokenizer kept belongs to no gold token.
-    kept = slice(None) if theirs[:, 2].any() else ours[:, 2] == 0
-    overlaps = _overlaps(example, ours[kept], theirs)
-    if overlaps:
-        first, last = overlaps
+    if overlaps := _overlaps(example, ours, theirs):
+        kept, first, last = overlaps
         # A token that covers several gold ones has a value only if they agree.
         runs = numpy.zeros(gold.shape, I64)
         numpy.cumsum(gold[1:] != gold[:-1], axis=0, out=runs[1:])
         values[kept], known[kept] = gold[first], runs[first] == runs[last]
         return values, known
     for column, attribute in enumerate(attributes):
-        found = example.get_aligned(attribute)
+        found = Example.get_aligned(example, attribute)
         values[:, column], known[:, column] = (
             [value or 0 for value in found],
             [value is not None for value in found],
@@ -43,7 +43,10 @@ def aligned(example: Example, attributes: Sequence[Any]) -> tuple[numpy.ndarray,
 def _overlaps(
     example: Example, ours: numpy.ndarray, theirs: numpy.ndarray
 ) -> tuple[numpy.ndarray, ...] | None:
-    """The first and last gold token under each of ours. None unless both spell the very same text."""
+    """Our tokens that have gold ones, and the first and last under each. None unless the texts are equal."""
+    # Whitespace that only the tokenizer kept belongs to no gold token.
+    kept = numpy.arange(len(ours)) if theirs[:, 2].any() else numpy.flatnonzero(ours[:, 2] == 0)
+    ours = ours[kept]
     if not len(ours) or not len(theirs):
         return None
     our_ends, their_ends = ours[:, 1].cumsum(), theirs[:, 1].cumsum()
@@ -55,4 +58,40 @@ def _overlaps(
     unmatched[last[same]] = False
     our_text = "".join(map(example.predicted.vocab.strings.__getitem__, ours[~same, 0].tolist()))
     their_text = "".join(map(example.reference.vocab.strings.__getitem__, theirs[unmatched, 0].tolist()))
-    return (first, last) if our_text == their_text else None
+    return (kept, first, last) if our_text == their_text else None
+
+
+class FrozenExample(Example):
+    """An example whose docs will not change, so that it can align them in bulk and remember the results."""
+
+    @cached_property
+    def alignment(self) -> Alignment:  # type: ignore[override]
+        overlaps = _overlaps(self, self.predicted.to_array(_SPELLING), self.reference.to_array(_SPELLING))
+        if not overlaps:
+            return super().alignment
+        kept, first, last = overlaps
+        ahead, theirs = numpy.zeros((2, len(self)), I64), numpy.arange(len(self.reference))
+        ahead[:, kept] = first, last + 1
+        # Whitespace within a gold token would have been part of its text, so these ranges have no gaps.
+        back = kept[last.searchsorted(theirs)], kept[first.searchsorted(theirs, "right") - 1] + 1
+        return Alignment.from_indices(*(list(map(range, a.tolist(), b.tolist())) for a, b in (ahead, back)))
+
+    def get_aligned(self, field: Any, as_string: bool = False) -> list[Any]:
+        if as_string:
+            return super().get_aligned(field, as_string)
+        values, known = aligned(self, [field])
+        return numpy.where(known[:, 0], values[:, 0].astype(object), None).tolist()
+
+    def get_aligned_parse(self, projectivize: bool = True) -> Any:
+        return self._projective_parse if projectivize else super().get_aligned_parse(projectivize)
+
+    def get_aligned_ents_and_ner(self) -> Any:
+        return self._entities
+
+    @cached_property
+    def _projective_parse(self) -> Any:
+        return super().get_aligned_parse(True)
+
+    @cached_property
+    def _entities(self) -> Any:
+        return super().get_aligned_ents_and_ner()

@@ -20,6 +20,7 @@ from ..ops.decode import ARC_EAGER, BILUO, Network, System, decode
 from ..ops.sequences import offsets_of
 from .independence import docs_are_independent
 from .layers import read_attributes
+from .parser_cuts import ArcEagerCutting, BiluoCutting
 from .parser_model import model_obstacle, read_weights
 
 _INSIDE, _OUTSIDE, _START = 1, 2, 3
@@ -31,7 +32,8 @@ class _Classes:
     def __init__(self, moves: Any, letters: str) -> None:
         # spaCy makes a new dict when it sets the classes afresh, and otherwise only adds to them.
         self._source = moves.labels, moves.n_moves
-        names = [moves.get_class_name(i).partition("-") for i in range(moves.n_moves)]
+        self.names = [moves.get_class_name(i) for i in range(moves.n_moves)]
+        names = [name.partition("-") for name in self.names]
         self.moves = numpy.array([letters.index(move) for move, _, _ in names], I32)
         self.label_ids = numpy.array([get_string_id(label) for _, _, label in names], "uint64")
         self.is_subtok = numpy.array([label == "subtok" for _, _, label in names])
@@ -128,7 +130,7 @@ class _Decoding:
         return decode(device_of(self.model), self._system, network, actions, vectors, lengths, presets)
 
 
-class DependencyParser(_Decoding, spacy.pipeline.DependencyParser):  # type: ignore[misc]
+class DependencyParser(_Decoding, ArcEagerCutting, spacy.pipeline.DependencyParser):  # type: ignore[misc]
     _system, _move_letters, _feature_counts = ARC_EAGER, "SDLRB", (8, 13)
 
     def _decode(self, docs: Sequence[Doc], vectors: Array, lengths: numpy.ndarray) -> bool:
@@ -153,7 +155,7 @@ class DependencyParser(_Decoding, spacy.pipeline.DependencyParser):  # type: ign
         return True
 
 
-class EntityRecognizer(_Decoding, spacy.pipeline.EntityRecognizer):  # type: ignore[misc]
+class EntityRecognizer(_Decoding, BiluoCutting, spacy.pipeline.EntityRecognizer):  # type: ignore[misc]
     _system, _move_letters, _feature_counts = BILUO, "MBILUO", (3, 6)
 
     def _decode(self, docs: Sequence[Doc], vectors: Array, lengths: numpy.ndarray) -> bool:

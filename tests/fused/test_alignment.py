@@ -7,7 +7,7 @@ from spacy.tokens import Doc
 from spacy.training import Example
 from spacy.vocab import Vocab
 
-from ops_plugin.pipes.alignment import aligned
+from ops_plugin.pipes.alignment import FrozenExample, aligned
 
 VOCAB = Vocab()
 
@@ -26,11 +26,25 @@ def tokenized(draw, text):
     return Doc(VOCAB, words, tags=tags, sent_starts=[draw(st.sampled_from([1, 0, -1])) for _ in words])
 
 
-@settings(max_examples=600, derandomize=True, database=None, deadline=None)
-@given(st.text("aé \n", max_size=9).flatmap(lambda text: st.tuples(tokenized(text), tokenized(text))))
+PAIRS = st.text("aé \n", max_size=9).flatmap(lambda text: st.tuples(tokenized(text), tokenized(text)))
+SETTINGS = settings(max_examples=600, derandomize=True, database=None, deadline=None)
+
+
+@SETTINGS
+@given(PAIRS)
 def test_matches_get_aligned(docs):
     example, attributes = Example(*docs), [TAG, SENT_START]
     values, known = aligned(example, attributes)
     for column, attribute in enumerate(attributes):
         pairs = zip(values[:, column].tolist(), known[:, column], strict=True)
         assert [value if is_known else None for value, is_known in pairs] == example.get_aligned(attribute)
+
+
+@SETTINGS
+@given(PAIRS)
+def test_a_frozen_example_aligns_as_spacys(docs):
+    def results(example):
+        sides = example.alignment.x2y, example.alignment.y2x
+        return [(side.data.tolist(), side.lengths.tolist()) for side in sides], example.get_aligned("TAG")
+
+    assert results(FrozenExample(*docs)) == results(Example(*docs))
