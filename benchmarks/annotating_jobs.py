@@ -169,8 +169,8 @@ def workers(contest: Contest) -> Job:
     n_process, batch_size = contest.sized(8), contest.sized(64, 1)
     ours, stock = contest.load("ours"), contest.load("stock")
     paragraphs = _paragraphs(contest, 1485)
-    texts, sample = paragraphs * 5, {"stock": _whole(stock, paragraphs[:512])}
-    contest.seconds({**sample, "ours": _whole(ours, paragraphs[:64])}, 1)
+    texts = paragraphs * 5
+    contest.seconds({"stock": _whole(stock, paragraphs[:64]), "ours": _whole(ours, paragraphs[:64])}, 1)
     yield None
     with contest.on("ours"):
         start = time.perf_counter()
@@ -181,7 +181,9 @@ def workers(contest: Contest) -> Job:
     # The clock starts at the first doc, by when every worker may have finished a batch.
     words = sum(length for length, _ in arrivals[n_process * batch_size :])
     values = {"ours": (arrivals[-1][1] - arrivals[0][1]) / words}
-    values["stock"] = contest.seconds(sample, 1)["stock"] / _count(stock, paragraphs[:512])
+    values["stock"] = contest.seconds({"stock": _whole(stock, texts)}, 1)["stock"] / sum(
+        length for length, _ in arrivals
+    )
     yield row("annotate/a million words, eight workers against one", "µs a word", values, MICRO, stock=4)
     yield row("start/eight workers, to the first doc", "s", {"ours": arrivals[0][1] - start})
 

@@ -171,23 +171,6 @@ DEVICE void for_thread_columns(i64 width, F f) {
   for (i64 column = threadIdx.x * V; column < width; column += blockDim.x * V) f(column);
 }
 
-// Kernels that must write whole sectors at any width sweep the matrix instead. A thread takes SWEEP_PACKS
-// packs, a block's width apart. `sweep_launch` in ops/grid.py sizes the grid.
-constexpr int SWEEP_PACKS = 4;
-
-struct Cell {
-  i64 row, column;
-};
-
-template <int V>
-DEVICE Cell swept_cell(int k, i64 width) {
-  u64 pack = (u64(blockIdx.x) * SWEEP_PACKS + k) * blockDim.x + threadIdx.x, packs_per_row = u64(width) / V;
-  // A 32-bit division is several times cheaper.
-  bool is_small = gridDim.x <= 0xffffffffu / (SWEEP_PACKS * 1024);
-  u64 row = is_small ? u32(pack) / u32(packs_per_row) : pack / packs_per_row;
-  return {i64(row), i64(pack - row * packs_per_row) * V};
-}
-
 // What a kernel tells the host about its input, in host memory. The fields match device/report.py.
 struct Report {
   i64 has_bad_index, bad_index, shortest, longest, total;

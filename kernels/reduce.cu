@@ -170,32 +170,38 @@ __global__ void __launch_bounds__(MAX_THREADS)
       [&](State& state, i64 column) { state.finish(Y, which, sequence * width + column, length); });
 }
 
-// The backward passes only write, so they sweep dX in address order: whatever the width, every store then
-// fills whole sectors. `gradient(at, sequence, row)` is given the place of the sequence's pack in dY.
+// The backward passes only write, so a chunk is swept in address order, from the start of a cache line:
+// whatever the width, stores then fill whole sectors. Blocks in y share a chunk.
+// `gradient(at, chunk, row)` is given the place of the sequence's pack in dY, and the row within the
+// sequence.
 template <class T, int V, class Gradient>
-DEVICE void spread(T* dX, const i32* owners, i64 rows, i64 width, Gradient gradient) {
-  Cell cells[SWEEP_PACKS];
-  i64 sequences[SWEEP_PACKS];
-  Pack<Wide<T>, V> values[SWEEP_PACKS];
-  unrolled<SWEEP_PACKS>([&](int k) {
-    cells[k] = swept_cell<V>(k, width);
-    sequences[k] = owners[at_most(cells[k].row, rows - 1)];
-  });
-  unrolled<SWEEP_PACKS>([&](int k) {
-    values[k] = gradient(sequences[k] * width + cells[k].column, sequences[k], cells[k].row);
-  });
-  unrolled<SWEEP_PACKS>([&](int k) {
-    if (cells[k].row < rows) store<V>(dX + cells[k].row * width + cells[k].column, values[k]);
-  });
+DEVICE void spread(T* dX, const i64* offsets, i64 n_sequences, i64 rows, i64 width, i64 n_slots,
+                   Gradient gradient) {
+  constexpr int LINE_PACKS = 128 / (V * sizeof(T));
+  Chunk chunk = find_chunk(offsets, n_sequences, rows, n_slots);
+  if (!chunk.exists) return;
+  i64 packs = u64(width) / V, first = (chunk.start + chunk.begin) * packs;
+  u32 stride = gridDim.y * blockDim.x,
+      place = (blockIdx.y * blockDim.x + threadIdx.x + stride - u32(first) % LINE_PACKS) % stride;
+  // A 32-bit division is several times cheaper. Rows that it cannot measure are longer than the stride.
+  u32 divisor = u32(at_most(packs, 0xffffffffll));
+  i64 row = chunk.begin + place / divisor, column = place % divisor;
+  T* target = dX + (first + place) * V;
+#pragma unroll 4
+  for (; row < chunk.end; target += i64(stride) * V) {
+    store<V>(target, gradient(chunk.sequence * width + column * V, chunk, row));
+    row += stride / divisor, column += stride % divisor;
+    if (column >= packs) column -= packs, row++;
+  }
 }
 
 template <class T, int V, bool MEAN>
-__global__ void backprop_reduce_sum(T* dX, const T* dY, const i32* owners, const i64* offsets, i64 rows,
-                                    i64 width) {
-  spread<T, V>(dX, owners, rows, width, [&](i64 at, i64 sequence, i64) {
+__global__ void backprop_reduce_sum(T* __restrict__ dX, const T* __restrict__ dY, const i64* offsets,
+                                    i64 n_sequences, i64 rows, i64 width, i64 n_slots) {
+  spread<T, V>(dX, offsets, n_sequences, rows, width, n_slots, [&](i64 at, const Chunk& chunk, i64) {
     auto values = load<V>(dY + at);
     if constexpr (MEAN) {
-      Wide<T> length = offsets[sequence + 1] - offsets[sequence], inverse = fast_inverse(length);
+      Wide<T> length = chunk.length, inverse = fast_inverse(length);
       // A reciprocal and one correction round as a division does, which would make this compute-bound.
       unrolled<V>([&](int v) {
         Wide<T> quotient = values[v] * inverse, rest = fma(-quotient, length, values[v]);
@@ -207,12 +213,12 @@ __global__ void backprop_reduce_sum(T* dX, const T* dY, const i32* owners, const
 }
 
 template <class T, int V, class I>
-__global__ void backprop_reduce_max(T* dX, const T* dY, const I* which, const i32* owners, const i64* offsets,
-                                    i64 rows, i64 width) {
-  spread<T, V>(dX, owners, rows, width, [&](i64 at, i64 sequence, i64 row) {
+__global__ void backprop_reduce_max(T* __restrict__ dX, const T* __restrict__ dY, const I* __restrict__ which,
+                                    const i64* offsets, i64 n_sequences, i64 rows, i64 width, i64 n_slots) {
+  spread<T, V>(dX, offsets, n_sequences, rows, width, n_slots, [&](i64 at, const Chunk&, i64 row) {
     auto values = load<V>(dY + at);
     auto winners = load_raw<V>(which + at);
-    unrolled<V>([&](int v) { values[v] = i64(winners[v]) == row - offsets[sequence] ? values[v] : 0; });
+    unrolled<V>([&](int v) { values[v] = i64(winners[v]) == row ? values[v] : 0; });
     return values;
   });
 }

@@ -40,20 +40,20 @@ __global__ void trace(T* Y, const T* X, i64 n_matrices, i64 rows, i64 columns) {
 }
 
 // A stack of matrices of `height` rows: zeros, with values[m] (or else `constant`) on the diagonal of each.
-template <class U, int V>
-__global__ void diagonal(U* Y, const U* values, i64 constant, i64 rows, i64 height, i64 width) {
-  unrolled<SWEEP_PACKS>([&](int k) {
-    Cell cell = swept_cell<V>(k, width);
-    if (cell.row >= rows) return;
-    i64 matrix = rows == height ? 0 : rows >> 32 ? cell.row / height : u32(cell.row) / u32(height);
-    i64 place = cell.row - matrix * height - cell.column;
-    Pack<U, V> pack = {};
-    if (place >= 0 && place < V) {
-      U value = values ? values[matrix] : U(constant);
-      unrolled<V>([&](int v) { pack[v] = v == place ? value : U(0); });
-    }
-    store_raw<V>(Y + cell.row * width + cell.column, pack);
+// A block clears its span with no arithmetic in the way, and then writes the few values that fall in it.
+template <class U, int V, int PACKS>
+__global__ void diagonal(U* Y, const U* values, i64 constant, i64 size, i64 height, i64 width) {
+  i64 span = PACKS * V * blockDim.x, begin = blockIdx.x * span, end = at_most(begin + span, size);
+  unrolled<PACKS>([&](int k) {
+    i64 at = begin + (k * blockDim.x + threadIdx.x) * V;
+    if (at < end) store_raw<V>(Y + at, Pack<U, V>{});
   });
+  __syncthreads();
+  if (threadIdx.x >= WARP) return;
+  for (i64 row = begin / width + threadIdx.x; row * width < end; row += WARP) {
+    i64 matrix = row / height, column = row - matrix * height, at = row * width + column;
+    if (column < width && at >= begin && at < end) Y[at] = values ? values[matrix] : U(constant);
+  }
 }
 
 // Keeps X where column >= row + k, for a stack of matrices of `height` rows. Masked packs are never read.

@@ -105,14 +105,15 @@ class Card(Device):
     is_contiguous = staticmethod(attrgetter("_c_contiguous"))  # type: ignore[assignment]
 
     def dense(self, array: Array) -> Array:
-        if not array._c_contiguous:
-            require_whole_items(self, array)
-            return array.copy(order="C")
-        if array.data.ptr % ALIGNMENT == 0:
+        if array._c_contiguous and array.data.ptr % ALIGNMENT == 0:
             return array
-        aligned = cupy.ndarray(array.shape, array.dtype)
-        self.assign(aligned, array)
-        return aligned
+        copy = self.empty(array.shape, array.dtype)
+        if array._c_contiguous:
+            self.assign(copy, array)
+        else:
+            require_whole_items(self, array)
+            cupy.copyto(copy, array)
+        return copy
 
     def assign(self, target: Array, values: Array) -> None:
         # A byte copy works at any address. CuPy's copy kernels need whole items to be aligned.
@@ -125,10 +126,14 @@ class Card(Device):
     def upload(self, array: numpy.ndarray) -> Array:
         array = numpy.asarray(array, order="C")
         if array.nbytes > _INLINE_UPLOAD_BYTES:
-            return cupy.asarray(array)
+            try:
+                return cupy.asarray(array)
+            except MemoryError as error:
+                add_memory_advice(error)
+                raise
         # The caller's own memory may be pinned, and the driver would read that later.
         array = array if array.flags.owndata else array.copy()
-        uploaded = cupy.ndarray(array.shape, array.dtype)
+        uploaded = self.empty(array.shape, array.dtype)
         uploaded.data.copy_from_host_async(array.ctypes.data, array.nbytes)
         return uploaded
 

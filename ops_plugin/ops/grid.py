@@ -5,8 +5,6 @@ from ..device.base import ALIGNMENT, Array, Shape
 WARP = 32
 # Small enough that several blocks share a multiprocessor on every card.
 THREADS = 256
-# SWEEP_PACKS in kernels/common.cuh.
-_SWEEP_PACKS = 4
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -21,11 +19,6 @@ def pack_size(width: int, array: Array) -> int:
 
 def flat_launch(n_threads: int) -> tuple[Shape, Shape]:
     return (-(-n_threads // THREADS),), (THREADS,)
-
-
-def sweep_launch(n_packs: int) -> tuple[Shape, Shape]:
-    """For kernels that use `swept_cell`."""
-    return flat_launch(ceil_div(n_packs, _SWEEP_PACKS))
 
 
 def matrix_launch(rows: int, packs_per_row: int) -> tuple[Shape, Shape]:

@@ -6,8 +6,8 @@ from ..device.base import Array, Device, Shape
 from ..device.source import Kernel
 from .base import KernelMethods
 from .checks import I32, I64, floats, integers, outside, require_shape
-from .grid import THREADS, ceil_div, matrix_launch, pack_size, sweep_launch
-from .sequences import Sequences, check_host_lengths, check_lengths, find_owners, one_sequence, upload_lengths
+from .grid import THREADS, ceil_div, matrix_launch, pack_size
+from .sequences import Sequences, check_host_lengths, check_lengths, one_sequence, upload_lengths
 
 # CHUNK in kernels/reduce.cu.
 CHUNK = 128
@@ -16,6 +16,8 @@ _STATE_BYTES = 16
 # A typical sequence has a few dozen rows: more threads down the block than this would mostly idle.
 _ROW_SHARES = 2
 _MAX_GRID_Y = 65535
+# In a backward pass, the threads of a block, and about the most packs that each writes.
+_SPREAD_THREADS, _SPREAD_PACKS = 128, 16
 
 
 def _n_slots(sequences: Sequences) -> int:
@@ -75,8 +77,11 @@ def spread_rows(
     if dX.size == 0:
         return dX
     V = pack_size(width, dY)
-    launch = sweep_launch(dX.size // V)
-    sizes = find_owners(device, sequences), sequences.offsets, sequences.rows, width
+    n_slots = _n_slots(sequences)
+    n_blocks = n_slots + sequences.n
+    shares = min(ceil_div(dX.size // V, n_blocks * _SPREAD_THREADS * _SPREAD_PACKS), _MAX_GRID_Y)
+    launch = (n_blocks, shares), (_SPREAD_THREADS,)
+    sizes = sequences.offsets, sequences.n, sequences.rows, width, n_slots
     if reduction == "Max":
         device.launch(
             ("reduce", "backprop_reduce_max", dY.dtype, V, which.dtype), *launch, dX, dY, which, *sizes

@@ -7,12 +7,13 @@ import numpy
 from ..device.base import ALIGNMENT, Array, Device
 from .base import KernelMethods
 from .checks import bits_of, cast, floats, integers, require_array, require_shape, whole_number, wide
-from .grid import THREADS, ceil_div, flat_launch, matrix_launch, pack_size, sweep_launch
+from .grid import THREADS, ceil_div, flat_launch, matrix_launch, pack_size
 from .reduce import CHUNK, column_sums
 from .slices import split_at
 
 # IN_FLIGHT of the triu kernel.
 _TRIU_PACKS = 4
+_DIAGONAL_PACKS = 4
 
 
 def _require_matrices(name: str, shape: tuple[int, ...]) -> None:
@@ -25,10 +26,10 @@ def _diagonal(
 ) -> Array:
     Y = device.empty(shape, dtype)
     if Y.size:
-        height, width = shape[-2:]
-        V, source = pack_size(width, Y), None if values is None else device.address(values)
-        kernel, sizes = ("transforms", "diagonal", bits_of(dtype), V), (Y.size // width, height, width)
-        device.launch(kernel, *sweep_launch(Y.size // V), device.address(Y), source, constant, *sizes)
+        V, source = pack_size(Y.size, Y), None if values is None else device.address(values)
+        kernel = ("transforms", "diagonal", bits_of(dtype), V, _DIAGONAL_PACKS)
+        launch = flat_launch(ceil_div(Y.size // V, _DIAGONAL_PACKS))
+        device.launch(kernel, *launch, device.address(Y), source, constant, Y.size, *shape[-2:])
     return Y
 
 

@@ -1,7 +1,7 @@
 """Components that give each token a class: choices, loss and annotations a batch at a time."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,6 +10,7 @@ import spacy.pipeline
 from spacy.attrs import LEMMA, MORPH, ORTH, POS, SENT_START, TAG
 from spacy.errors import Errors
 from spacy.morphology import Morphology
+from spacy.strings import get_string_id
 from spacy.tokens import Doc
 from spacy.training import Example, validate_examples
 from thinc.api import Optimizer, set_dropout_rate
@@ -117,6 +118,11 @@ class _Tagging(_TokenClassifier):
         return losses
 
 
+@lru_cache(maxsize=16)
+def _hashes(labels: tuple[str, ...]) -> tuple[int, ...]:
+    return tuple(map(get_string_id, labels))
+
+
 def _are_host_choices(docs: Any, choices: Any) -> bool:
     if not isinstance(docs, list | tuple) or set(map(type, choices)) != {numpy.ndarray}:
         return False
@@ -149,7 +155,7 @@ class Tagger(_Tagging, spacy.pipeline.Tagger):
         return find
 
     def set_annotations(self, docs: Any, batch_tag_ids: Any) -> None:
-        tags = [self.vocab.strings[label] for label in self.labels]
+        tags = _hashes(self.labels)
         if sum(map(len, batch_tag_ids)) >= _BULK_TOKENS * len(batch_tag_ids) and _are_host_choices(
             docs, batch_tag_ids
         ):

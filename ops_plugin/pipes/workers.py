@@ -130,6 +130,8 @@ def _annotate(items: list[_Item]) -> tuple[DocBin, list[tuple[Any, ...]], str | 
         device = get_current_ops()._device  # type: ignore[attr-defined]
         tensors = to_host(device, [doc.tensor for doc in docs])
         extras = [(doc._context, tensor, doc.sentiment) for doc, tensor in zip(docs, tensors, strict=True)]
-        return DocBin(store_user_data=True, docs=docs), extras, None
+        # Even when empty it is slow to store and read: each msgpack call scans all entry points.
+        has_user_data = any(doc.user_data for doc in docs)
+        return DocBin(store_user_data=has_user_data, docs=docs), extras, None
     except Exception:
         return DocBin(), [], traceback.format_exc()

@@ -137,6 +137,16 @@ def test_a_long_text_in_512_mib_and_then_in_too_little(pool):
     assert annotations(nlp.pipe(TEXTS)) == short
 
 
+@pytest.mark.gpu
+def test_a_copy_or_an_upload_that_does_not_fit_gets_advice(pool):
+    ops = ops_plugin.activate("gpu")
+    X, lengths = ops.alloc2f(2048, 1024), numpy.zeros(MIB, "int64")
+    pool.set_limit(size=pool.total_bytes() + MIB)
+    for call in (lambda: ops.relu(X.T, inplace=True), lambda: ops.reduce_sum(X[:0], lengths)):
+        with pytest.raises(MemoryError, match="Lower batch_size"):
+            call()
+
+
 WITH_PYTORCH = """
     import sys, cupy, spacy, torch, ops_plugin
     from thinc.api import PyTorchWrapper, chain, with_array
