@@ -10,22 +10,26 @@ constexpr i64 CHUNK = 128;
 constexpr int MAX_THREADS = 256;
 
 struct Chunk {
+  i64 slot;                     // -1 for a first chunk
   i64 sequence, start, length;  // of the whole sequence
   i64 begin, end;               // of the chunk, counted from the sequence's start
   bool exists;
 };
 
-// The first n_slots blocks take the later chunks of long sequences: block t takes the one that begins in
-// rows [t * CHUNK, (t + 1) * CHUNK), of which there is at most one. The others take each first chunk.
-// Null offsets mean one sequence of all rows.
+// There is a block for each sequence's first chunk, and n_slots for the later chunks of long sequences: slot
+// t takes the one that begins in rows [t * CHUNK, (t + 1) * CHUNK), of which there is at most one. The two
+// kinds alternate, so that the card has work while the slots search. Null offsets mean one sequence of all
+// rows.
 DEVICE Chunk find_chunk(const i64* offsets, i64 n_sequences, i64 rows, i64 n_slots) {
   Chunk chunk;
-  i64 block = blockIdx.x;
-  bool is_first = block >= n_slots;
-  chunk.sequence = is_first ? block - n_slots : sequence_of(block * CHUNK, offsets, n_sequences);
+  i64 block = blockIdx.x, pairs = at_most(n_slots, n_sequences);
+  bool is_first = block < 2 * pairs ? block % 2 : pairs == n_slots;
+  i64 number = block < 2 * pairs ? block / 2 : block - pairs;
+  chunk.slot = is_first ? -1 : number;
+  chunk.sequence = is_first ? number : sequence_of(number * CHUNK, offsets, n_sequences);
   chunk.start = offsets ? offsets[chunk.sequence] : 0;
   chunk.length = offsets ? offsets[chunk.sequence + 1] - chunk.start : rows;
-  chunk.begin = is_first ? 0 : (block - chunk.start / CHUNK) * CHUNK;
+  chunk.begin = is_first ? 0 : (number - chunk.start / CHUNK) * CHUNK;
   chunk.end = at_most(chunk.begin + CHUNK, chunk.length);
   chunk.exists = is_first || (chunk.begin > 0 && chunk.begin < chunk.length);
   return chunk;
@@ -127,10 +131,10 @@ __global__ void __launch_bounds__(MAX_THREADS)
                   i64 n_sequences, i64 rows, i64 width, i64 n_slots, i64 first_column) {
   using State = Reduction<Wide<T>, V>;
   Chunk chunk = find_chunk(offsets, n_sequences, rows, n_slots);
-  if (blockIdx.x < n_slots && blockIdx.y + threadIdx.x + threadIdx.y == 0)
-    merges[blockIdx.x] = chunk.exists && chunk.begin == CHUNK ? chunk.sequence : -1;
+  if (chunk.slot >= 0 && blockIdx.y + threadIdx.x + threadIdx.y == 0)
+    merges[chunk.slot] = chunk.exists && chunk.begin == CHUNK ? chunk.sequence : -1;
   if (!chunk.exists) return;
-  i64 partial_row = chunk.begin > 0 ? 2 * i64(blockIdx.x) : 2 * (chunk.start / CHUNK + 1) + 1;
+  i64 partial_row = chunk.begin > 0 ? 2 * chunk.slot : 2 * (chunk.start / CHUNK + 1) + 1;
   reduce_columns<State, V>(
       first_column, width,
       [&](State& state, i64 column) {

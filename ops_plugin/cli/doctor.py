@@ -57,7 +57,8 @@ def _run_kernel(gpu_id: int | None) -> None:
     from ..activation import activate
 
     ops = activate("gpu", gpu_id)
-    X = ops.asarray2f([[1, -2], [-3, 4]])
+    # In float64, since a float32 product this small would not reach cuBLAS.
+    X = ops.asarray2f([[1, -2], [-3, 4]], dtype="float64")
     result = ops.to_numpy(ops.relu(ops.gemm(X, X))).tolist()
     if result != [[7, 0], [0, 22]]:
         raise RuntimeError(f"relu(X @ X) came out as {result}")

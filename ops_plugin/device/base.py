@@ -53,6 +53,10 @@ class Device(ABC):
     def assign(self, target: Array, values: Array) -> None:
         """Writes dense values through a view of any layout."""
 
+    def staging(self, n_bytes: int) -> numpy.ndarray:
+        """Host bytes that are quick to upload. Fill them, upload them, and do not write to them again."""
+        return numpy.empty(n_bytes, numpy.uint8)
+
     @abstractmethod
     def upload(self, array: numpy.ndarray) -> Array:
         """Copies host data to the device without waiting for it."""

@@ -14,6 +14,7 @@ from cupy.cuda import cublas, get_cublas_handle, get_current_stream, runtime
 from .base import ALIGNMENT, MAX_PARAMETERS, Array, Device, Matrix, Shape, require_whole_items
 from .gpu import add_memory_advice
 from .nvrtc import compile_kernel
+from .products import small_product
 from .report import Findings, Report
 from .source import Kernel, identify
 
@@ -123,6 +124,12 @@ class Card(Device):
             require_whole_items(self, target)
             target[...] = values
 
+    def staging(self, n_bytes: int) -> numpy.ndarray:
+        if n_bytes <= _INLINE_UPLOAD_BYTES:
+            return numpy.empty(n_bytes, numpy.uint8)
+        # CuPy sends pinned memory without a copy, and holds on to it until it has gone.
+        return numpy.frombuffer(cupy.cuda.alloc_pinned_memory(n_bytes), numpy.uint8, n_bytes)
+
     def upload(self, array: numpy.ndarray) -> Array:
         array = numpy.asarray(array, order="C")
         if array.nbytes > _INLINE_UPLOAD_BYTES:
@@ -162,6 +169,8 @@ class Card(Device):
         accumulate: bool = False,
         tf32: bool = False,
     ) -> None:
+        if dtype == _SINGLES.dtype and not tf32 and small_product(self, m, n, k, out, a, b, accumulate):
+            return
         # cupy.dot takes twice as long to make the same call. cuBLAS is column-major, so this is b.T @ a.T.
         gemm, zero, one = _GEMMS[dtype]
         beta = one if accumulate else zero

@@ -19,7 +19,7 @@ def upload_together(device: Device, *parts: numpy.ndarray | list[numpy.ndarray])
         starts.append(size)
         size += sum(map(_n_bytes, part)) if isinstance(part, list) else part.nbytes
         size += -size % ALIGNMENT
-    packed = numpy.empty(size, numpy.uint8)
+    packed = device.staging(size)
     for start, part in zip(starts, parts, strict=True):
         if isinstance(part, list):
             shape = sum(map(len, part)), *part[0].shape[1:]

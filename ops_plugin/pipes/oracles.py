@@ -66,7 +66,8 @@ def _follow_cheapest(
     while stack or buffer[-1] < n:
         front, second, horizon, options = buffer[-1], buffer[-2], min(breaks), []
         can_break = second == front + 1 and second not in breaks
-        if can_break:
+        # Mostly the break is wrong, and nothing on the stack could make up for that.
+        if can_break and (gold_starts[second] is not False or front == horizon or parents[front] == n):
             cost = gold_starts[second] is False
             for token in stack:
                 cost += links_ahead(token) - (heads[front] == token) - (heads[token] == front)

@@ -45,7 +45,13 @@ gemm = Case(
     "gemm",
     make_product,
     lambda x, y, trans1, trans2: (x.T if trans1 else x) @ (y.T if trans2 else y),
-    sizes=[dict(m=5, k=7, n=12, trans1=a, trans2=b) for a in (False, True) for b in (False, True)],
+    # On a card, the longer product goes to cuBLAS and the shorter to our kernel.
+    sizes=[
+        dict(m=5, k=k, n=12, trans1=a, trans2=b)
+        for k in (7, 2100)
+        for a in (False, True)
+        for b in (False, True)
+    ],
     sweep=[dict(m=1, k=9, n=1), dict(m=6, k=1, n=4, trans1=True), dict(m=70, k=96, n=130, trans2=True)],
     empty=[dict(m=0, k=3, n=2), dict(m=2, k=0, n=3), dict(m=2, k=3, n=0)],
     bad=[

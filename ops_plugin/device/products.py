@@ -1,0 +1,21 @@
+"""Matrix products so small that the card is done with them before a call to cuBLAS would return."""
+
+from .base import Device, Matrix
+
+# TILE, DEPTH and THREADS in kernels/products.cu.
+_TILE, _DEPTH, _THREADS = 32, 64, 256
+# The panels that a multiprocessor gets through in about the time of such a call.
+_MOST_PANELS = 32
+
+
+def small_product(
+    device: Device, m: int, n: int, k: int, out: Matrix, a: Matrix, b: Matrix, accumulate: bool
+) -> bool:
+    """As `Device.gemm` in float32. Does nothing, and gives False, if the product is not small."""
+    grid = -(-m // _TILE), -(-n // _TILE)
+    if -(-grid[0] * grid[1] // device.multiprocessors) * -(-k // _DEPTH) > _MOST_PANELS:
+        return False
+    matrices = out[0], out[1], a[0], a[1], b[0], b[1]
+    kernel = "products", "small_product", a[2], b[2]
+    device.launch(kernel, grid, (_THREADS,), *matrices, m, n, k, int(accumulate))
+    return True
