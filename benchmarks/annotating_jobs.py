@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import cycle, islice
 from typing import Any
@@ -128,28 +128,25 @@ def scaling(contest: Contest) -> Job:
     nlp = contest.load("ours")
     names = [name for name, pipe in nlp.pipeline if getattr(pipe, "model", None)]
     usual, joined = _paragraphs(contest, 256), lambda text: " ".join([text] * 10)
-    batches = {
-        "usual": _components(nlp, usual, names),
-        "ten times the batch": _components(nlp, usual * 10, names, batch_size=10 * BATCH_SIZE),
-        "ten times the text length": _components(nlp, list(map(joined, usual)), names),
+    tenfold = {
+        "ours, ten times the batch": _components(nlp, usual * 10, names, batch_size=10 * BATCH_SIZE),
+        "ours, ten times the text length": _components(nlp, list(map(joined, usual)), names),
     }
-    uneven, even = (_whole(nlp, _texts_of(contest, sizes)) for sizes in ([10_000, *[500] * 99], [595] * 100))
-
-    def measure(how: Callable[..., dict[str, float]], turn: Turn, *rounds: int) -> float:
-        return how({"ours": turn}, *rounds)["ours"]
-
-    for turn in (*batches.values(), uneven, even):
-        measure(contest.seconds, turn, 1)
+    batches = {"ours": _components(nlp, usual, names), **tenfold}
+    shapes = {
+        "ours": _whole(nlp, _texts_of(contest, [10_000, *[500] * 99])),
+        "ours, even": _whole(nlp, _texts_of(contest, [595] * 100)),
+    }
+    for turns in (batches, shapes):
+        contest.seconds(turns, 1)
     yield None
-    seconds = {name: measure(contest.seconds, turn, 3) for name, turn in batches.items()}
-    sizes = {name: measure(contest.mebibytes, turn) for name, turn in batches.items()}
-    for name in list(batches)[1:]:
-        for what, unit, values in (("time", "s", seconds), ("memory", "MiB", sizes)):
-            yield row(
-                f"scale/{name}, {what}", unit, {"ours": values[name], "usual": values["usual"]}, usual=0.1
-            )
-    times = {"ours": measure(contest.seconds, uneven, 1), "even": measure(contest.seconds, even, 1)}
-    yield row("scale/99 texts of 500 words and one of 10,000", "s", times, even=0.8)
+    measured = ("time", "s", contest.seconds(batches, 5)), ("memory", "MiB", contest.mebibytes(batches))
+    for side in tenfold:
+        for what, unit, values in measured:
+            name = f"scale/{side.removeprefix('ours, ')}, {what}"
+            yield row(name, unit, {"ours": values[side], "usual": values["ours"]}, usual=0.1)
+    uneven, even = contest.seconds(shapes, 3).values()
+    yield row("scale/99 texts of 500 words and one of 10,000", "s", {"ours": uneven, "even": even}, even=0.8)
 
 
 def first_result(contest: Contest, cache: str, limit: float) -> Job:

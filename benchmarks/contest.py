@@ -37,8 +37,8 @@ class Contest:
 
     @contextmanager
     def on(self, side: str) -> Iterator[None]:
-        """A side is "ours", "stock" or "cpu". Any other needs no backend."""
-        if side != "ours":
+        """A side is "stock", "cpu", or starts with "ours". Any other needs no backend."""
+        if not side.startswith("ours"):
             with use_ops("cupy" if side == "stock" and not self.dry_run else "cpu"):
                 yield
             return

@@ -57,7 +57,8 @@ def _torch_encoder(X: Any, blocks: list[list[Any]], dropout: float) -> Any:
     for W, bias, G, b in blocks:
         padded = functional.pad(X, (0, 0, 1, 1))
         Z = functional.linear(torch.cat([padded[:-2], X, padded[2:]], dim=1), W.flatten(0, 1), bias.flatten())
-        best = Z.view(len(X), -1, PIECES).max(dim=2).values
+        # With `max`, PyTorch 2.11 compiles a backward kernel that reads out of bounds at 50,000 x 96.
+        best = Z.view(len(X), -1, PIECES).amax(dim=2)
         X = X + functional.dropout(functional.layer_norm(best, G.shape, G, b, 1e-8), dropout)
     return X
 

@@ -3,8 +3,8 @@
 #include "team.cuh"
 
 // offsets[s] = the sum of the lengths before s, for s up to n. Also reports their range and total.
-// A block takes `span` lengths, and first adds up all earlier ones itself: with few blocks that is cheaper
-// than a second launch, and leaves the last block knowing everything.
+// A block takes `span` lengths, a multiple of THREADS, and first adds up all earlier ones itself: with few
+// blocks that is cheaper than a second launch, and leaves the last block knowing everything.
 template <class I, int THREADS>
 __global__ void __launch_bounds__(THREADS)
     scan_lengths(i64* offsets, Report* report, const I* lengths, i64 n, i64 span) {
@@ -12,20 +12,29 @@ __global__ void __launch_bounds__(THREADS)
   constexpr i64 TOO_LONG = 1ll << 40;
   i64 begin = blockIdx.x * span, end = at_most(begin + span, n);
   i64 shortest = TOO_LONG, longest = 0, total = 0;
-  auto read = [&](i64 s) {
-    i64 length = to_index(lengths[s]);
+  auto note = [&](I stored) {
+    i64 length = to_index(stored);
     shortest = at_most(length, shortest);
     longest = at_least(length, longest);
     return clamp(length, 0ll, TOO_LONG);
   };
-#pragma unroll 8
-  for (i64 s = threadIdx.x; s < begin; s += THREADS) total += read(s);
+  // Trips to memory are nearly all of this kernel's time, so the reads go out together.
+  constexpr int IN_FLIGHT = 16;
+  I own = begin + threadIdx.x < end ? lengths[begin + threadIdx.x] : I(0);
+  for (i64 first = 0; first < begin; first += IN_FLIGHT * THREADS) {
+    I earlier[IN_FLIGHT];
+    unrolled<IN_FLIGHT>(
+        [&](int i) { earlier[i] = lengths[at_most(first + i * THREADS + threadIdx.x, begin)]; });
+    unrolled<IN_FLIGHT>([&](int i) {
+      if (first + i * THREADS < begin) total += note(earlier[i]);
+    });
+  }
   total = team_reduce<THREADS>(total, Plus());
 
   __shared__ i64 of_warp[THREADS / WARP];
   int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
   for (i64 first = begin; first < end; first += THREADS) {
-    i64 s = first + threadIdx.x, sum = s < end ? read(s) : 0;
+    i64 s = first + threadIdx.x, sum = s < end ? note(first == begin ? own : lengths[s]) : 0;
     for (int step = 1; step < WARP; step *= 2) {
       i64 earlier = __shfl_sync(ALL_LANES, sum, (lane - step) & (WARP - 1));
       if (lane >= step) sum += earlier;

@@ -17,7 +17,7 @@ _STATE_BYTES = 16
 _ROW_SHARES = 2
 _MAX_GRID_Y = 65535
 # In a backward pass, the threads of a block, and about the most packs that each writes.
-_SPREAD_THREADS, _SPREAD_PACKS = 128, 16
+_SPREAD_THREADS, _SPREAD_PACKS = 128, 32
 
 
 def _n_slots(sequences: Sequences) -> int:

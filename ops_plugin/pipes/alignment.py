@@ -10,7 +10,7 @@ from spacy.training import Alignment, Example
 
 from ..ops.checks import I64
 
-_SPELLING = ORTH, LENGTH, IS_SPACE
+_SPELLING: list[Any] = [ORTH, LENGTH, IS_SPACE]
 
 
 def aligned(example: Example, attributes: Sequence[Any]) -> tuple[numpy.ndarray, numpy.ndarray]:
@@ -74,13 +74,18 @@ class FrozenExample(Example):
         ahead[:, kept] = first, last + 1
         # Whitespace within a gold token would have been part of its text, so these ranges have no gaps.
         back = kept[last.searchsorted(theirs)], kept[first.searchsorted(theirs, "right") - 1] + 1
-        return Alignment.from_indices(*(list(map(range, a.tolist(), b.tolist())) for a, b in (ahead, back)))
+        sides: list[Any] = [
+            list(map(range, starts.tolist(), ends.tolist())) for starts, ends in (ahead, back)
+        ]
+        return Alignment.from_indices(*sides)
 
     def get_aligned(self, field: Any, as_string: bool = False) -> list[Any]:
         if as_string:
             return super().get_aligned(field, as_string)
         values, known = aligned(self, [field])
-        return numpy.where(known[:, 0], values[:, 0].astype(object), None).tolist()
+        found = values[:, 0].astype(object)
+        found[~known[:, 0]] = None
+        return found.tolist()
 
     def get_aligned_parse(self, projectivize: bool = True) -> Any:
         return self._projective_parse if projectivize else super().get_aligned_parse(projectivize)

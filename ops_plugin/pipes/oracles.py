@@ -54,7 +54,8 @@ def _follow_cheapest(
         children[parent].append(token)
     # The tokens that each has a gold arc with.
     linked = [[parent, *kids] for parent, kids in zip(parents, children, strict=False)]
-    places, stack, buffer = [_BUFFER] * n + [_GONE], [], [n, n, *reversed(range(n))]
+    stack: list[int] = []
+    places, buffer = [_BUFFER] * n + [_GONE], [n, n, *reversed(range(n))]
     attached, returned, breaks, chosen = set(), set(), {n}, []
 
     def links_ahead(token: int) -> int:
@@ -68,7 +69,7 @@ def _follow_cheapest(
         can_break = second == front + 1 and second not in breaks
         # Mostly the break is wrong, and nothing on the stack could make up for that.
         if can_break and (gold_starts[second] is not False or front == horizon or parents[front] == n):
-            cost = gold_starts[second] is False
+            cost = int(gold_starts[second] is False)
             for token in stack:
                 cost += links_ahead(token) - (heads[front] == token) - (heads[token] == front)
             options.append((cost, BREAK, BREAK))

@@ -77,4 +77,4 @@ class BiluoCutting(_Cutting):
             self.moves.apply_transition(state, action)
 
     def _is_all_gold(self, example: Example) -> bool:
-        return len(example.reference) > 0 and example.reference.to_array(ENT_IOB).all()
+        return len(example.reference) > 0 and bool(example.reference.to_array(ENT_IOB).all())

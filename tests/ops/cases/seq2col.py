@@ -56,6 +56,7 @@ forward = Case(
         size([0, 9, 0], 8),
         # Around the number of lengths past which the blocks that add them up take several each.
         *(size([0] * (16384 - 3 + extra) + [2, 1, 3], 8) for extra in (0, 1)),
+        size([0, 1, 0, 0, 2] * 3500, 1),
     ],
     empty=[size([], 4), size([0, 0], 4), size([0], 4, ragged=False), size([2, 3], 0)],
     strategies={
