@@ -50,15 +50,15 @@ def steps(contest: Contest, component: str) -> Job:
     yield row(f"memory/training {name}", "MiB", contest.mebibytes(turns), stock=1)
 
 
-def _torch_encoder(X: Any, blocks: list[list[Any]], dropout: float) -> Any:
+def _torch_encoder(X: Any, blocks: list[list[Any]], dropout: float, form: str = "amax") -> Any:
     import torch
     from torch.nn import functional
 
     for W, bias, G, b in blocks:
         padded = functional.pad(X, (0, 0, 1, 1))
         Z = functional.linear(torch.cat([padded[:-2], X, padded[2:]], dim=1), W.flatten(0, 1), bias.flatten())
-        # With `max`, PyTorch 2.11 compiles a backward kernel that reads out of bounds at 50,000 x 96.
-        best = Z.view(len(X), -1, PIECES).amax(dim=2)
+        pieces = Z.view(len(X), -1, PIECES)
+        best = pieces.amax(dim=2) if form == "amax" else pieces.max(dim=2).values
         X = X + functional.dropout(functional.layer_norm(best, G.shape, G, b, 1e-8), dropout)
     return X
 
@@ -93,19 +93,25 @@ def encoder(contest: Contest, width: int, depth: int, rows: int, precision: str,
         raise RuntimeError(f"the two encoders differ by {error}")
     compiled = _torch_encoder if contest.dry_run else torch.compile(_torch_encoder, dynamic=False)
 
-    def torch_turn(tf32: bool) -> Any:
+    def torch_turn(form: str, tf32: bool) -> Any:
         torch.set_float32_matmul_precision("high" if tf32 else "highest")
-        return lambda: torch.autograd.grad(compiled(X, blocks, DROPOUT), tensors, dY)
+        return lambda: torch.autograd.grad(compiled(X, blocks, DROPOUT, form), tensors, dY)
 
-    turns["torch"] = partial(torch_turn, False)
-    if precision == "tf32":
-        turns["torch_tf32"] = partial(torch_turn, True)
+    # At this one size, PyTorch 2.11 compiles `max` into a backward kernel that fails its own bounds check.
+    forms = ("amax",) if (width, rows) == (96, 50_000) else ("amax", "max")
+    peers = ("torch", "torch_tf32") if precision == "tf32" else ("torch",)
+    turns |= {
+        f"{peer} {form}": partial(torch_turn, form, peer != "torch") for peer in peers for form in forms
+    }
     contest.seconds(turns, 2)
     yield None
     name = f"encoder/{width} x {depth}, {rows:,} rows{', tf32' if precision == 'tf32' else ''}"
     if rows <= BATCH_WORDS:
         turns = {side: lambda turn=turn: repeated(turn()) for side, turn in turns.items()}
-    yield row(name, "ms", contest.seconds(turns, 5), 1e3 / (REPEATS if rows <= BATCH_WORDS else 1), **bars)
+    seconds = contest.seconds(turns, 5)
+    for peer in peers:
+        seconds[peer] = min([seconds.pop(f"{peer} {form}") for form in forms])
+    yield row(name, "ms", seconds, 1e3 / (REPEATS if rows <= BATCH_WORDS else 1), **bars)
 
 
 JOBS = {

@@ -1,4 +1,4 @@
-// One time step of one LSTM layer, for `n` sequences. cuBLAS does the products. One thread per hidden unit.
+// One time step of one LSTM layer, for `n` sequences. `gemm` does the products. One thread per hidden unit.
 // The step's rows of the packed batch begin at `first`. A row of `gates` is (forget, input, output, cell),
 // each `width` long. A row of the layer's output holds `directions` runs of `width`.
 #include "activations.cuh"

@@ -3,6 +3,7 @@
 import ctypes
 import struct
 import threading
+from contextlib import suppress
 from functools import cached_property
 from operator import attrgetter
 from typing import Any
@@ -125,10 +126,12 @@ class Card(Device):
             target[...] = values
 
     def staging(self, n_bytes: int) -> numpy.ndarray:
-        if n_bytes <= _INLINE_UPLOAD_BYTES:
-            return numpy.empty(n_bytes, numpy.uint8)
-        # CuPy sends pinned memory without a copy, and holds on to it until it has gone.
-        return numpy.frombuffer(cupy.cuda.alloc_pinned_memory(n_bytes), numpy.uint8, n_bytes)
+        if n_bytes > _INLINE_UPLOAD_BYTES:
+            # CuPy sends pinned memory without a copy, and holds on to it until it has gone.
+            # If there is none left, it warns when it uploads the ordinary kind.
+            with suppress(runtime.CUDARuntimeError):
+                return numpy.frombuffer(cupy.cuda.alloc_pinned_memory(n_bytes), numpy.uint8, n_bytes)
+        return numpy.empty(n_bytes, numpy.uint8)
 
     def upload(self, array: numpy.ndarray) -> Array:
         array = numpy.asarray(array, order="C")

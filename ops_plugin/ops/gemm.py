@@ -1,4 +1,4 @@
-"""Matrix products, by cuBLAS."""
+"""Matrix products."""
 
 from ..device.base import ALIGNMENT, Array, Device
 from .base import KernelMethods

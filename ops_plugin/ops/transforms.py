@@ -13,6 +13,7 @@ from .slices import split_at
 
 # IN_FLIGHT of the triu kernel.
 _TRIU_PACKS = 4
+# Enough stores in flight to match the driver's own fill.
 _DIAGONAL_PACKS = 4
 
 

@@ -70,14 +70,12 @@ class FrozenExample(Example):
         if not overlaps:
             return super().alignment
         kept, first, last = overlaps
-        ahead, theirs = numpy.zeros((2, len(self)), I64), numpy.arange(len(self.reference))
-        ahead[:, kept] = first, last + 1
-        # Whitespace within a gold token would have been part of its text, so these ranges have no gaps.
-        back = kept[last.searchsorted(theirs)], kept[first.searchsorted(theirs, "right") - 1] + 1
-        sides: list[Any] = [
-            list(map(range, starts.tolist(), ends.tolist())) for starts, ends in (ahead, back)
-        ]
-        return Alignment.from_indices(*sides)
+        ahead: list[Any] = [()] * len(self)
+        ours, theirs = kept.tolist(), numpy.arange(len(self.reference))
+        for token, start, stop in zip(ours, first.tolist(), last.tolist(), strict=True):
+            ahead[token] = range(start, stop + 1)
+        starts, stops = last.searchsorted(theirs).tolist(), first.searchsorted(theirs, "right").tolist()
+        return Alignment.from_indices(ahead, [ours[a:b] for a, b in zip(starts, stops, strict=True)])
 
     def get_aligned(self, field: Any, as_string: bool = False) -> list[Any]:
         if as_string:
@@ -100,3 +98,9 @@ class FrozenExample(Example):
     @cached_property
     def _entities(self) -> Any:
         return super().get_aligned_ents_and_ner()
+
+
+def frozen(example: Any) -> Any:
+    """Subclasses stay as they are, and so do examples that have an alignment, which may be the user's own."""
+    is_plain = type(example) is Example and example._cached_alignment is None  # type: ignore[attr-defined]
+    return FrozenExample(example.predicted, example.reference) if is_plain else example

@@ -12,15 +12,15 @@ _BUFFER, _STACK, _GONE = range(3)
 _BACKOFF = "dep"
 
 
-def biluo_oracle(example: Example, negatives: str | None) -> list[str] | None:
+def biluo_oracle(example: Example, names: Sequence[str], negatives: str | None) -> list[int] | None:
     """The gold tags, as long as they are complete and nothing rules one of them out."""
     iob, is_space, sent_start = example.predicted.to_array([ENT_IOB, IS_SPACE, SENT_START]).T
     if iob.any() or sent_start[1:].any() or example.reference.spans.get(negatives):
         return None
-    tags = example.get_aligned_ner()
-    if None in tags or "-" in tags or any(tags[i][0] in "BU" for i in is_space.nonzero()[0]):
+    tags, numbers = example.get_aligned_ner(), {name: i for i, name in enumerate(names)}
+    if not numbers.keys() >= set(tags) or any(tags[i][0] in "BU" for i in is_space.nonzero()[0]):
         return None
-    return tags
+    return [numbers[tag] for tag in tags]
 
 
 def arc_eager_oracle(example: Example, names: Sequence[str]) -> list[int] | None:
@@ -38,14 +38,15 @@ def arc_eager_oracle(example: Example, names: Sequence[str]) -> list[int] | None
         first["R"] if head is None else (side := left if head > i else right).get(label, side[_BACKOFF])
         for i, (head, label) in enumerate(zip(heads, labels, strict=True))
     ]
-    return _follow_cheapest(heads, arcs, _get_aligned_sent_starts(example), *map(first.get, "SDLRB"))
+    return _follow_cheapest(heads, arcs, _get_aligned_sent_starts(example), first)
 
 
 def _follow_cheapest(
-    heads: list[Any], arcs: list[int], gold_starts: list[bool | None], *firsts: Any
+    heads: list[Any], arcs: list[int], gold_starts: list[bool | None], first_classes: dict[str, int]
 ) -> list[int] | None:
     """A move costs the gold arcs that it puts out of reach. kernels/arc_eager.cuh has the same moves."""
-    (SHIFT, REDUCE, LEFT, RIGHT, BREAK), n = firsts, len(heads)
+    SHIFT, REDUCE, LEFT, RIGHT, BREAK = (first_classes[move] for move in "SDLRB")
+    n = len(heads)
     # Token n is no token. As in spaCy, an unknown head also counts as token 0 where arcs are compared.
     parents = [n if head in (None, i) else head for i, head in enumerate(heads)]
     heads = [head or 0 for head in heads]

@@ -1,15 +1,15 @@
 """Gold values in bulk, against `Example.get_aligned`."""
 
+import spacy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from spacy.attrs import SENT_START, TAG
 from spacy.tokens import Doc
-from spacy.training import Example
-from spacy.vocab import Vocab
+from spacy.training import Alignment, Example
 
-from ops_plugin.pipes.alignment import FrozenExample, aligned
+from ops_plugin.pipes.alignment import FrozenExample, aligned, frozen
 
-VOCAB = Vocab()
+VOCAB = spacy.blank("xx").vocab  # a bare Vocab knows no whitespace
 
 
 @st.composite
@@ -48,3 +48,14 @@ def test_a_frozen_example_aligns_as_spacys(docs):
         return [(side.data.tolist(), side.lengths.tolist()) for side in sides], example.get_aligned("TAG")
 
     assert results(FrozenExample(*docs)) == results(Example(*docs))
+
+
+def test_whitespace_inside_a_gold_token_belongs_to_none():
+    example = FrozenExample(Doc(VOCAB, ["a", "\n", "b"]), Doc(VOCAB, ["ab"]))
+    assert example.alignment.y2x.data.tolist() == [0, 2]
+
+
+def test_a_users_alignment_is_kept():
+    docs, alignment = (Doc(VOCAB, ["colour"]), Doc(VOCAB, ["color"])), Alignment.from_indices([[0]], [[0]])
+    assert frozen(Example(*docs, alignment=alignment)).alignment is alignment
+    assert type(frozen(Example(*docs))) is FrozenExample

@@ -2,10 +2,12 @@
 
 import random
 from itertools import pairwise
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
 from parsing import Spec, accelerated, both, load
+from spacy.ml.parser_model import ParserStepModel
 from spacy.pipeline.transition_parser import Parser
 from spacy.tokens import Doc, Span
 from spacy.training import Example
@@ -72,8 +74,7 @@ def test_the_oracle_chooses_spacys_moves(kind):
         example = random_example(nlp.vocab, seed)
         expected = or_error(moves.get_oracle_sequence, example)
         if kind == "ner":
-            actual = oracles.biluo_oracle(example, "wrong")
-            actual = actual and list(map(names.index, actual))
+            actual = oracles.biluo_oracle(example, names, "wrong")
         else:
             actual = or_error(oracles.arc_eager_oracle, example, names)
         if actual is not None and expected:
@@ -87,7 +88,9 @@ def test_docs_are_cut_where_spacy_cuts_them(emulator_ops, kind):
     def cuts(cls, examples):
         states, golds, length = cls._init_gold_batch(pipe, examples, 7)
         places = [(id(state.doc), list(state.stack), list(state.queue), state.arcs) for state in states]
-        return places, list(map(golds.index, golds)), length
+        # Unlike the places, these are numbered across the batch.
+        features = ParserStepModel.get_token_ids(SimpleNamespace(state2vec=SimpleNamespace(nF=8)), states)
+        return places, features.tolist(), list(map(golds.index, golds)), length
 
     with accelerated(emulator_ops, spec_of(kind)) as nlp:
         pipe = nlp.get_pipe(kind)

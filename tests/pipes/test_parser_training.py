@@ -48,6 +48,13 @@ def update_with_unseen_classes(nlp):
     return nlp.update(make_examples(nlp, entity="LATE"), sgd=False, losses=losses)
 
 
+def update_with_presets(nlp):
+    """Our oracle leaves the second doc to spaCy's."""
+    examples = make_examples(nlp, [14, 15, 16])
+    examples[1].predicted[-1].is_sent_start = False
+    return nlp.update(examples, sgd=False)
+
+
 def update_beam(nlp):
     nlp.pipeline[-1][1].cfg.update(beam_width=3, beam_update_prob=1.0)
     # Short docs: once both beams make the same move, rounding decides which step is the worst violation.
@@ -100,6 +107,7 @@ def losses_and_gradients(nlp, train):
         ({"encoder": "listener"}, update),
         ({"encoder": "unknown"}, update),
         ({"settings": (("update_with_oracle_cut_size", 6),)}, update),
+        ({"settings": (("update_with_oracle_cut_size", 6),)}, update_with_presets),
         ({}, update_with_unseen_classes),
         ({"upper": False}, update_with_unseen_classes),
         ({}, update_beam),
