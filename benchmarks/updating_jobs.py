@@ -46,7 +46,7 @@ def steps(contest: Contest, component: str) -> Job:
     contest.seconds(turns, 4)
     yield None
     name = component.replace("_", " ")
-    yield row(f"train/{name}", "ms a step", contest.seconds(turns, 21), 1e3, stock=STEP_BARS[component])
+    yield row(f"train/{name}", "ms a step", contest.seconds(turns, 45), 1e3, stock=STEP_BARS[component])
     yield row(f"memory/training {name}", "MiB", contest.mebibytes(turns), stock=1)
 
 

@@ -25,6 +25,39 @@ DEVICE A logistic_slope(A x) {
   return e * s * s;
 }
 
+// The library's erf, expm1 and log1p would make float16 compute-bound, so float has short forms of them.
+template <class... Rest>
+DEVICE float polynomial(float x, double constant, Rest... rest) {
+  if constexpr (sizeof...(rest))
+    return fma(x, polynomial(x, rest...), float(constant));
+  else
+    return constant;
+}
+
+DEVICE double normal_cdf(double x) { return 0.5 + 0.5 * erf(x * 0.70710678118654752); }
+DEVICE float normal_cdf(float x) {
+  // Abramowitz and Stegun's formula 26.2.17, whose error is under 7.5e-8.
+  constexpr double PEAK = 0.39894228040143268;
+  float t = fast_inverse(1 + 0.2316419f * fabs(x));
+  float tail = fast_exp2(-0.72134752f * x * x) * t *
+               polynomial(t, PEAK * 0.319381530, PEAK * -0.356563782, PEAK * 1.781477937, PEAK * -1.821255978,
+                          PEAK * 1.330274429);
+  return x < 0 ? tail : 1 - tail;
+}
+
+DEVICE double exp_less_one(double x) { return expm1(x); }
+DEVICE float exp_less_one(float x) {
+  float series = x * polynomial(x, 1, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720), direct = fast_exp(x) - 1;
+  return fabs(x) < 0.25f ? series : direct;
+}
+
+// For x from 0 to 1.
+DEVICE double log_one_plus(double x) { return log1p(x); }
+DEVICE float log_one_plus(float x) {
+  float s = x * fast_inverse(2 + x);  // the result is 2 atanh(s)
+  return s * polynomial(s * s, 2, 2. / 3, 2. / 5, 2. / 7, 2. / 9, 2. / 11, 2. / 13);
+}
+
 template <class A>
 struct Relu {
   DEVICE A value(A x) const { return x <= 0 ? 0 : x; }
@@ -57,10 +90,9 @@ struct Swish {
 
 template <class A>
 struct Gelu {
-  DEVICE A cdf(A x) const { return A(0.5) + A(0.5) * erf(x * A(0.70710678118654752)); }
-  DEVICE A value(A x) const { return at_least(x, -FAR<A>) * cdf(x); }
+  DEVICE A value(A x) const { return at_least(x, -FAR<A>) * normal_cdf(x); }
   DEVICE A derivative(A x) const {
-    return cdf(x) + clamp(x, -FAR<A>, FAR<A>) * A(0.39894228040143268) * fast_exp(A(-0.5) * x * x);
+    return normal_cdf(x) + clamp(x, -FAR<A>, FAR<A>) * A(0.39894228040143268) * fast_exp(A(-0.5) * x * x);
   }
 };
 
@@ -136,7 +168,10 @@ struct LeakyRelu {
 template <class A>
 struct Elu {
   A alpha, scale, input_scale;
-  DEVICE A value(A x) const { return scale * (x > 0 ? x : alpha * expm1(input_scale * x)); }
+  DEVICE A value(A x) const {
+    A curve = alpha * exp_less_one(input_scale * x);
+    return scale * (x > 0 ? x : curve);
+  }
   DEVICE A derivative(A x) const {
     return scale * (x > 0 ? 1 : alpha * input_scale * fast_exp(input_scale * x));
   }
@@ -146,7 +181,7 @@ template <class A>
 struct Softplus {
   A beta, inverse_beta, threshold;
   DEVICE A value(A x) const {
-    A z = beta * x, smooth = (z > 0 ? x : 0) + log1p(fast_exp(-fabs(z))) * inverse_beta;
+    A z = beta * x, smooth = (z > 0 ? x : 0) + log_one_plus(fast_exp(-fabs(z))) * inverse_beta;
     return z > threshold ? x : smooth;
   }
   DEVICE A derivative(A x) const { return beta * x > threshold ? 1 : logistic(beta * x); }
