@@ -91,6 +91,15 @@ def number(value: float | None) -> str:
     return "" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
+def comparison(side: str, factor: float) -> str:
+    """`factor` is the side's figure over ours. Growth reads better the other way up."""
+    return f"ours is {ratio(1 / factor)}" if side == "usual" else ratio(factor)
+
+
+def bar_text(side: str, factor: float) -> str:
+    return f"at most {1 / factor:g}x usual" if side == "usual" else f"{factor:g}x {SIDE_NAMES[side]}"
+
+
 def pipeline_tables(saved: list[Row]) -> list[str]:
     blocks = []
     for group, title in GROUPS.items():
@@ -104,10 +113,10 @@ def pipeline_tables(saved: list[Row]) -> list[str]:
             others = [number(values.get(side)) for side in sides]
             if group != "start":
                 others = [
-                    text and f"{text} ({ratio(values[side] / ours)})"
+                    text and f"{text} ({comparison(side, values[side] / ours)})"
                     for side, text in zip(sides, others, strict=True)
                 ]
-            bars = ", ".join(f"{factor:g}x {SIDE_NAMES[side]}" for side, factor in row["bars"].items())
+            bars = ", ".join(bar_text(side, factor) for side, factor in row["bars"].items())
             name = f"{row['name'].partition('/')[2]} ({row['unit']})"
             lines.append(
                 [name, number(ours), *others, verdict(row, "" if group == "start" else bars) if bars else ""]
