@@ -175,14 +175,14 @@ def workers(contest: Contest) -> Job:
             (len(doc), time.perf_counter())
             for doc in ours.pipe(texts, batch_size=batch_size, n_process=n_process)
         ]
-    # The clock starts at the first doc, by when every worker may have finished a batch.
-    words = sum(length for length, _ in arrivals[n_process * batch_size :])
-    values = {"ours": (arrivals[-1][1] - arrivals[0][1]) / words}
-    values["stock"] = contest.seconds({"stock": _whole(stock, texts)}, 1)["stock"] / sum(
-        length for length, _ in arrivals
-    )
+    lengths, times = zip(*arrivals, strict=True)
+    values = {
+        # The clock starts at the first doc, by when every worker may have finished a batch.
+        "ours": (times[-1] - times[0]) / sum(lengths[n_process * batch_size :]),
+        "stock": contest.seconds({"stock": _whole(stock, texts)}, 1)["stock"] / sum(lengths),
+    }
     yield row("annotate/a million words, eight workers against one", "µs a word", values, MICRO, stock=4)
-    yield row("start/eight workers, to the first doc", "s", {"ours": arrivals[0][1] - start})
+    yield row("start/eight workers, to the first doc", "s", {"ours": times[0] - start})
 
 
 JOBS = {

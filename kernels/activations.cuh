@@ -34,10 +34,12 @@ DEVICE float polynomial(float x, double constant, Rest... rest) {
     return constant;
 }
 
+// The normal density at zero.
+constexpr double PEAK = 0.39894228040143268;
+
 DEVICE double normal_cdf(double x) { return 0.5 + 0.5 * erf(x * 0.70710678118654752); }
 DEVICE float normal_cdf(float x) {
   // Abramowitz and Stegun's formula 26.2.17, whose error is under 7.5e-8.
-  constexpr double PEAK = 0.39894228040143268;
   float t = fast_inverse(1 + 0.2316419f * fabs(x));
   float tail = fast_exp2(-0.72134752f * x * x) * t *
                polynomial(t, PEAK * 0.319381530, PEAK * -0.356563782, PEAK * 1.781477937, PEAK * -1.821255978,
@@ -92,7 +94,7 @@ template <class A>
 struct Gelu {
   DEVICE A value(A x) const { return at_least(x, -FAR<A>) * normal_cdf(x); }
   DEVICE A derivative(A x) const {
-    return normal_cdf(x) + clamp(x, -FAR<A>, FAR<A>) * A(0.39894228040143268) * fast_exp(A(-0.5) * x * x);
+    return normal_cdf(x) + clamp(x, -FAR<A>, FAR<A>) * A(PEAK) * fast_exp(A(-0.5) * x * x);
   }
 };
 

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from itertools import cycle, islice
 from statistics import median
 from time import perf_counter
+from typing import Any
 
 from rich.progress import Progress
+from spacy.language import Language
 from spacy.tokens import DocBin
 from spacy.training import Example
 from spacy.training.batchers import minibatch_by_words
@@ -28,11 +30,15 @@ class Training:
     repeats: bool
 
 
+def _trainable(nlp: Language) -> list[Any]:
+    return [pipe for _, pipe in nlp.pipeline if getattr(pipe, "is_trainable", False)]
+
+
 def label(side: Side, pipeline: str, texts: Sequence[Text], work: tuple[int, int]) -> DocBin:
     """The pipeline's own annotations of the first texts, which stand in for a training set."""
     labelled, words = DocBin(), 0
     with side.open(pipeline) as nlp:
-        if not any(getattr(pipe, "is_trainable", False) for _, pipe in nlp.pipeline):
+        if not _trainable(nlp):
             raise InputError(f"--train needs a trainable component, and {pipeline} has none.")
         for doc in nlp.pipe((text.content for text in texts), batch_size=16):
             part = doc[: work[0]].as_doc() if len(doc) > work[0] else doc
@@ -59,6 +65,5 @@ def train(side: Side, pipeline: str, labelled: DocBin, work: tuple[int, int], pr
                 side.wait()
                 rates.append(sum(map(len, batch)) / (perf_counter() - start))
                 progress.advance(task)
-            trained = [pipe for _, pipe in nlp.pipeline if getattr(pipe, "is_trainable", False)]
-            weights.append([hash(pipe.model.to_bytes()) for pipe in trained])  # type: ignore[attr-defined]
+            weights.append([hash(pipe.model.to_bytes()) for pipe in _trainable(nlp)])
     return Training(side, median(rates) if side.timed else None, weights[0] == weights[1])
