@@ -26,7 +26,7 @@ OTHER_CUPY := cupy-cuda$(if $(filter 13,$(CUDA)),12,13)x
 READY_TO_RUN := $(VENV)/.ready-to-run-$(or $(CUDA),cpu)
 READY_TO_TEST := $(VENV)/.ready-to-test-$(or $(CUDA),cpu)
 
-.PHONY: run test test-installs lint compiler
+.PHONY: run test test-installs pin-release lint compiler
 
 # For a pipeline and texts of your own: make run ARGS="en_core_web_sm texts.txt"
 run: $(if $(CUDA),,compiler) $(READY_TO_RUN)
@@ -38,6 +38,10 @@ test: compiler $(READY_TO_TEST)
 # Installs the project in fresh virtual environments, as its users do.
 test-installs: compiler $(READY_TO_TEST)
 	$(BIN)/python -m pytest -n 2 tests/installs $(ARGS)
+
+# Adds a release to those whose API and saved files the tests keep working: make pin-release COMMIT=81f38f0
+pin-release: compiler $(READY_TO_TEST)
+	$(BIN)/python -m tests.releases $(COMMIT)
 
 lint: $(READY_TO_TEST)
 	$(BIN)/ruff check .

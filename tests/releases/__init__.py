@@ -1,0 +1,1 @@
+"""What each release offered and saved. `make pin-release COMMIT=...` adds a folder for one more."""
