@@ -48,7 +48,7 @@ lint: $(READY_TO_TEST)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror \
-		$(wildcard kernels/*.cu kernels/*.cuh ops_plugin/device/*.h ops_plugin/device/*.cpp)
+		$(wildcard kernels/*.cu kernels/*.cuh ops_plugin/device/emulator/*.h ops_plugin/device/emulator/*.cpp)
 
 compiler:
 	@command -v g++ >/dev/null || { \

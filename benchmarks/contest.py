@@ -15,7 +15,7 @@ from spacy.language import Language
 from thinc.api import use_ops
 
 import ops_plugin
-from ops_plugin.device import gpu
+from ops_plugin.device.cuda import gpu
 
 from .results import Row
 

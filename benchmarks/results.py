@@ -10,7 +10,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from ops_plugin.device import gpu
+from ops_plugin.device.cuda import gpu
 
 Row = dict[str, Any]
 

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 from thinc.model import Model
 
 from .activation import extend_spacy, fell_back_to_cpu
-from .layers.fused.plan import device_of, kind_of
-from .layers.fused.rules import THINC_RULES, describe, fuse, has_tf32, unfuse
-from .ops.base import KernelMethods
+from .fusion.plan import device_of, kind_of
+from .fusion.registry import THINC_RULES, describe, fuse, has_tf32, unfuse
+from .ops.support.base import KernelMethods
 
 Target = TypeVar("Target")
 

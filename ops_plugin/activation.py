@@ -18,7 +18,7 @@ from thinc.backends import get_array_ops
 from thinc.util import is_numpy_array
 
 from .cuda_ops import CudaOps
-from .device import gpu
+from .device.cuda import gpu
 from .emulator_ops import EmulatorOps
 
 DEVICES = ("auto", "gpu", "emulator")
@@ -132,7 +132,7 @@ def extend_spacy() -> None:
         return
     from spacy.language import Language
 
-    from .pipes.workers import backend_of, pipe_in_workers
+    from .pipes.serving.workers import backend_of, pipe_in_workers
 
     def choosing(original: Any) -> Any:
         return lambda nlp, *arguments: (pipe_in_workers if backend_of(nlp) else original)(nlp, *arguments)

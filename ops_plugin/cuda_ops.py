@@ -5,7 +5,7 @@ from typing import Any
 
 from thinc.backends.cupy_ops import CupyOps
 
-from .device import gpu
+from .device.cuda import gpu
 from .ops.methods import AllMethods
 
 _SEVERAL_CARDS = gpu.has_several_cards()

@@ -13,6 +13,6 @@ class EmulatorOps(AllMethods, NumpyOps):
 
     @property
     def _device(self) -> Device:
-        from .device.emulator import emulator
+        from .device.emulator.device import emulator
 
         return emulator()

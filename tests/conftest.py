@@ -4,7 +4,7 @@ import functools
 
 import pytest
 
-pytest.register_assert_rewrite("ops.checks", "ops.launchers", "fused.compare", "fused.launchers")
+pytest.register_assert_rewrite("ops.checks", "ops.launchers", "fusion.compare", "fusion.launchers")
 
 MARKERS = (
     "gpu: needs a CUDA card, and is skipped without one",
@@ -20,7 +20,7 @@ def pytest_configure(config):
 
 @functools.cache
 def gpu_problem():
-    from ops_plugin.device import gpu
+    from ops_plugin.device.cuda import gpu
 
     return gpu.problem()
 

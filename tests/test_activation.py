@@ -15,7 +15,7 @@ from thinc.backends import get_array_ops
 import ops_plugin
 from ops_plugin import CudaOps, activate, deactivate
 from ops_plugin.activation import Rebindings
-from ops_plugin.device import gpu
+from ops_plugin.device.cuda import gpu
 from ops_plugin.emulator_ops import EmulatorOps
 
 DEVICES = [("emulator", EmulatorOps), pytest.param("gpu", CudaOps, marks=pytest.mark.gpu)]

@@ -25,8 +25,8 @@ def printed_by(script):
 def test_entry_points_load_no_kernel_machinery():
     script = f"before = set(sys.modules)\n{LOAD_EVERYTHING}\nprint(json.dumps([*set(sys.modules) - before]))"
     added = set(printed_by(script))
-    assert {"ops_plugin.cuda_ops", "ops_plugin.emulator_ops", "ops_plugin.pipes.callbacks"} <= added
-    assert not added & {"ops_plugin.device.card", "ops_plugin.device.emulator"}
+    assert {"ops_plugin.cuda_ops", "ops_plugin.emulator_ops", "ops_plugin.callbacks"} <= added
+    assert not added & {"ops_plugin.device.cuda.card", "ops_plugin.device.emulator.device"}
     assert not {name for name in added if name.startswith(("cupy", "cuda", "ray"))}
 
 

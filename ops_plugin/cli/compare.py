@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
 
-from ..device import gpu
-from ..device.host_compiler import compiler_problem
+from ..device.cuda import gpu
+from ..device.emulator.host_compiler import compiler_problem
 from .agreement import Agreement, measure_agreement
 from .annotate import Run, annotate
 from .errors import InputError

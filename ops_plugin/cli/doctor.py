@@ -5,8 +5,9 @@ import json
 import platform
 from collections.abc import Iterator, Sequence
 
-from ..device import cache, gpu
-from ..device.diagnosis import Finding, clashing_packages, examine
+from ..device import cache
+from ..device.cuda import gpu
+from ..device.cuda.diagnosis import Finding, clashing_packages, examine
 
 _WARM_UP_TEXT = "This sentence makes each component of the pipeline run its kernels once."
 

@@ -12,8 +12,8 @@ from thinc.api import use_ops
 
 from ..acceleration import accelerate
 from ..activation import activate, deactivate
-from ..device import gpu
-from ..pipes.callbacks import is_our_hook
+from ..callbacks import is_our_hook
+from ..device.cuda import gpu
 from .errors import InputError
 
 

@@ -30,7 +30,7 @@ def cuda(
     """Run a spaCy command on thinc-cuda-ops, with no edit to any config."""
     from ..acceleration import check_precision
     from ..activation import activate
-    from ..pipes.callbacks import accelerate_every_pipeline
+    from ..callbacks import accelerate_every_pipeline
 
     if command not in _COMMANDS:
         raise typer.BadParameter(f"choose one of {', '.join(_COMMANDS)}, not {command!r}")

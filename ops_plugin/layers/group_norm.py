@@ -6,7 +6,7 @@ from typing import Any
 from thinc.model import Model
 from thinc.types import Ragged
 
-from ..ops.checks import non_negative, whole_number
+from ..ops.support.checks import non_negative, whole_number
 from .portable import op
 from .width import check_width, infer_width, width_dims
 

@@ -12,7 +12,7 @@ import numpy
 from thinc.backends import Ops
 
 from ..device.base import Array
-from ..ops.checks import F64, axis_of, cast, is_float, promote, require_shape, wide
+from ..ops.support.checks import F64, axis_of, cast, is_float, promote, require_shape, wide
 
 
 def op(ops: Ops, name: str) -> Callable[..., Any]:

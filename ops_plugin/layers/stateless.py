@@ -6,7 +6,7 @@ from typing import Any
 from thinc.model import Model
 from thinc.types import FloatsXd
 
-from ..ops.checks import non_negative, positive, real_number, whole_number
+from ..ops.support.checks import non_negative, positive, real_number, whole_number
 from .portable import op
 
 Layer = Model[FloatsXd, FloatsXd]

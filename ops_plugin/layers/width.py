@@ -2,7 +2,7 @@
 
 from thinc.model import Model
 
-from ..ops.checks import whole_number
+from ..ops.support.checks import whole_number
 
 
 def width_dims(nO: int | None) -> dict[str, int | None]:

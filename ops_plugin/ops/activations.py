@@ -1,8 +1,8 @@
 """Activations. The mathematics is in kernels/activations.cuh."""
 
 from ..device.base import Array
-from .base import KernelMethods
-from .checks import (
+from .support.base import KernelMethods
+from .support.checks import (
     floats,
     non_negative,
     promote,
@@ -11,7 +11,7 @@ from .checks import (
     require_shape,
     require_writable,
 )
-from .elementwise import launch_map, output_for, write_back
+from .support.elementwise import launch_map, output_for, write_back
 
 _HARD_SIGMOID = (0.2, 0.5, 0.0, 1.0)
 _HARD_TANH = (1.0, 0.0, -1.0, 1.0)

@@ -9,10 +9,10 @@ from thinc.backends.ops import Ops
 from thinc.types import Padded
 
 from ..device.base import ALIGNMENT, Array, Device
-from .base import KernelMethods
-from .checks import F32, I32, I64, cast, host_integers, on_host, require_array, whole_number
-from .grid import matrix_launch
-from .sequences import check_host_lengths, offsets_of
+from .support.base import KernelMethods
+from .support.checks import F32, I32, I64, cast, host_integers, on_host, require_array, whole_number
+from .support.grid import matrix_launch
+from .support.sequences import check_host_lengths, offsets_of
 
 
 class _Sources(NamedTuple):

@@ -3,9 +3,9 @@
 import numpy
 
 from ..device.base import Array
-from .base import KernelMethods
-from .checks import F32, real_number, whole_number
-from .grid import ceil_div, flat_launch
+from .support.base import KernelMethods
+from .support.checks import F32, real_number, whole_number
+from .support.grid import ceil_div, flat_launch
 
 # Enough independent draws to hide the generator's multiply latency.
 _PACKS = 4

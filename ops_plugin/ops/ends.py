@@ -5,10 +5,10 @@ from typing import Any
 import numpy
 
 from ..device.base import Array, Device
-from .base import KernelMethods
-from .checks import I32, I64, bits_of, cast, host_integers, on_host, require_array
-from .grid import matrix_launch, pack_size
-from .sequences import check_lengths
+from .support.base import KernelMethods
+from .support.checks import I32, I64, bits_of, cast, host_integers, on_host, require_array
+from .support.grid import matrix_launch, pack_size
+from .support.sequences import check_lengths
 
 
 def _move_rows(device: Device, short: Array, tall: Array, marks: Array, to_short: bool) -> None:

@@ -1,9 +1,18 @@
 """Matrix products."""
 
 from ..device.base import ALIGNMENT, Array, Device
-from .base import KernelMethods
-from .checks import cast, floats, overlap, promote, require_floats, require_shape, require_writable, wide
-from .elementwise import write_back
+from .support.base import KernelMethods
+from .support.checks import (
+    cast,
+    floats,
+    overlap,
+    promote,
+    require_floats,
+    require_shape,
+    require_writable,
+    wide,
+)
+from .support.elementwise import write_back
 
 
 def matmul(

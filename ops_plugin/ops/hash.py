@@ -5,9 +5,9 @@ from typing import Any
 import numpy
 
 from ..device.base import Array
-from .base import KernelMethods
-from .checks import integers, whole_number
-from .grid import flat_launch
+from .support.base import KernelMethods
+from .support.checks import integers, whole_number
+from .support.grid import flat_launch
 
 
 class HashMethods(KernelMethods):

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy
 
 from ..device.base import Array, Device
-from .base import KernelMethods
-from .checks import cast, floats, on_host, promote, require_shape, wide
 from .gemm import matmul
-from .grid import flat_launch
 from .reduce import column_sums
-from .sequences import check_host_lengths, offsets_of
+from .support.base import KernelMethods
+from .support.checks import cast, floats, on_host, promote, require_shape, wide
+from .support.grid import flat_launch
+from .support.sequences import check_host_lengths, offsets_of
 
 Steps = list[tuple[int, int]]  # the first row and the number of rows
 

@@ -3,9 +3,9 @@
 from typing import Any
 
 from ..device.base import ALIGNMENT, Array
-from .base import KernelMethods
-from .checks import I32, floats, integers, outside, require_shape, whole_number
-from .grid import ceil_div, flat_launch
+from .support.base import KernelMethods
+from .support.checks import I32, floats, integers, outside, require_shape, whole_number
+from .support.grid import ceil_div, flat_launch
 
 # More pieces than this would not fit in registers, and take a loop.
 MAX_UNROLLED_PIECES = 8

@@ -6,11 +6,11 @@ from typing import Any
 import numpy
 
 from ..device.base import Array, Device
-from .base import KernelMethods
-from .checks import cast, floats, matching_floats, non_negative, require_shape, whole_number, wide
 from .reduce import column_sums
-from .sequences import check_lengths
-from .slices import Slicing, launch_slices, plan_for, resident_teams
+from .support.base import KernelMethods
+from .support.checks import cast, floats, matching_floats, non_negative, require_shape, whole_number, wide
+from .support.sequences import check_lengths
+from .support.slices import Slicing, launch_slices, plan_for, resident_teams
 
 LAYER_NORM_EPS = 1e-8
 

@@ -1,10 +1,10 @@
 """Sinusoidal position encodings."""
 
 from ..device.base import Array
-from .base import KernelMethods
-from .checks import F32, floats, positive, require_shape, whole_number
-from .elementwise import output_for, write_back
-from .grid import ceil_div, matrix_launch
+from .support.base import KernelMethods
+from .support.checks import F32, floats, positive, require_shape, whole_number
+from .support.elementwise import output_for, write_back
+from .support.grid import ceil_div, matrix_launch
 
 # Rows that share one call to pow.
 _ROWS = 8

@@ -1,11 +1,11 @@
 """A leaky relu with learned slopes."""
 
 from ..device.base import Array, Device
-from .base import KernelMethods
-from .checks import cast, floats, matching_floats, promote, wide
-from .elementwise import output_for, write_back
-from .grid import THREADS, ceil_div, flat_launch, pack_size
 from .reduce import column_sums
+from .support.base import KernelMethods
+from .support.checks import cast, floats, matching_floats, promote, wide
+from .support.elementwise import output_for, write_back
+from .support.grid import THREADS, ceil_div, flat_launch, pack_size
 
 # IN_FLIGHT in kernels/prelu.cu.
 _IN_FLIGHT = 2

@@ -4,10 +4,10 @@ from typing import Any
 
 from ..device.base import Array, Device, Shape
 from ..device.source import Kernel
-from .base import KernelMethods
-from .checks import I32, I64, floats, integers, outside, require_shape
-from .grid import THREADS, ceil_div, matrix_launch, pack_size
-from .sequences import Sequences, check_host_lengths, check_lengths, one_sequence, upload_lengths
+from .support.base import KernelMethods
+from .support.checks import I32, I64, floats, integers, outside, require_shape
+from .support.grid import THREADS, ceil_div, matrix_launch, pack_size
+from .support.sequences import Sequences, check_host_lengths, check_lengths, one_sequence, upload_lengths
 
 # CHUNK in kernels/reduce.cu.
 CHUNK = 128

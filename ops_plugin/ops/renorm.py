@@ -3,10 +3,10 @@
 import math
 
 from ..device.base import Array, Device
-from .base import KernelMethods
-from .checks import axis_of, floats, matching_floats, non_negative, positive
-from .elementwise import output_for, write_back
-from .slices import Slicing, launch_slices, plan_for, split_at
+from .support.base import KernelMethods
+from .support.checks import axis_of, floats, matching_floats, non_negative, positive
+from .support.elementwise import output_for, write_back
+from .support.slices import Slicing, launch_slices, plan_for, split_at
 
 _POWERS = {1.0: "Power::ONE", 2.0: "Power::TWO", math.inf: "Power::INFINITE"}
 

@@ -3,10 +3,10 @@
 from typing import Any
 
 from ..device.base import Array, Device
-from .base import KernelMethods
-from .checks import floats, whole_number
-from .grid import matrix_launch, pack_size
-from .sequences import check_lengths, find_owners
+from .support.base import KernelMethods
+from .support.checks import floats, whole_number
+from .support.grid import matrix_launch, pack_size
+from .support.sequences import check_lengths, find_owners
 
 
 def seq2col(device: Device, X: Array, window: int, owners: Array = None) -> Array:

@@ -4,11 +4,11 @@ import math
 from typing import Any
 
 from ..device.base import Array, Device
-from .base import KernelMethods
-from .checks import axis_of, floats, matching_floats, positive
-from .elementwise import output_for, write_back
-from .sequences import check_lengths
-from .slices import Slicing, launch_slices, plan_for, split_at
+from .support.base import KernelMethods
+from .support.checks import axis_of, floats, matching_floats, positive
+from .support.elementwise import output_for, write_back
+from .support.sequences import check_lengths
+from .support.slices import Slicing, launch_slices, plan_for, split_at
 
 # thinc's softmax_sequences clips its input, and trained models have seen the result.
 SEQUENCE_LIMIT = 20.0

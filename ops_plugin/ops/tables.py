@@ -6,8 +6,8 @@ from typing import Any
 import numpy
 
 from ..device.base import Array, Device
-from .base import KernelMethods
-from .checks import (
+from .support.base import KernelMethods
+from .support.checks import (
     I32,
     I64,
     cast,
@@ -20,8 +20,8 @@ from .checks import (
     require_writable,
     wide,
 )
-from .elementwise import write_back
-from .grid import ceil_div, flat_launch, matrix_launch, pack_size
+from .support.elementwise import write_back
+from .support.grid import ceil_div, flat_launch, matrix_launch, pack_size
 
 # Each launch shortens the list of terms by a factor of its cube root.
 _LEVELS = 3

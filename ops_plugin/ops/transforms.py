@@ -5,11 +5,11 @@ from typing import Any
 import numpy
 
 from ..device.base import ALIGNMENT, Array, Device
-from .base import KernelMethods
-from .checks import bits_of, cast, floats, integers, require_array, require_shape, whole_number, wide
-from .grid import THREADS, ceil_div, flat_launch, matrix_launch, pack_size
 from .reduce import CHUNK, column_sums
-from .slices import split_at
+from .support.base import KernelMethods
+from .support.checks import bits_of, cast, floats, integers, require_array, require_shape, whole_number, wide
+from .support.grid import THREADS, ceil_div, flat_launch, matrix_launch, pack_size
+from .support.slices import split_at
 
 # IN_FLIGHT of the triu kernel.
 _TRIU_PACKS = 4

@@ -1,10 +1,10 @@
 """The ops that thinc's optimizer calls on each parameter."""
 
 from ..device.base import Array, Device
-from .base import KernelMethods
-from .checks import F64, floats, matching_floats, non_negative, real_number, require_writable
-from .elementwise import launch_map, output_for, write_back
-from .grid import THREADS, ceil_div, flat_launch, pack_size
+from .support.base import KernelMethods
+from .support.checks import F64, floats, matching_floats, non_negative, real_number, require_writable
+from .support.elementwise import launch_map, output_for, write_back
+from .support.grid import THREADS, ceil_div, flat_launch, pack_size
 
 # Every block of the second launch reads a sum from every block of the first.
 _CLIP_BLOCKS_PER_MULTIPROCESSOR = 6

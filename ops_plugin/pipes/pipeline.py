@@ -7,11 +7,13 @@ from spacy.language import Language
 from spacy.pipeline.transition_parser import Parser
 from thinc.api import Model
 
-from ..layers.fused.plan import kind_of
-from ..layers.fused.rules import THINC_RULES, WITH_CPU, Rules
-from . import categorizers, layers, parsers, taggers, tok2vec
-from .parser_model import TRANSITION_MODEL
-from .parser_steps import match_transition_model
+from ..fusion.plan import kind_of
+from ..fusion.registry import THINC_RULES, WITH_CPU, Rules
+from .components import categorizers, taggers, tok2vec
+from .parser import decoding as parsers
+from .parser.scorer import match_transition_model
+from .parser.weights import TRANSITION_MODEL
+from .steps import layers
 
 RULES: Rules = {
     **THINC_RULES,

@@ -10,7 +10,7 @@ from ops_plugin import deactivate
 from ops_plugin.cli import main
 from ops_plugin.cli.app import app
 from ops_plugin.cli.sides import choose_sides
-from ops_plugin.device import gpu
+from ops_plugin.device.cuda import gpu
 from ops_plugin.emulator_ops import EmulatorOps
 
 

@@ -8,7 +8,7 @@ import thinc.compat
 from thinc.api import get_ops
 
 import ops_plugin
-from ops_plugin.device import nvrtc
+from ops_plugin.device.cuda import nvrtc
 
 assert thinc.compat.has_cupy
 assert isinstance(get_ops("cuda"), ops_plugin.CudaOps)

@@ -6,7 +6,7 @@ from unittest import mock
 import numpy as np
 from thinc.api import Linear, Model, use_ops
 
-from ops_plugin.ops import decode
+from ops_plugin.ops.fused import decode
 
 HIDDEN, PIECES, WIDTH = 16, 2, 5
 LENGTHS = np.array([0, 23, 1, 0, 9, 2, 0])

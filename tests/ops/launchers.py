@@ -6,7 +6,7 @@ that no op in the table launches, add a function that takes the ops, launches it
 
 import functools
 
-from fused import launchers as fused
+from fusion import launchers as fused
 
 from . import decoding, lstm, off_table, philox, products
 from .case import cast, is_float

@@ -12,7 +12,7 @@ from spacy.training import Example
 from thinc.api import Model, use_ops
 
 import ops_plugin
-from ops_plugin.pipes import parser_model
+from ops_plugin.pipes.parser import weights as parser_model
 
 WIDTH = 16
 WORDS = [*"abcdefghijklmnopqrst", " ", "\n"]

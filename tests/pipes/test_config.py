@@ -10,11 +10,10 @@ from spacy.language import Language
 from spacy.tokens import DocBin
 from thinc.api import NumpyOps, use_ops
 
-from ops_plugin import CudaOps, deactivate
+from ops_plugin import CudaOps, callbacks, deactivate
 from ops_plugin.cli.sample import sample_docs
 from ops_plugin.emulator_ops import EmulatorOps
-from ops_plugin.layers.fused import stack
-from ops_plugin.pipes import callbacks
+from ops_plugin.fusion.steps import stack
 
 REGISTRY_CFG = Path(__file__).parents[2] / "registry.cfg"
 CONFIG_PROPERTY = Language.config

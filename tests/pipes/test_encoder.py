@@ -13,7 +13,7 @@ from ops_plugin.cli.sample import sample_docs
 from ops_plugin.emulator_ops import EmulatorOps
 from ops_plugin.layers.prelu import PReLU
 from ops_plugin.layers.stateless import ELU
-from ops_plugin.pipes.encoder import WindowEncoder
+from ops_plugin.layers.window_encoder import WindowEncoder
 
 ENCODER = """
 [encode]

@@ -24,7 +24,8 @@ from spacy.pipeline._parser_internals.ner import BiluoPushDown
 from thinc.api import Model
 
 import ops_plugin
-from ops_plugin.pipes import parser_model, parsers
+from ops_plugin.pipes.parser import decoding as parsers
+from ops_plugin.pipes.parser import weights as parser_model
 
 STOCK = {"parser": DependencyParser, "ner": EntityRecognizer}
 

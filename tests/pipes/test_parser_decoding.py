@@ -5,8 +5,8 @@ import pytest
 from parsing import Spec, accelerated, both, check, oracle, pipe_all, plain_docs
 from spacy.tokens import Doc, Span
 
-from ops_plugin.layers.fused import stack
-from ops_plugin.ops import decode
+from ops_plugin.fusion.steps import stack
+from ops_plugin.ops.fused import decode
 
 LENGTHS = (0, 1, 2, 3, 4, 5, 6, 30, 0, 50, 70, *[8] * 12)
 

@@ -13,8 +13,8 @@ from spacy.tokens import Doc, Span
 from spacy.training import Example
 from thinc.api import use_ops
 
-from ops_plugin.pipes import oracles
-from ops_plugin.pipes.alignment import FrozenExample
+from ops_plugin.pipes.docs.alignment import FrozenExample
+from ops_plugin.pipes.parser import oracles
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:\[W030\]")
 
@@ -104,7 +104,7 @@ def test_docs_are_cut_where_spacy_cuts_them(emulator_ops, kind):
 def test_an_update_asks_our_oracle(emulator_ops, kind, oracle):
     with (
         accelerated(emulator_ops, Spec(kind, settings=(("update_with_oracle_cut_size", 2),))) as nlp,
-        mock.patch(f"ops_plugin.pipes.parser_cuts.{oracle}", wraps=getattr(oracles, oracle)) as asked,
+        mock.patch(f"ops_plugin.pipes.parser.cuts.{oracle}", wraps=getattr(oracles, oracle)) as asked,
     ):
         gold = Doc(nlp.vocab, [*"abcde"], heads=[0] * 5, deps=["ROOT", *"aaaa"], ents=["B-A", *"OOOO"])
         nlp.update([Example(Doc(nlp.vocab, [*"abcde"]), gold)])

@@ -10,7 +10,7 @@ from spacy.tokens import Doc
 from spacy.training import Example
 from thinc.api import Adam, fix_random_seed, use_ops
 
-from ops_plugin.pipes import parser_steps
+from ops_plugin.pipes.parser import scorer as parser_steps
 
 
 def make_examples(nlp, lengths=(6, 1, 0, 14, 30, 3), entity="B-C"):

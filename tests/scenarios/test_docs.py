@@ -12,7 +12,7 @@ from ops.checks import check
 from thinc.api import Config, registry
 
 from ops_plugin import activation
-from ops_plugin.device import host_compiler
+from ops_plugin.device.emulator import host_compiler
 from ops_plugin.emulator_ops import EmulatorOps
 
 ROOT = Path(__file__).parents[2]

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 import ops_plugin
 from ops_plugin.cli import main
 from ops_plugin.cli.app import app
-from ops_plugin.device import diagnosis, nvrtc
+from ops_plugin.device.cuda import diagnosis, nvrtc
 
 
 class CUDARuntimeError(RuntimeError):

@@ -10,7 +10,7 @@ from thinc.api import get_current_ops
 
 import ops_plugin
 from ops_plugin.cli.sample import sample_docs
-from ops_plugin.layers.fused import batch
+from ops_plugin.fusion import batch
 
 MIB = 2**20
 LISTENER = {"model": {"tok2vec": {"@architectures": "spacy.Tok2VecListener.v1", "width": 96}}}

@@ -1,0 +1,187 @@
+"""One CUDA card, driven through CuPy."""
+
+import ctypes
+import struct
+import threading
+from contextlib import suppress
+from functools import cached_property
+from operator import attrgetter
+from typing import Any
+
+import cupy
+import numpy
+from cupy.cuda import cublas, get_cublas_handle, get_current_stream, runtime
+
+from ..base import ALIGNMENT, MAX_PARAMETERS, Array, Device, Matrix, Shape, require_whole_items
+from ..products import small_product
+from ..report import Findings, Report
+from ..source import Kernel, identify
+from .gpu import add_memory_advice
+from .nvrtc import compile_kernel
+
+_Array = cupy.ndarray
+_launch_kernel = cupy.cuda.driver.launchKernel
+
+# The driver copies up to this much pageable memory into its command stream, without waiting. That is
+# quicker than borrowing a pinned buffer from CuPy, which larger uploads do.
+_INLINE_UPLOAD_BYTES = 64 * 1024
+
+_FLOAT = runtime.CUDA_R_32F
+# cuBLAS takes its scalars by address.
+_SINGLES, _DOUBLES = numpy.array([0, 1], "float32"), numpy.array([0, 1], "float64")
+_GEMMS = {
+    _SINGLES.dtype: (cublas.sgemm, _SINGLES.ctypes.data, _SINGLES[1:].ctypes.data),
+    _DOUBLES.dtype: (cublas.dgemm, _DOUBLES.ctypes.data, _DOUBLES[1:].ctypes.data),
+}
+
+
+class _PerThread(threading.local):
+    """Room for a launch's arguments, pinned memory for a report, and CuPy's handle for cuBLAS."""
+
+    def __init__(self) -> None:
+        # The driver's own calls need a context, which the runtime gives a thread at its first call.
+        runtime.free(0)
+        self.words = (ctypes.c_int64 * MAX_PARAMETERS)()
+        first = ctypes.addressof(self.words)
+        self._pointers = (ctypes.c_void_p * MAX_PARAMETERS)(*range(first, first + 8 * MAX_PARAMETERS, 8))
+        self.parameters = ctypes.addressof(self._pointers)
+        self.pinned = cupy.cuda.alloc_pinned_memory(8 * len(Findings._fields))
+        self.findings = numpy.frombuffer(self.pinned, numpy.int64, len(Findings._fields))
+
+    @cached_property
+    def cublas(self) -> int:
+        return get_cublas_handle()
+
+
+class Card(Device):
+    xp = cupy
+    array_type = cupy.ndarray
+
+    def __init__(self, gpu_id: int) -> None:
+        card = cupy.cuda.Device(gpu_id)
+        self.arch = int(card.compute_capability)
+        self.has_tf32 = self.arch >= 80
+        self.multiprocessors = runtime.deviceGetAttribute(runtime.cudaDevAttrMultiProcessorCount, gpu_id)
+        self._functions: dict[Kernel, Any] = {}
+        self._per_thread = _PerThread()
+
+    def launch(self, kernel: Kernel, grid: Shape, block: Shape, *arguments: Any) -> None:
+        # Every argument is one 64-bit word, so packing them here is quicker than CuPy's general conversion.
+        if 0 in grid:
+            return
+        function, pack_into, _ = self._functions.get(kernel) or self._load(kernel, arguments)
+        thread = self._per_thread
+        pack_into(
+            thread.words,
+            0,
+            *[
+                a if type(a) is int else 0 if a is None else a if type(a) is float else a.data.ptr
+                for a in arguments
+            ],
+        )
+        x, y = grid if len(grid) == 2 else (grid[0], 1)
+        across, down = block if len(block) == 2 else (block[0], 1)
+        _launch_kernel(function, x, y, 1, across, down, 1, 0, get_current_stream().ptr, thread.parameters, 0)
+
+    def _load(self, kernel: Kernel, arguments: tuple[Any, ...]) -> tuple[int, Any, Any]:
+        code, name = compile_kernel(identify(kernel), self.arch)
+        module = cupy.cuda.Module()
+        module.load(code)
+        layout = struct.Struct("".join("d" if type(a) is float else "q" for a in arguments))
+        return self._functions.setdefault(kernel, (module.get_function(name).ptr, layout.pack_into, module))
+
+    def empty(self, shape: Shape | int, dtype: Any) -> Array:
+        try:
+            return _Array(shape, dtype)
+        except MemoryError as error:
+            add_memory_advice(error)
+            raise
+
+    def zeros(self, shape: Shape | int, dtype: Any) -> Array:
+        array = self.empty(shape, dtype)
+        array.data.memset_async(0, array.nbytes)
+        return array
+
+    address = staticmethod(attrgetter("data.ptr"))  # type: ignore[assignment]
+    # CuPy builds `flags` afresh on each read.
+    is_contiguous = staticmethod(attrgetter("_c_contiguous"))  # type: ignore[assignment]
+
+    def dense(self, array: Array) -> Array:
+        if array._c_contiguous and array.data.ptr % ALIGNMENT == 0:
+            return array
+        copy = self.empty(array.shape, array.dtype)
+        if array._c_contiguous:
+            self.assign(copy, array)
+        else:
+            require_whole_items(self, array)
+            cupy.copyto(copy, array)
+        return copy
+
+    def assign(self, target: Array, values: Array) -> None:
+        # A byte copy works at any address. CuPy's copy kernels need whole items to be aligned.
+        if target.flags.c_contiguous and target.dtype == values.dtype:
+            target.data.copy_from_device_async(values.data, values.nbytes)
+        else:
+            require_whole_items(self, target)
+            target[...] = values
+
+    def staging(self, n_bytes: int) -> numpy.ndarray:
+        if n_bytes > _INLINE_UPLOAD_BYTES:
+            # CuPy sends pinned memory without a copy, and holds on to it until it has gone.
+            # If there is none left, it warns when it uploads the ordinary kind.
+            with suppress(runtime.CUDARuntimeError):
+                return numpy.frombuffer(cupy.cuda.alloc_pinned_memory(n_bytes), numpy.uint8, n_bytes)
+        return numpy.empty(n_bytes, numpy.uint8)
+
+    def upload(self, array: numpy.ndarray) -> Array:
+        array = numpy.asarray(array, order="C")
+        if array.nbytes > _INLINE_UPLOAD_BYTES:
+            try:
+                return cupy.asarray(array)
+            except MemoryError as error:
+                add_memory_advice(error)
+                raise
+        # The caller's own memory may be pinned, and the driver would read that later.
+        array = array if array.flags.owndata else array.copy()
+        uploaded = self.empty(array.shape, array.dtype)
+        uploaded.data.copy_from_host_async(array.ctypes.data, array.nbytes)
+        return uploaded
+
+    def download(self, array: Array, pinned: bool = False) -> numpy.ndarray:
+        if not pinned:
+            return array.get()
+        memory = cupy.cuda.alloc_pinned_memory(array.nbytes)
+        return array.get(out=numpy.frombuffer(memory, array.dtype, array.size).reshape(array.shape))
+
+    def report(self) -> Report:
+        thread = self._per_thread
+        return Report(thread.findings, thread.pinned.ptr, get_current_stream().synchronize)
+
+    def argsort(self, keys: Array) -> Array:
+        return keys.argsort()
+
+    def gemm(
+        self,
+        dtype: numpy.dtype,
+        m: int,
+        n: int,
+        k: int,
+        out: Matrix,
+        a: Matrix,
+        b: Matrix,
+        accumulate: bool = False,
+        tf32: bool = False,
+    ) -> None:
+        if dtype == _SINGLES.dtype and not tf32 and small_product(self, m, n, k, out, a, b, accumulate):
+            return
+        # cupy.dot takes twice as long to make the same call. cuBLAS is column-major, so this is b.T @ a.T.
+        gemm, zero, one = _GEMMS[dtype]
+        beta = one if accumulate else zero
+        shapes = self._per_thread.cublas, b[2], a[2], n, m, k
+        if tf32:
+            matrices = b[0], _FLOAT, b[1], a[0], _FLOAT, a[1], beta, out[0], _FLOAT, out[1]
+            cublas.gemmEx(
+                *shapes, one, *matrices, cublas.CUBLAS_COMPUTE_32F_FAST_TF32, cublas.CUBLAS_GEMM_DEFAULT
+            )
+        else:
+            gemm(*shapes, one, b[0], b[1], a[0], a[1], beta, out[0], out[1])

@@ -1,0 +1,1 @@
+"""Private: runs a tree of thinc's layers as a few fused steps."""

@@ -1,0 +1,1 @@
+"""Launchers that only fused steps call. They trust their arguments."""

@@ -1,0 +1,93 @@
+"""The part of an encoder block that follows its matrix product."""
+
+from typing import NamedTuple
+
+from ...device.base import Array, Device
+from ..support.checks import F32
+from ..support.grid import ceil_div
+from ..support.slices import Plan, Slicing, held_plan, launch_slices, resident_teams
+from .dense import add_column_sums
+
+# The backward pass holds eight arrays of this many values in registers.
+_VALUES_PER_THREAD = 12
+# Each team leaves a row of partial sums, which should be few beside the rows that it read.
+_MIN_ROWS_PER_TEAM = 4
+# The winning piece is stored in a byte.
+MAX_PIECES = 256
+
+
+class BlockWeights(NamedTuple):
+    width: int
+    pieces: int
+    is_mish: bool
+    bias: Array  # None leaves out the bias
+    G: Array  # None leaves out the norm
+    b: Array
+
+
+class Trace(NamedTuple):
+    """What the backward pass needs."""
+
+    H: Array = None
+    rstd: Array = None
+    which: Array = None
+    Z: Array = None
+
+
+def row_plan(width: int) -> Plan | None:
+    """None if a row does not fit a team's registers."""
+    return held_plan(width, 1 if width % 4 else 4, _VALUES_PER_THREAD)
+
+
+def finish_block(
+    device: Device,
+    Z: Array,
+    weights: BlockWeights,
+    residual: Array,
+    windows: tuple[int, int],
+    dropout: tuple[int, int, float],
+    is_train: bool,
+) -> tuple[Array, Trace]:
+    """`windows` are those of `residual` and of the result."""
+    rows, (width, pieces, is_mish, bias, G, b) = len(Z), weights
+    Y, trace = device.empty((rows, (2 * windows[1] + 1) * width), F32), Trace()
+    if is_train:
+        trace = Trace(
+            None if G is None else device.empty((rows, width), F32),
+            None if G is None else device.empty(rows, F32),
+            device.empty((rows, width), "uint8") if pieces > 1 else None,
+            Z if is_mish else None,
+        )
+    plan = row_plan(width)
+    assert plan
+    arguments = Y, *trace[:3], Z, bias, G, b, residual, *windows, *dropout
+    launch_slices(device, ("blocks", "block", pieces, is_mish), Slicing(rows, 1, 1, width), plan, *arguments)
+    return Y, trace
+
+
+def backprop_block(
+    device: Device,
+    dY: tuple[Array, Array, int],
+    weights: BlockWeights,
+    trace: Trace,
+    dropout: tuple[int, int, float],
+    gradients: tuple[Array, Array, Array],
+    has_residual: bool,
+) -> tuple[Array, Array]:
+    """`dY` is a plain part, a windowed part and its window. Adds to the `gradients` of G, b and the bias.
+
+    Returns the gradients of Z and of the residual.
+    """
+    (d_plain, d_windowed, window), (width, pieces, is_mish, bias, G, _) = dY, weights
+    rows = len(d_windowed if d_plain is None else d_plain)
+    slicing, plan = Slicing(rows, 1, 1, width), row_plan(width)
+    assert plan
+    n_teams = min(resident_teams(device, slicing, plan), ceil_div(rows, _MIN_ROWS_PER_TEAM))
+    dZ = device.empty((rows, width * pieces), F32)
+    d_total = device.empty((rows, width), F32) if has_residual else None
+    partials = device.empty((n_teams, (2 + pieces) * width), F32)
+    arguments = dZ, d_total, partials, d_plain, d_windowed, *trace, bias, G, window, *dropout
+    kernel = ("blocks", "backprop_block", pieces, is_mish)
+    launch_slices(device, kernel, slicing, plan, *arguments, n_teams=n_teams)
+    add_column_sums(device, partials, gradients, width)
+    return dZ, d_total

@@ -1,0 +1,51 @@
+"""Puts rows of zeros around sequences, and takes them out again."""
+
+from typing import NamedTuple
+
+import numpy
+
+from ...device.base import Array, Device
+from ..support.checks import F32
+from ..support.grid import matrix_launch, pack_size
+from ..support.sequences import offsets_of
+
+
+class Spacing(NamedTuple):
+    rows: int  # zeros included
+    starts: Array
+    n_sequences: int  # without `starts`, the length of the only one
+    pad: int
+
+
+def spacing_of(device: Device, lengths: numpy.ndarray, rows: int, pad: int) -> Spacing:
+    """As in thinc's `flatten`, empty sequences get no zeros."""
+    if not pad or len(lengths) == 1:
+        return Spacing(rows + 2 * pad, None, rows, pad)
+    starts = offsets_of(lengths[lengths > 0] + pad)
+    return Spacing(int(starts[-1]) + pad, device.upload(starts), len(starts) - 1, pad)
+
+
+def space_out(device: Device, X: Array, spacing: Spacing, first: int, rows: int, window: int = 0) -> Array:
+    """`rows` spaced rows from `first` on, each between `window` neighbours."""
+    width = X.shape[1]
+    Y, V = device.empty((rows, (2 * window + 1) * width), F32), pack_size(width, X)
+    launch = matrix_launch(rows, width // V)
+    device.launch(("spacing", "space_out", V), *launch, Y, X, *spacing[1:], first, rows, width, window)
+    return Y
+
+
+def close_up(
+    device: Device,
+    X: Array,
+    plain: Array,
+    spacing: Spacing,
+    first: int,
+    windowed: Array = None,
+    window: int = 0,
+) -> Array:
+    """Writes spaced rows from `first` on to their places in X, adding the windows that hold them."""
+    rows, width = len(windowed if plain is None else plain), X.shape[1]
+    V = pack_size(width, X)
+    sizes = *spacing[1:], first, rows, width, window
+    device.launch(("spacing", "close_up", V), *matrix_launch(rows, width // V), X, plain, windowed, *sizes)
+    return X

@@ -1,0 +1,1 @@
+"""What the ops share: checks, grids, packed uploads, slices and sequences."""

@@ -1,0 +1,171 @@
+"""Checks arguments, and brings them into the form that kernels take."""
+
+import operator
+from typing import Any
+
+import numpy
+
+from ...device.base import Array, Device
+
+F32, F64, I32, I64 = (numpy.dtype(name) for name in ("float32", "float64", "int32", "int64"))
+_FLOATS = {numpy.dtype("float16"), F32, F64}
+
+
+def is_float(dtype: numpy.dtype) -> bool:
+    # bfloat16 comes from ml_dtypes, which need not be installed.
+    return dtype in _FLOATS or dtype.name == "bfloat16"
+
+
+def require_array(device: Device, name: str, array: Any, ndim: int | None = None) -> None:
+    if not isinstance(array, device.array_type):
+        kind = f"{type(array).__module__}.{type(array).__name__}".removeprefix("builtins.")
+        raise TypeError(
+            f"{name} must be a {device.xp.__name__} array, got a {kind}: convert it with ops.asarray"
+        )
+    require_ndim(name, array, ndim)
+
+
+def require_ndim(name: str, array: Array, ndim: int | None) -> None:
+    if ndim is not None and array.ndim != ndim:
+        raise ValueError(f"{name} must have {ndim} dimensions, got shape {array.shape}")
+
+
+def require_floats(device: Device, name: str, array: Any, ndim: int | None = None) -> None:
+    require_array(device, name, array, ndim)
+    if not is_float(array.dtype):
+        raise TypeError(f"{name} must be float16, bfloat16, float32 or float64, got {array.dtype}")
+
+
+def floats(device: Device, name: str, array: Any, ndim: int | None = None) -> Array:
+    """A dense float array."""
+    if ndim is not None or type(array) is not device.array_type or array.dtype not in _FLOATS:
+        require_floats(device, name, array, ndim)
+    return device.dense(array)
+
+
+def on_host(device: Device, values: Any) -> Any:
+    return device.download(values) if isinstance(values, device.array_type) else values
+
+
+def host_integers(name: str, values: Any, ndim: int | None = None) -> numpy.ndarray:
+    array = numpy.asarray(values)
+    if array.size == 0 and array.dtype.kind == "f":
+        array = array.astype(I64)
+    _require_integers(name, array, ndim)
+    return array
+
+
+def integers(device: Device, name: str, values: Any, ndim: int | None = None) -> Array:
+    """A dense integer array on the device, from either side."""
+    if not isinstance(values, device.array_type):
+        return device.upload(host_integers(name, values, ndim))
+    _require_integers(name, values, ndim)
+    return device.dense(values)
+
+
+def outside(values: Any, low: int, high: Any) -> int | None:
+    """One of these host integers that is not in [low, high), if there is one."""
+    values = numpy.asarray(values)
+    strays = values[(values < low) | (values >= high)]
+    return int(strays[0]) if strays.size else None
+
+
+def _require_integers(name: str, array: Array, ndim: int | None) -> None:
+    if array.dtype.kind not in "iu" or not array.dtype.isnative:
+        raise TypeError(f"{name} must hold integers, got {array.dtype}")
+    require_ndim(name, array, ndim)
+
+
+def whole_number(name: str, value: Any, minimum: int | None = None) -> int:
+    try:
+        number = (
+            int(value)
+            if isinstance(value, float | numpy.floating) and value % 1 == 0
+            else operator.index(value)
+        )
+    except TypeError:
+        raise TypeError(f"{name} must be a whole number, got {value!r}") from None
+    if minimum is not None and number < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, got {number}")
+    return number
+
+
+def real_number(name: str, value: Any) -> float:
+    if not hasattr(value, "__float__"):
+        raise TypeError(f"{name} must be a number, got {value!r}")
+    return float(value)
+
+
+def non_negative(name: str, value: Any) -> float:
+    number = real_number(name, value)
+    if not number >= 0:
+        raise ValueError(f"{name} must not be negative, got {number}")
+    return number
+
+
+def positive(name: str, value: Any) -> float:
+    number = real_number(name, value)
+    if not number > 0:
+        raise ValueError(f"{name} must be above zero, got {number}")
+    return number
+
+
+def require_shape(name: str, array: Array, other_name: str, shape: tuple[int, ...]) -> None:
+    if array.shape != shape:
+        raise ValueError(
+            f"arrays have incompatible shapes: {name} is {array.shape} and {other_name} is {shape}"
+        )
+
+
+def require_writable(name: str, array: Array) -> None:
+    if array.size and any(
+        stride == 0 and n > 1 for stride, n in zip(array.strides, array.shape, strict=True)
+    ):
+        raise ValueError(f"cannot write to {name}: it is a broadcast view, with strides {array.strides}")
+    if not getattr(array.flags, "writeable", True):
+        raise ValueError(f"cannot write to {name}: it is read-only")
+
+
+def promote(*arrays: Array) -> list[Array]:
+    """Dense arrays in their common dtype."""
+    dtypes = {array.dtype for array in arrays}
+    # The two 16-bit floats meet in float32, so the widest computing dtype is always the answer.
+    dtype = dtypes.pop() if len(dtypes) == 1 else F64 if F64 in dtypes else F32
+    return [cast(array, dtype) for array in arrays]
+
+
+def cast(array: Array, dtype: numpy.dtype) -> Array:
+    return array if array.dtype == dtype else array.astype(dtype)
+
+
+def wide(dtype: numpy.dtype) -> numpy.dtype:
+    """The dtype in which kernels compute values stored as `dtype`."""
+    return F64 if dtype == F64 else F32
+
+
+def bits_of(dtype: numpy.dtype) -> str:
+    """The kernel type that carries values of this dtype unchanged."""
+    if dtype.itemsize > 8:
+        raise TypeError(f"arrays must have items of at most 8 bytes, got {dtype}")
+    return f"u{8 * dtype.itemsize}"
+
+
+def axis_of(array: Array, axis: Any) -> int:
+    axis = whole_number("axis", axis)
+    if not -array.ndim <= axis < array.ndim:
+        raise ValueError(f"axis {axis} is out of range for shape {array.shape}")
+    return axis % array.ndim
+
+
+def matching_floats(device: Device, ndim: int | None = None, **arrays: Any) -> list[Array]:
+    """Dense float arrays of one shape, in their common dtype."""
+    dense = [floats(device, name, array, ndim) for name, array in arrays.items()]
+    for name, array in zip(arrays, dense, strict=True):
+        require_shape(name, array, next(iter(arrays)), dense[0].shape)
+    return promote(*dense)
+
+
+def overlap(device: Device, a: Array, b: Array) -> bool:
+    """Whether two dense arrays share memory."""
+    distance = device.address(b) - device.address(a)
+    return -b.nbytes < distance < a.nbytes

@@ -1,0 +1,94 @@
+"""Checks the lengths of sequences, and turns them into offsets on the device."""
+
+from typing import Any, NamedTuple
+
+import numpy
+
+from ...device.base import Array, Device
+from ...device.report import Report
+from .checks import I32, I64, host_integers, integers
+from .grid import ceil_div, flat_launch
+
+_SCAN_THREADS = 512
+# Each block re-reads the lengths before its own, so their number is bounded.
+_MAX_SCAN_BLOCKS = 32
+# TOO_LONG in kernels/sequences.cu.
+_TOO_LONG = 2**40
+
+
+class Sequences(NamedTuple):
+    offsets: Array  # int64, n + 1 of them; None for one sequence
+    n: int
+    rows: int
+    longest: int
+
+
+def one_sequence(rows: int) -> Sequences:
+    return Sequences(None, 1, rows, rows)
+
+
+def offsets_of(lengths: Any) -> numpy.ndarray:
+    offsets = numpy.zeros(len(lengths) + 1, I64)
+    numpy.cumsum(lengths, dtype=I64, out=offsets[1:])
+    return offsets
+
+
+def ranges(starts: numpy.ndarray, lengths: numpy.ndarray) -> numpy.ndarray:
+    """The numbers from each start on, as many as its length, end to end."""
+    offsets = offsets_of(lengths)
+    return numpy.arange(offsets[-1]) + numpy.repeat(starts - offsets[:-1], lengths)
+
+
+def upload_lengths(device: Device, lengths: numpy.ndarray) -> Sequences:
+    """Unchecked, for lengths known to be sound."""
+    offsets = offsets_of(lengths)
+    return Sequences(device.upload(offsets), len(lengths), int(offsets[-1]), int(lengths.max(initial=0)))
+
+
+def check_lengths(
+    device: Device,
+    lengths: Any,
+    rows: int | None = None,
+    *,
+    allow_empty: bool = True,
+    report: Report | None = None,
+) -> Sequences:
+    """Waits once if the lengths are on the device, and not at all if they are on the host."""
+    if not isinstance(lengths, device.array_type):
+        return upload_lengths(device, check_host_lengths(lengths, rows, allow_empty=allow_empty))
+    lengths = integers(device, "lengths", lengths, 1)
+    n = len(lengths)
+    offsets = device.empty(n + 1, I64)
+    report = report or device.report()
+    span = _SCAN_THREADS * max(1, ceil_div(n, _SCAN_THREADS * _MAX_SCAN_BLOCKS))
+    kernel = ("sequences", "scan_lengths", lengths.dtype, _SCAN_THREADS)
+    grid = (max(1, ceil_div(n, span)),)
+    device.launch(kernel, grid, (_SCAN_THREADS,), offsets, report.address, lengths, n, span)
+    found = report.read()
+    _judge(found.shortest, found.longest, found.total, rows, allow_empty)
+    return Sequences(offsets, n, found.total, found.longest)
+
+
+def check_host_lengths(lengths: Any, rows: int | None = None, *, allow_empty: bool = True) -> numpy.ndarray:
+    lengths = host_integers("lengths", lengths, 1)
+    _judge(int(lengths.min(initial=1)), int(lengths.max(initial=0)), int(lengths.sum()), rows, allow_empty)
+    return lengths.astype(I64, copy=False)
+
+
+def _judge(shortest: int, longest: int, total: int, rows: int | None, allow_empty: bool) -> None:
+    if shortest < (0 if allow_empty else 1):
+        raise ValueError(f"all sequence lengths must be {'>=' if allow_empty else '>'} 0, got {shortest}")
+    if longest >= _TOO_LONG or longest > total:
+        raise IndexError(f"lengths must sum up to the number of rows, but one of them is {longest}")
+    if rows is not None and total != rows:
+        raise IndexError(f"lengths must sum up to the number of rows, {rows}, but they sum to {total}")
+
+
+def find_owners(device: Device, sequences: Sequences) -> Array:
+    """The sequence of each row."""
+    owners = device.empty(sequences.rows, I32)
+    launch = flat_launch(sequences.rows)
+    device.launch(
+        ("sequences", "find_owners"), *launch, owners, sequences.offsets, sequences.n, sequences.rows
+    )
+    return owners

@@ -1,0 +1,1 @@
+"""The fast forms of spaCy's trainable components."""

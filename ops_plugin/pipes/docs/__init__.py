@@ -1,0 +1,1 @@
+"""Reads and writes spaCy's docs, a batch at a time."""

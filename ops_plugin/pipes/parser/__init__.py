@@ -1,0 +1,1 @@
+"""The dependency parser and the entity recognizer, which are both transition systems."""

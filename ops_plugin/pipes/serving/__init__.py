@@ -1,0 +1,1 @@
+"""Runs a pipeline in several processes."""

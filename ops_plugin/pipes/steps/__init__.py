@@ -1,0 +1,1 @@
+"""The fused forms of the layers that spaCy defines."""

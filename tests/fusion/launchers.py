@@ -1,0 +1,75 @@
+"""Small checks that reach the kernels of the fused layers."""
+
+import numpy as np
+from thinc import api
+from thinc.api import NumpyOps, use_ops
+
+from ops_plugin import accelerate
+from ops_plugin.ops.dropout import draw
+from ops_plugin.ops.fused.classes import MISSING, best_classes, cross_entropy, negated
+from ops_plugin.ops.fused.embed import Lookup
+
+from .compare import assert_close, exercise, host, noise, randomize, weights
+
+
+def check_trains(ops, build, X):
+    results = []
+    for backend in ("numpy", ops.name):
+        with use_ops(backend):
+            model = randomize(build().initialize())
+            if backend == ops.name:
+                accelerate(model)
+            results.append(exercise(model, X))
+            model.finish_update(api.Adam(0.01, eps=0.1))
+            results.append(weights(model))
+    assert_close(results[2:], results[:2])
+
+
+def check_blocks(ops):
+    def build(width):
+        maxout = api.Maxout(width, 3 * width, 3, normalize=True)
+        blocks = api.residual(api.chain(api.expand_window(1), maxout)), api.Mish(width, width)
+        return api.with_array(api.chain(*blocks, api.Linear(width, width)), pad=2)
+
+    for width in (8, 7):
+        check_trains(ops, lambda w=width: build(w), [noise(n, width, seed=n) for n in (5, 0, 1, 40)])
+
+
+def check_sparse_linear(ops):
+    keys = np.random.default_rng(0).integers(0, 2**64, 150, "uint64")
+    X = keys, noise(150), np.array([9, 0, 141], "int32")
+    check_trains(ops, lambda: api.SparseLinear_v2(3, length=50), X)
+
+
+def check_embeddings(ops):
+    device, ids = ops._device, np.random.default_rng(0).integers(0, 2**64, (9, 2), "uint64")
+    for width in (8, 7):
+        E, dY = noise(11, width), noise(9, width)
+        rows = NumpyOps().hash(ids[:, 1].copy(), 5) % len(E)
+        np.random.seed(0)
+        lookup = Lookup(device, [(device.upload(E), 5, 1)], [ids[:2], ids[2:]], draw(0.5))
+        Y, dE, expected = host(lookup.embed(0, 9)), device.zeros(E.shape, "float32"), np.zeros_like(E)
+        mask = 2 * Y.any(axis=0)
+        assert 0 < np.count_nonzero(mask) < width
+        lookup.backprop(dE, device.upload(dY))
+        np.add.at(expected, rows, (dY * mask)[:, None])
+        assert_close([Y, host(dE)], [E[rows].sum(axis=1) * mask, expected])
+
+
+def check_classes(ops):
+    device, scores = ops._device, noise(3, 70)
+    scores[0, [40, 66]], scores[1, 35] = 9, np.nan
+    assert best_classes(device, device.upload(scores)).tolist() == scores.argmax(axis=1).tolist()
+    scores, truths = noise(3, 70), np.array([69, MISSING, negated(33)], "int32")
+    expected = np.zeros_like(scores)
+    expected[0], expected[2, 33] = scores[0] - np.where(np.arange(70) == 69, 0.9, 0.1 / 69), scores[2, 33]
+    result = cross_entropy(device, device.upload(scores), truths, 0.1)
+    assert_close(host(result), (float((expected**2).sum()), expected))
+
+
+LAUNCHERS = {
+    "blocks": check_blocks,
+    "sparse_linear": check_sparse_linear,
+    "embeddings": check_embeddings,
+    "classes": check_classes,
+}
