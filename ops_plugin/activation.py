@@ -1,12 +1,10 @@
-"""Switch the process to the plugin and back. Every rebinding of an upstream name is in this file."""
+"""Switch the process to the plugin and back. Every rebinding of one of thinc's names is here."""
 
 import sys
 import threading
 import warnings
-from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
 
 import thinc.backends
 import thinc.model
@@ -20,30 +18,9 @@ from thinc.util import is_numpy_array
 from .cuda_ops import CudaOps
 from .device.cuda import gpu
 from .emulator_ops import EmulatorOps
+from .patching import WHILE_ACTIVE
 
 DEVICES = ("auto", "gpu", "emulator")
-
-
-class Rebindings:
-    """Replaced attributes of modules and classes, with what it takes to put them back."""
-
-    def __init__(self) -> None:
-        self._originals: dict[tuple[Any, str], Any] = {}
-
-    def replace(self, owner: Any, name: str, value: Any) -> None:
-        self.wrap(owner, name, lambda original: value)
-
-    def wrap(self, owner: Any, name: str, wrapper: Callable[[Any], Any]) -> None:
-        """Bind `name` to `wrapper(original)`. A second call replaces the first, so wrappers never pile up."""
-        if name not in vars(owner):
-            raise AttributeError(f"{owner.__name__} has no {name!r}: this version is not supported")
-        original = self._originals.setdefault((owner, name), vars(owner)[name])
-        setattr(owner, name, wrapper(original))
-
-    def undo(self) -> None:
-        while self._originals:
-            (owner, name), original = self._originals.popitem()
-            setattr(owner, name, original)
 
 
 class _CurrentOps:
@@ -77,7 +54,6 @@ class _Target:
 
 
 _lock = threading.RLock()
-_rebindings = Rebindings()
 _active: tuple[_Target, Ops] | None = None
 
 
@@ -116,7 +92,7 @@ def deactivate() -> None:
     with _lock:
         if _active is None:
             return
-        _rebindings.undo()
+        WHILE_ACTIVE.undo()
         _active = None
         # thinc keeps a second, per-thread record of the ops, and spaCy warns in notebooks if they differ.
         set_current_ops(get_current_ops())
@@ -130,51 +106,9 @@ def extend_spacy() -> None:
     """Until `deactivate`, let `nlp.pipe` start workers that can use the card. Does not import spaCy."""
     if _active is None or "spacy.language" not in sys.modules:
         return
-    from spacy.language import Language
+    from .pipes.hooks import spawn_workers
 
-    from .pipes.serving.workers import backend_of, pipe_in_workers
-
-    def choosing(original: Any) -> Any:
-        return lambda nlp, *arguments: (pipe_in_workers if backend_of(nlp) else original)(nlp, *arguments)
-
-    with _lock:
-        _rebindings.wrap(Language, "_multiprocessing_pipe", choosing)
-        # spaCy asks this only to warn that its own workers will fail.
-        _rebindings.wrap(
-            Language, "_has_gpu_model", lambda has: lambda nlp, off: not backend_of(nlp) and has(nlp, off)
-        )
-
-
-def around_from_config(before: Callable[[Any], Any], after: Callable[[Any], Any]) -> None:
-    """Until `deactivate`, pass each pipeline's config through `before`, and what is built through `after`."""
-    from spacy.language import Language
-
-    def wrapping(original: Any) -> Any:
-        def from_config(cls: type[Language], config: Any = None, **options: Any) -> Language:
-            return after(original.__func__(cls, before(config or {}), **options))
-
-        return classmethod(from_config)  # type: ignore[arg-type]
-
-    with _lock:
-        _rebindings.wrap(Language, "from_config", wrapping)
-
-
-def on_pipeline_config(listener: Callable[[Any], None]) -> None:
-    """Until `deactivate`, call `listener` with each config that spaCy gives to a pipeline.
-
-    spaCy does that once the components are built and before it loads or initializes their weights.
-    """
-    from spacy.language import Language
-
-    def notifying(original: Any) -> property:
-        def set_config(nlp: Language, config: Any) -> None:
-            original.fset(nlp, config)
-            listener(config)
-
-        return original.setter(set_config)
-
-    with _lock:
-        _rebindings.wrap(Language, "config", notifying)
+    spawn_workers(activate)
 
 
 def _choose_target(device: str, gpu_id: int | None) -> tuple[_Target, str | None]:
@@ -198,14 +132,14 @@ def _switch_to(target: _Target) -> Ops:
         gpu.use_card(target.card)
         ops = CudaOps(device_id=target.card)
         # require_gpu and get_array_ops (so the optimizer) build the first name, Model.to_gpu the second.
-        _rebindings.replace(thinc.backends, "CupyOps", CudaOps)
-        _rebindings.replace(thinc.model, "CupyOps", CudaOps)
+        WHILE_ACTIVE.replace(thinc.backends, "CupyOps", CudaOps)
+        WHILE_ACTIVE.replace(thinc.model, "CupyOps", CudaOps)
     elif target.backend == EmulatorOps.name:
         ops = EmulatorOps()
-        _rebindings.replace(
+        WHILE_ACTIVE.replace(
             thinc.optimizers, "get_array_ops", lambda X: ops if is_numpy_array(X) else get_array_ops(X)
         )
     else:
         ops = get_ops("cpu")
-    _rebindings.replace(thinc.backends, "context_ops", _CurrentOps(ops, target.card))
+    WHILE_ACTIVE.replace(thinc.backends, "context_ops", _CurrentOps(ops, target.card))
     return ops

@@ -6,7 +6,8 @@ from typing import Any
 from spacy.language import Language
 from thinc.api import Config, get_current_ops, set_gpu_allocator
 
-from .activation import activate, around_from_config, on_pipeline_config
+from .activation import activate
+from .pipes.hooks import around_from_config, on_pipeline_config
 
 
 def create_activate_callback(

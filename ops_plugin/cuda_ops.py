@@ -1,10 +1,12 @@
 """The GPU backend."""
 
 import os
+from contextlib import AbstractContextManager
 from typing import Any
 
 from thinc.backends.cupy_ops import CupyOps
 
+from .device.arrays import Array
 from .device.cuda import gpu
 from .ops.methods import AllMethods
 
@@ -28,6 +30,10 @@ class CudaOps(AllMethods, CupyOps):  # type: ignore[misc]
 
     name = "cuda"
     _device: Any = _FindDevice()
+    _has_several_cards = _SEVERAL_CARDS
+
+    def _on_card_of(self, array: Array | None) -> AbstractContextManager[object]:
+        return self.xp.cuda.Device(self.device_id) if array is None else self.xp.cuda.Device(array.device.id)
 
 
 def _disable_in_forked_child() -> None:

@@ -14,9 +14,9 @@ from thinc.backends import get_array_ops
 
 import ops_plugin
 from ops_plugin import CudaOps, activate, deactivate
-from ops_plugin.activation import Rebindings
 from ops_plugin.device.cuda import gpu
 from ops_plugin.emulator_ops import EmulatorOps
+from ops_plugin.patching import Rebindings
 
 DEVICES = [("emulator", EmulatorOps), pytest.param("gpu", CudaOps, marks=pytest.mark.gpu)]
 

@@ -4,13 +4,12 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy
+from numpy.typing import DTypeLike
 
+from .arrays import Array, Shape
 from .report import Report
 from .source import Kernel
 
-# A CuPy array on a GPU, and a NumPy array on the emulator.
-Array = Any
-Shape = tuple[int, ...]
 # Row-major values in device memory: the address, the values from one stored row to the next, and whether
 # the product takes the transpose.
 Matrix = tuple[int, int, bool]
@@ -52,6 +51,25 @@ class Device(ABC):
     @abstractmethod
     def assign(self, target: Array, values: Array) -> None:
         """Writes dense values through a view of any layout."""
+
+    def compute(self, function: str, *arguments: object, **options: object) -> Array:
+        """Calls a function of the array library, such as "multiply", for work too rare to have a kernel."""
+        return getattr(self.xp, function)(*arguments, **options)
+
+    def copy(self, array: Array) -> Array:
+        return self.compute("array", array, order="C")
+
+    def cast(self, array: Array, dtype: DTypeLike) -> Array:
+        """The array itself if it has this dtype."""
+        return array if array.dtype == dtype else self.compute("asarray", array, dtype=dtype)
+
+    @abstractmethod
+    def split(self, rows: Array, ends: list[int]) -> list[Array]:
+        """A view of each run of rows. The last run ends where the rows do."""
+
+    @abstractmethod
+    def spanning_view(self, first: Array, last: Array, shape: Shape) -> Array | None:
+        """A contiguous view that starts where `first` does, or None unless `last` shares its allocation."""
 
     def staging(self, n_bytes: int) -> numpy.ndarray:
         """Host bytes that are quick to upload. Fill them, upload them, and do not write to them again."""

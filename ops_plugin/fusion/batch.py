@@ -8,7 +8,8 @@ from weakref import ref
 import numpy
 from thinc.types import Ragged
 
-from ..device.base import Array, Device
+from ..device.arrays import Array
+from ..device.base import Device
 from ..ops.batching import flatten
 from ..ops.support.checks import F32, I32, I64, cast, on_host, require_floats, require_shape
 from ..ops.support.sequences import Sequences, upload_lengths

@@ -6,7 +6,8 @@ from weakref import WeakKeyDictionary
 from thinc.model import Model
 from thinc.optimizers import Optimizer
 
-from ..device.base import Array, Device
+from ..device.arrays import Array
+from ..device.base import Device
 from ..ops.fused.optimizer import Settings, Tensor, adam_step
 from ..ops.support.base import KernelMethods
 from ..ops.support.checks import F32

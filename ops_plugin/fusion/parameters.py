@@ -2,7 +2,8 @@
 
 from thinc.model import Model
 
-from ..device.base import Array, Device
+from ..device.arrays import Array
+from ..device.base import Device
 from ..ops.support.checks import F32
 
 

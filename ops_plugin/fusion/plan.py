@@ -16,7 +16,7 @@ from thinc.backends import get_current_ops
 from thinc.model import Model
 
 from ..device.base import Device
-from ..device.cuda.gpu import add_memory_advice
+from ..device.errors import add_memory_advice
 from ..ops.support.base import KernelMethods
 from .batch import export
 

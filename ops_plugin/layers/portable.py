@@ -11,7 +11,7 @@ from typing import Any
 import numpy
 from thinc.backends import Ops
 
-from ..device.base import Array
+from ..device.arrays import Array
 from ..ops.support.checks import F64, axis_of, cast, is_float, promote, require_shape, wide
 
 

@@ -1,6 +1,6 @@
 """Activations. The mathematics is in kernels/activations.cuh."""
 
-from ..device.base import Array
+from ..device.arrays import Array
 from .support.base import KernelMethods
 from .support.checks import (
     floats,

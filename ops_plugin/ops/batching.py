@@ -8,7 +8,8 @@ import numpy
 from thinc.backends.ops import Ops
 from thinc.types import Padded
 
-from ..device.base import ALIGNMENT, Array, Device
+from ..device.arrays import Array
+from ..device.base import ALIGNMENT, Device
 from .support.base import KernelMethods
 from .support.checks import F32, I32, I64, cast, host_integers, on_host, require_array, whole_number
 from .support.grid import matrix_launch

@@ -2,7 +2,7 @@
 
 import numpy
 
-from ..device.base import Array
+from ..device.arrays import Array
 from .support.base import KernelMethods
 from .support.checks import F32, real_number, whole_number
 from .support.grid import ceil_div, flat_launch

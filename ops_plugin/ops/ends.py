@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy
 
-from ..device.base import Array, Device
+from ..device.arrays import Array
+from ..device.base import Device
 from .support.base import KernelMethods
 from .support.checks import I32, I64, bits_of, cast, host_integers, on_host, require_array
 from .support.grid import matrix_launch, pack_size

@@ -1,6 +1,7 @@
 """Matrix products."""
 
-from ..device.base import ALIGNMENT, Array, Device
+from ..device.arrays import Array
+from ..device.base import ALIGNMENT, Device
 from .support.base import KernelMethods
 from .support.checks import (
     cast,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy
 
-from ..device.base import Array
+from ..device.arrays import Array
 from .support.base import KernelMethods
 from .support.checks import integers, whole_number
 from .support.grid import flat_launch

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from ..device.base import Array, Device
+from ..device.arrays import Array
+from ..device.base import Device
 from .gemm import matmul
 from .reduce import column_sums
 from .support.base import KernelMethods

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ..device.base import ALIGNMENT, Array
+from ..device.arrays import Array
+from ..device.base import ALIGNMENT
 from .support.base import KernelMethods
 from .support.checks import I32, floats, integers, outside, require_shape, whole_number
 from .support.grid import ceil_div, flat_launch

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy
 
-from ..device.base import Array, Device
+from ..device.arrays import Array
+from ..device.base import Device
 from .reduce import column_sums
 from .support.base import KernelMethods
 from .support.checks import cast, floats, matching_floats, non_negative, require_shape, whole_number, wide

@@ -1,6 +1,6 @@
 """Sinusoidal position encodings."""
 
-from ..device.base import Array
+from ..device.arrays import Array
 from .support.base import KernelMethods
 from .support.checks import F32, floats, positive, require_shape, whole_number
 from .support.elementwise import output_for, write_back

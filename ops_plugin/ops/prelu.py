@@ -1,6 +1,7 @@
 """A leaky relu with learned slopes."""
 
-from ..device.base import Array, Device
+from ..device.arrays import Array
+from ..device.base import Device
 from .reduce import column_sums
 from .support.base import KernelMethods
 from .support.checks import cast, floats, matching_floats, promote, wide

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ..device.base import Array, Device, Shape
+from ..device.arrays import Array, Shape
+from ..device.base import Device
 from ..device.source import Kernel
 from .support.base import KernelMethods
 from .support.checks import I32, I64, floats, integers, outside, require_shape

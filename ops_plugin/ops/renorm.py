@@ -2,7 +2,8 @@
 
 import math
 
-from ..device.base import Array, Device
+from ..device.arrays import Array
+from ..device.base import Device
 from .support.base import KernelMethods
 from .support.checks import axis_of, floats, matching_floats, non_negative, positive
 from .support.elementwise import output_for, write_back

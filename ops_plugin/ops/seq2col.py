@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ..device.base import Array, Device
+from ..device.arrays import Array
+from ..device.base import Device
 from .support.base import KernelMethods
 from .support.checks import floats, whole_number
 from .support.grid import matrix_launch, pack_size

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy
 
-from ..device.base import Array, Device
+from ..device.arrays import Array
+from ..device.base import Device
 from .support.base import KernelMethods
 from .support.checks import (
     I32,

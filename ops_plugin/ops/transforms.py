@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy
 
-from ..device.base import ALIGNMENT, Array, Device
+from ..device.arrays import Array
+from ..device.base import ALIGNMENT, Device
 from .reduce import CHUNK, column_sums
 from .support.base import KernelMethods
 from .support.checks import bits_of, cast, floats, integers, require_array, require_shape, whole_number, wide

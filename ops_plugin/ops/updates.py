@@ -1,6 +1,7 @@
 """The ops that thinc's optimizer calls on each parameter."""
 
-from ..device.base import Array, Device
+from ..device.arrays import Array
+from ..device.base import Device
 from .support.base import KernelMethods
 from .support.checks import F64, floats, matching_floats, non_negative, real_number, require_writable
 from .support.elementwise import launch_map, output_for, write_back

@@ -12,11 +12,12 @@ import cupy
 import numpy
 from cupy.cuda import cublas, get_cublas_handle, get_current_stream, runtime
 
-from ..base import ALIGNMENT, MAX_PARAMETERS, Array, Device, Matrix, Shape, require_whole_items
+from ..arrays import Array, Shape
+from ..base import ALIGNMENT, MAX_PARAMETERS, Device, Matrix, require_whole_items
+from ..errors import add_memory_advice
 from ..products import small_product
 from ..report import Findings, Report
 from ..source import Kernel, identify
-from .gpu import add_memory_advice
 from .nvrtc import compile_kernel
 
 _Array = cupy.ndarray
@@ -124,6 +125,13 @@ class Card(Device):
         else:
             require_whole_items(self, target)
             target[...] = values
+
+    def split(self, rows: Array, ends: list[int]) -> list[Array]:
+        # CuPy's split makes views much sooner than its slicing does.
+        return cupy.split(rows, ends[:-1]) if len(ends) > 1 else [rows[:] for _ in ends]
+
+    def spanning_view(self, first: Array, last: Array, shape: Shape) -> Array | None:
+        return _Array(shape, first.dtype, first.data) if first.data.mem is last.data.mem else None
 
     def staging(self, n_bytes: int) -> numpy.ndarray:
         if n_bytes > _INLINE_UPLOAD_BYTES:

@@ -13,10 +13,6 @@ from .diagnosis import FORKED, examine
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 _AFTER_FORK = f"{FORKED.found}: {FORKED.fix}"
-_OUT_OF_MEMORY = (
-    " The GPU has too little free memory for this batch. Lower batch_size (in training, the batcher's size), "
-    "or raise the limit of CuPy's pool. If you keep many docs, use accelerate(nlp, host_tensors=True)."
-)
 _importing_process = os.getpid()
 
 
@@ -35,12 +31,6 @@ def problem(gpu_id: int | None = None) -> str | None:
 
 def refuse_after_fork(*arguments: Any, **options: Any) -> NoReturn:
     raise RuntimeError(f"CudaOps cannot run: {_AFTER_FORK}")
-
-
-def add_memory_advice(error: MemoryError) -> None:
-    """CuPy's error keeps its type, for callers that catch it."""
-    if type(error).__module__.startswith("cupy") and _OUT_OF_MEMORY not in str(error):
-        error.args = (f"{error}{_OUT_OF_MEMORY}",)
 
 
 def cublas_version() -> str:

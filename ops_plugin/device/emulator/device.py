@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy
 
-from ..base import ALIGNMENT, Array, Device, Matrix, Shape
+from ..arrays import Array, Shape
+from ..base import ALIGNMENT, Device, Matrix
 from ..report import Findings, Report
 from ..source import Kernel, KernelId, identify
 from .host_compiler import HostKernel
@@ -97,6 +98,19 @@ class Emulator(Device):
         self.counts["launches"] += 1
         with numpy.errstate(over="ignore"):
             target[...] = values
+
+    def compute(self, function: str, *arguments: object, **options: object) -> Array:
+        self.counts["launches"] += 1
+        return super().compute(function, *arguments, **options)
+
+    def split(self, rows: Array, ends: list[int]) -> list[Array]:
+        return [rows[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+    def spanning_view(self, first: Array, last: Array, shape: Shape) -> Array | None:
+        if first is not last and (first.base is None or first.base is not last.base):
+            return None
+        strides = [first.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        return numpy.lib.stride_tricks.as_strided(first, shape, strides)
 
     def upload(self, array: numpy.ndarray) -> Array:
         self.counts["uploads"] += 1

@@ -6,7 +6,8 @@ from typing import Any
 
 from thinc.model import Model
 
-from ...device.base import Array, Device
+from ...device.arrays import Array
+from ...device.base import Device
 from ...ops.fused.spacing import close_up, space_out, spacing_of
 from ...ops.support.checks import F32
 from ..batch import Batch, as_batch, as_matrix, gradient_rows

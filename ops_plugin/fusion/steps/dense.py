@@ -7,7 +7,7 @@ from typing import Any
 
 from thinc.model import Model
 
-from ...device.base import Array
+from ...device.arrays import Array
 from ...ops.fused.dense import add_bias, backprop_bias
 from ...ops.gemm import matmul
 from ...ops.softmax import launch_softmax

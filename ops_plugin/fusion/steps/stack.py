@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy
 from thinc.model import Model
 
-from ...device.base import Array, Device
+from ...device.arrays import Array
+from ...device.base import Device
 from ...ops.dropout import KEEP_ALL, draw
 from ...ops.fused.blocks import MAX_PIECES, BlockWeights, backprop_block, finish_block, row_plan
 from ...ops.fused.spacing import Spacing, close_up, space_out, spacing_of

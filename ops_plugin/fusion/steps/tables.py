@@ -6,7 +6,8 @@ from typing import Any
 import numpy
 from thinc.model import Model
 
-from ...device.base import Array, Device
+from ...device.arrays import Array
+from ...device.base import Device
 from ...ops.batching import flatten
 from ...ops.dropout import KEEP_ALL, draw
 from ...ops.fused.dense import backprop_bias

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from ...device.base import Array, Device
+from ...device.arrays import Array
+from ...device.base import Device
 from ..support.checks import F32
 from ..support.grid import ceil_div
 from ..support.slices import Plan, Slicing, held_plan, launch_slices, resident_teams

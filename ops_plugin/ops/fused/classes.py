@@ -2,7 +2,8 @@
 
 import numpy
 
-from ...device.base import Array, Device
+from ...device.arrays import Array
+from ...device.base import Device
 from ..support.checks import F32, I32
 from ..support.grid import WARP, flat_launch
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy
 
-from ...device.base import Array, Device
+from ...device.arrays import Array
+from ...device.base import Device
 from ..ends import take_rows
 from ..gemm import matmul
 from ..support.checks import F32, I32

@@ -1,6 +1,7 @@
 """What a linear layer needs beside its matrix products."""
 
-from ...device.base import Array, Device
+from ...device.arrays import Array
+from ...device.base import Device
 from ..support.grid import ceil_div, matrix_launch, pack_size
 
 # Eight columns fill a memory sector, and narrow blocks spread few columns over many multiprocessors.

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy
 
-from ...device.base import Array, Device
+from ...device.arrays import Array
+from ...device.base import Device
 from ..support.checks import F32, I32, I64
 from ..support.grid import flat_launch, matrix_launch, pack_size
 from ..support.packing import upload_together

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy
 
-from ...device.base import Array, Device
+from ...device.arrays import Array
+from ...device.base import Device
 from ..support.checks import F32
 from ..support.grid import matrix_launch, pack_size
 from ..support.sequences import offsets_of

@@ -2,7 +2,8 @@
 
 import numpy
 
-from ...device.base import Array, Device
+from ...device.arrays import Array
+from ...device.base import Device
 from ..support.checks import F32, I64
 from ..support.grid import flat_launch
 from ..support.packing import upload_together

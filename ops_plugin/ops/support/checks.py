@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy
 
-from ...device.base import Array, Device
+from ...device.arrays import Array
+from ...device.base import Device
 
 F32, F64, I32, I64 = (numpy.dtype(name) for name in ("float32", "float64", "int32", "int64"))
 _FLOATS = {numpy.dtype("float16"), F32, F64}

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from ...device.base import ALIGNMENT, Array, Device
+from ...device.arrays import Array
+from ...device.base import ALIGNMENT, Device
 from ...device.source import Kernel
 from .checks import overlap, require_writable
 

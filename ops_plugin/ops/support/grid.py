@@ -1,6 +1,7 @@
 """Sizes grids and vector loads."""
 
-from ...device.base import ALIGNMENT, Array, Shape
+from ...device.arrays import Array, Shape
+from ...device.base import ALIGNMENT
 
 WARP = 32
 # Small enough that several blocks share a multiprocessor on every card.

@@ -4,7 +4,8 @@ from operator import attrgetter
 
 import numpy
 
-from ...device.base import ALIGNMENT, Array, Device
+from ...device.arrays import Array
+from ...device.base import ALIGNMENT, Device
 
 _n_bytes = attrgetter("nbytes")
 

@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from ...device.base import Array, Device
+from ...device.arrays import Array
+from ...device.base import Device
 from ...device.report import Report
 from .checks import I32, I64, host_integers, integers
 from .grid import ceil_div, flat_launch

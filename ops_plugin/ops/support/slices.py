@@ -4,7 +4,8 @@ import math
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ...device.base import Array, Device
+from ...device.arrays import Array
+from ...device.base import Device
 from .grid import WARP, ceil_div, pack_size
 from .sequences import Sequences
 

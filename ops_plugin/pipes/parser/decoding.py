@@ -12,7 +12,7 @@ from spacy.strings import get_string_id
 from spacy.tokens import Doc
 from spacy.util import minibatch
 
-from ...device.base import Array
+from ...device.arrays import Array
 from ...fusion.batch import as_matrix, lengths_of, split
 from ...fusion.plan import Step, device_of, plan, run, uses_tf32
 from ...ops.fused.decode import ARC_EAGER, BILUO, Network, System, decode

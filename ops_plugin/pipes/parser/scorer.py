@@ -13,7 +13,7 @@ import numpy
 from spacy.ml.parser_model import ParserStepModel
 from thinc.api import Model
 
-from ...device.base import Array
+from ...device.arrays import Array
 from ...fusion.batch import as_matrix
 from ...fusion.parameters import gradient
 from ...fusion.plan import Result, Step, device_of, plan, run, uses_tf32

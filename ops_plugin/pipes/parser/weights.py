@@ -8,7 +8,7 @@ from packaging.version import Version
 from spacy.ml import _precomputable_affine, tb_framework
 from thinc.api import Model
 
-from ...device.base import Array
+from ...device.arrays import Array
 from ...fusion.parameters import parameter
 from ...fusion.plan import device_of, kind_of, original_of
 from ...fusion.steps.stack import LINEAR

@@ -24,7 +24,6 @@ from spacy.tokens.underscore import Underscore
 from spacy.util import minibatch
 from thinc.api import get_current_ops
 
-from ...activation import activate
 from ...device.cuda import gpu
 from ...fusion.batch import to_host
 from ...ops.support.base import KernelMethods
@@ -45,6 +44,7 @@ def backend_of(nlp: Language) -> Any:
 
 
 def pipe_in_workers(
+    activate: Callable[..., object],
     nlp: Language,
     texts: Iterable[str | Doc],
     pipes: list[Callable[..., Any]],
@@ -58,7 +58,9 @@ def pipe_in_workers(
         # As an argument it would go to each worker in turn, and hang the parent if one died reading it.
         path = Path(folder, "pipeline")
         path.write_bytes(_pickled(nlp, pipes))
-        pool = ProcessPoolExecutor(n_process, multiprocessing.get_context("spawn"), _start, (place, path))
+        pool = ProcessPoolExecutor(
+            n_process, multiprocessing.get_context("spawn"), _start, (activate, place, path)
+        )
         try:
             pending = deque(
                 pool.submit(_annotate, b) for b in islice(batches, _BATCHES_PER_WORKER * n_process)
@@ -110,7 +112,7 @@ def _leave_with_parent(path: Path) -> None:
     os._exit(1)
 
 
-def _start(place: tuple[str, int | None], path: Path) -> None:
+def _start(activate: Callable[..., object], place: tuple[str, int | None], path: Path) -> None:
     global _pipeline
     threading.Thread(target=_leave_with_parent, args=(path,), daemon=True).start()
     activate(*place)

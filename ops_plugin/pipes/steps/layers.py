@@ -12,7 +12,8 @@ from spacy.vectors import Mode, Vectors
 from thinc.api import Model, NumpyOps
 from thinc.types import Ragged
 
-from ...device.base import Array, Device
+from ...device.arrays import Array
+from ...device.base import Device
 from ...fusion.batch import Batch, as_batch, as_matrix, export, gradient_rows, lengths_of, split
 from ...fusion.parameters import gradient, parameter
 from ...fusion.plan import (

@@ -1,0 +1,56 @@
+"""Every rebinding of an attribute of spaCy's `Language`. Each lasts until `deactivate`."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from spacy.language import Language
+from spacy.tokens import Doc
+from thinc.api import Config
+
+from ..patching import WHILE_ACTIVE
+
+
+def spawn_workers(activate: Callable[..., object]) -> None:
+    """Lets `nlp.pipe` start workers that can use the card. Each of them first calls `activate`."""
+    from .serving.workers import backend_of, pipe_in_workers
+
+    def choosing_workers(forking: Callable[..., Iterator[Doc]]) -> Callable[..., Iterator[Doc]]:
+        def pipe(nlp: Language, *arguments: Any) -> Iterator[Doc]:
+            return pipe_in_workers(activate, nlp, *arguments) if backend_of(nlp) else forking(nlp, *arguments)
+
+        return pipe
+
+    def hiding_our_models(has_gpu_model: Callable[..., bool]) -> Callable[..., bool]:
+        return lambda nlp, disabled: not backend_of(nlp) and has_gpu_model(nlp, disabled)
+
+    WHILE_ACTIVE.wrap(Language, "_multiprocessing_pipe", choosing_workers)
+    # spaCy asks this only to warn that its own workers will fail.
+    WHILE_ACTIVE.wrap(Language, "_has_gpu_model", hiding_our_models)
+
+
+def around_from_config(before: Callable[[Config], Config], after: Callable[[Language], Language]) -> None:
+    """Passes each pipeline's config through `before`, and what is built from it through `after`."""
+
+    def wrapping(original: classmethod) -> classmethod:
+        def from_config(cls: type[Language], /, config: Config | None = None, **options: Any) -> Language:
+            return after(original.__func__(cls, before(config or Config()), **options))
+
+        return classmethod(from_config)
+
+    WHILE_ACTIVE.wrap(Language, "from_config", wrapping)
+
+
+def on_pipeline_config(listener: Callable[[Config], None]) -> None:
+    """Calls `listener` with each config that spaCy gives to a pipeline.
+
+    spaCy does that once the components are built and before it loads or initializes their weights.
+    """
+
+    def notifying(original: property) -> property:
+        def set_config(nlp: Language, config: Config) -> None:
+            original.__set__(nlp, config)
+            listener(config)
+
+        return original.setter(set_config)
+
+    WHILE_ACTIVE.wrap(Language, "config", notifying)
