@@ -47,6 +47,7 @@ lint: $(READY_TO_TEST)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror \
 		$(wildcard kernels/*.cu kernels/*.cuh ops_plugin/device/emulator/*.h ops_plugin/device/emulator/*.cpp)
 

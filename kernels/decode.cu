@@ -15,12 +15,14 @@ struct Window {
 
 // `upper` is (HIDDEN, n_classes), or null if the units are the scores. `class_bias` is minus infinity for a
 // class that training never saw. `vectors` is (tokens, width), and W is (features, HIDDEN, P, width).
+// `has_nan` is set if a valid class scores NaN. That doc is given up, since no move would mean anything.
 template <class System, int HIDDEN, int P, int THREADS>
 __global__ void __launch_bounds__(THREADS)
-    decode(i32* results, i32* scratch, Progress* progress, const i32* presets, const Window* windows,
-           const Action* actions, const float* __restrict__ table, const float* vectors, const float* W,
-           const float* __restrict__ no_token, const float* __restrict__ bias,
-           const float* __restrict__ upper, const float* __restrict__ class_bias, i64 n_classes, i64 width) {
+    decode(i32* results, i32* has_nan, i32* scratch, Progress* progress, const i32* presets,
+           const Window* windows, const Action* actions, const float* __restrict__ table,
+           const float* vectors, const float* W, const float* __restrict__ no_token,
+           const float* __restrict__ bias, const float* __restrict__ upper,
+           const float* __restrict__ class_bias, i64 n_classes, i64 width) {
   constexpr int F = System::FEATURES;
   __shared__ float hidden[HIDDEN];
   const Window window = windows[blockIdx.x];
@@ -52,7 +54,7 @@ __global__ void __launch_bounds__(THREADS)
       }
       unrolled<F * P>([&](int i) { sums[i % P] += terms[i / P][i % P]; });
       float best = -infinity<float>();
-      unrolled<P>([&](int p) { best = fmax(best, sums[p] + bias[unit * P + p]); });
+      unrolled<P>([&](int p) { best = Larger()(best, sums[p] + bias[unit * P + p]); });
       hidden[unit] = best;
     }
     __syncthreads();
@@ -70,10 +72,13 @@ __global__ void __launch_bounds__(THREADS)
           });
       }
       float score = upper ? (sums[0] + sums[1]) + (sums[2] + sums[3]) : hidden[c];
-      choice = at_least(ranked(fmax(score + class_bias[c], -infinity<float>()), c), choice);
+      float offset = class_bias[c];
+      choice = at_least(ranked(offset == -infinity<float>() ? offset : score + offset, c), choice);
     }
     choice = team_reduce<THREADS>(choice, Larger());
-    if (choice)
+    bool is_nan = ranks_nan(choice);
+    if (is_nan && threadIdx.x == 0) *has_nan = 1;
+    if (choice && !is_nan)
       state.apply(actions[ranked_index(choice)], ranked_index(choice), threadIdx.x == 0);
     else
       state.give_up();

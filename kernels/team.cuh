@@ -25,6 +25,7 @@ DEVICE u64 ranked(float score, i32 index) {
                                                                   : bits | 1u << 31;
   return u64(order) << 32 | ~u32(index);
 }
+DEVICE bool ranks_nan(u64 rank) { return u32(rank >> 32) == ~0u; }
 DEVICE i32 ranked_index(u64 rank) { return i32(~u32(rank)); }
 
 // Combines one value from each of TEAM threads, and gives all of them the result. TEAM is a power of two.

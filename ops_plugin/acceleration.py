@@ -2,14 +2,22 @@
 
 import sys
 import warnings
-from typing import Any, TypeVar
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from thinc.model import Model
 
 from .activation import extend_spacy, fell_back_to_cpu
-from .fusion.plan import device_of, kind_of
-from .fusion.registry import THINC_RULES, describe, fuse, has_tf32, unfuse
+from .fusion.explain import describe_model
+from .fusion.record import device_of, is_fusable
+from .fusion.registry import THINC_RULES, fuse, unfuse, uses_tf32
 from .ops.support.base import KernelMethods
+
+if TYPE_CHECKING:
+    from spacy.language import Language
+
+    from .pipes.pipeline import Setbacks
 
 Target = TypeVar("Target")
 
@@ -27,25 +35,23 @@ def accelerate(x: Target, *, precision: str | None = None, host_tensors: bool | 
     None keeps what an earlier call chose, and is otherwise float32 and False.
     """
     check_precision(precision)
-    models, pipeline = _models_of(x), _pipeline_module()
-    tf32 = precision == "tf32" if precision else any(map(has_tf32, models))
+    nlp, models = _parts_of(x)
+    tf32 = precision == "tf32" if precision else any(map(uses_tf32, models))
+    setbacks: Setbacks = defaultdict(list)
     for model in models:
-        fuse(model, pipeline.RULES if pipeline else THINC_RULES, tf32)
-    if not isinstance(x, Model):
-        pipeline.accelerate_components(x, host_tensors)
+        _fuse(model, tf32, setbacks)
+    messages = list(_backend_warnings(models, tf32))
+    if nlp is not None:
+        from .pipes import pipeline
+
+        pipeline.accelerate_components(nlp, host_tensors, setbacks)
         extend_spacy()
-    if tf32 and any(kind_of(model) and not device_of(model).has_tf32 for model in models):
-        message = "this card has no TF32, which needs compute capability 8.0, so products stay float32"
+        messages += pipeline.slow_components(nlp)
+    if setbacks:
+        reasons = (f"{', '.join(dict.fromkeys(names))}, since {reason}" for reason, names in setbacks.items())
+        messages.append(f"these keep spaCy's own, slower code: {'; '.join(reasons)}")
+    for message in messages:
         warnings.warn(message, RuntimeWarning, stacklevel=2)
-    strangers = sorted({model.ops.name for model in models if not isinstance(model.ops, KernelMethods)})
-    # If `activate` chose the CPU, it has said why.
-    if strangers and not fell_back_to_cpu():
-        warnings.warn(
-            f"accelerate has no effect on models whose backend is {' or '.join(strangers)}: "
-            "call ops_plugin.activate() before you build or load them",
-            RuntimeWarning,
-            stacklevel=2,
-        )
     return x
 
 
@@ -56,39 +62,63 @@ def check_precision(precision: str | None) -> None:
 
 def restore(x: Target) -> Target:
     """Undo `accelerate`. The weights and the backend stay as they are."""
-    for model in _models_of(x):
+    nlp, models = _parts_of(x)
+    for model in models:
         unfuse(model)
-    if not isinstance(x, Model):
-        _pipeline_module().restore_components(x)
+    if nlp is not None:
+        from .pipes import pipeline
+
+        pipeline.restore_components(nlp)
     return x
 
 
-def explain(x: Any) -> str:
+def explain(x: "Language | Model") -> str:
     """What is fused in a `Language` or `Model` right now, and why the rest is not. For people to read."""
-    models = _models_of(x)
-    if isinstance(x, Model):
-        return "\n".join(describe(x))
+    nlp, models = _parts_of(x)
+    if nlp is None:
+        return "\n".join(describe_model(models[0]))
+    from .pipes import pipeline
+
     lines = []
-    for name, pipe in x.components:
-        lines.append(f"{name}: {_pipeline_module().describe_component(pipe)}")
-        if getattr(pipe, "model", None) in models:
-            lines += [f"  {line}" for line in describe(pipe.model)]
+    for name, component in nlp.components:
+        lines.append(f"{name}: {pipeline.describe_component(component)}")
+        if model := pipeline.model_of(component):
+            lines += [f"  {line}" for line in describe_model(model)]
     return "\n".join(lines)
 
 
-def _pipeline_module() -> Any:
-    """None if the program has not imported spaCy, since no model can then have a layer of spaCy's."""
-    if "spacy" not in sys.modules:
-        return None
-    from .pipes import pipeline
-
-    return pipeline
+def _has_spacy() -> bool:
+    """A program that has not imported spaCy has none of its pipelines or layers, and need not install it."""
+    return "spacy" in sys.modules
 
 
-def _models_of(x: Any) -> list[Model]:
+def _parts_of(x: Any) -> tuple["Language | None", list[Model]]:
     if isinstance(x, Model):
-        return [x]
-    pipeline = _pipeline_module()
-    if pipeline is None or not isinstance(x, pipeline.Language):
-        raise TypeError(f"expected a spaCy Language or a thinc Model, got {type(x).__name__}")
-    return pipeline.models_of(x)
+        return None, [x]
+    if _has_spacy():
+        from .pipes import pipeline
+
+        if isinstance(x, pipeline.Language):
+            return x, pipeline.models_of(x)
+    raise TypeError(f"expected a spaCy Language or a thinc Model, got {type(x).__name__}")
+
+
+def _fuse(model: Model, tf32: bool, setbacks: "Setbacks") -> None:
+    rules = dict(THINC_RULES)
+    if _has_spacy():
+        from .pipes import pipeline
+
+        rules |= pipeline.layer_rules(model, setbacks)
+    fuse(model, rules, tf32)
+
+
+def _backend_warnings(models: Sequence[Model], tf32: bool) -> Iterator[str]:
+    if tf32 and any(is_fusable(model) and not device_of(model).has_tf32 for model in models):
+        yield "this card has no TF32, which needs compute capability 8.0, so products stay float32"
+    others = sorted({model.ops.name for model in models if not isinstance(model.ops, KernelMethods)})
+    # If `activate` chose the CPU, it has said why.
+    if others and not fell_back_to_cpu():
+        yield (
+            f"accelerate has no effect on models whose backend is {' or '.join(others)}: "
+            "call ops_plugin.activate() before you build or load them"
+        )

@@ -1,125 +1,153 @@
 """One Adam step for all of a model's tensors, with the settings and state of the user's own optimizer."""
 
-from typing import Any
-from weakref import WeakKeyDictionary
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 from thinc.model import Model
 from thinc.optimizers import Optimizer
 
-from ..device.arrays import Array
+from ..device.arrays import Array, Shape
 from ..device.base import Device
 from ..ops.fused.optimizer import Settings, Tensor, adam_step
 from ..ops.support.base import KernelMethods
 from ..ops.support.checks import F32
 from ..ops.updates import average_rate
-from .plan import SPARSE_LINEAR, device_of, original_of
+from .parameters import is_usable, resident
+from .record import device_of, on_card_of, own_forward
+from .residence import SPARSE_LINEAR, bring_state_along
+from .thinc_internals import has_proxy, layers_with_state, stored_gradient, stored_parameter
 
-# Sparse linear layers move to the device and back, and the state of their last optimizer has to follow.
-_optimizers: WeakKeyDictionary[Any, Optimizer] = WeakKeyDictionary()
+Key = tuple[int, str]
 
 
-class FusedStepModel(Model):
+class _Due(NamedTuple):
+    """A parameter that has a gradient."""
+
+    node: Model
+    key: Key
+    weights: Array
+    gradient: Array
+
+
+class FusedUpdateModel(Model):
     """The class of an accelerated root. It adds no state, so a `Model` can change to it and back."""
 
     __slots__ = ()
 
     def copy(self) -> Model:  # type: ignore[override]
         copied = super().copy()
-        copied.__class__ = FusedStepModel
+        copied.__class__ = FusedUpdateModel
         return copied
 
     def finish_update(self, optimizer: Optimizer) -> None:
-        nodes = _holders(self)
-        for node in nodes:
-            _follow(node, optimizer)
-        if not _is_plain_adam(optimizer) or not isinstance(self.ops, KernelMethods):
-            return super().finish_update(optimizer)
-        device, tensors = device_of(self), []
-        for node in nodes:
-            for shim in node._shims:
-                shim.finish_update(optimizer)
-        for node in nodes:
-            for name in node._has_params:
-                key = node.id, name
-                if (gradient := node._params._grads.get(key)) is None:
-                    continue
-                weights = node.get_param(name)
-                if (
-                    node.ops.name == self.ops.name
-                    and node._params.proxy is None
-                    and _fit(device, weights, gradient)
-                ):
-                    tensors.append(_describe(device, optimizer, key, weights, gradient))
-                else:
-                    node.set_param(name, optimizer(key, weights, gradient)[0])
-        if tensors:
-            adam_step(device, tensors, _settings(optimizer))
+        nodes = layers_with_state(self)
+        with on_card_of(self):
+            # `to_cpu` moves a guest, but not the state that it gained on the device.
+            for node in nodes:
+                if own_forward(node) is SPARSE_LINEAR and isinstance(optimizer, Optimizer):
+                    bring_state_along(node, optimizer)
+            is_local = isinstance(self.ops, KernelMethods) and not any(map(has_proxy, nodes))
+            if is_local and _is_plain_adam(optimizer):
+                _update(device_of(self), nodes, optimizer)
+            else:
+                super().finish_update(optimizer)
 
 
-def _holders(model: Model) -> list[Model]:
-    """The layers with parameters or shims, in the order of `walk`, which is slower."""
-    nodes = [model]
-    for node in nodes:
-        nodes += node._layers
-    return list(dict.fromkeys([node for node in nodes if node._has_params or node._shims]))
-
-
-def _is_plain_adam(optimizer: Any) -> bool:
+def _is_plain_adam(optimizer: Optimizer) -> bool:
     return type(optimizer) is Optimizer and not optimizer.use_radam and optimizer.b1 > 0 and optimizer.b2 > 0
 
 
+def _update(device: Device, nodes: Sequence[Model], optimizer: Optimizer) -> None:
+    for node in nodes:
+        for shim in node.shims:
+            shim.finish_update(optimizer)
+    due = [
+        _Due(node, (node.id, name), stored_parameter(node, name), gradient)
+        for node in nodes
+        for name in node.param_names
+        if (gradient := stored_gradient(node, name)) is not None
+    ]
+    # Tied weights are stepped one after another in thinc. In one launch they would race.
+    is_tied = _share_memory(device, due, optimizer)
+    tensors = []
+    for each in due:
+        if not is_tied and _suits_the_kernel(device, each):
+            tensors.append(_count_and_describe(device, optimizer, each))
+        else:
+            _step_in_thinc(optimizer, *each)
+    if tensors:
+        adam_step(device, tensors, _settings(optimizer))
+
+
+def _step_in_thinc(optimizer: Optimizer, node: Model, key: Key, weights: Any, gradient: Any) -> None:
+    node.set_param(key[1], optimizer(key, weights, gradient)[0])
+
+
+def _share_memory(device: Device, due: Sequence[_Due], optimizer: Optimizer) -> bool:
+    """Whether any two weights or gradients overlap. Under `use_params`, weights are their own averages."""
+    averages = optimizer.averages or {}
+    if any(each.weights is averages.get(each.key) for each in due):
+        return True
+    arrays = [array for each in due for array in each[2:] if isinstance(array, device.array_type)]
+    extents = sorted([_extent(device, array) for array in arrays])
+    return any(start < end for (_, end), (start, _) in pairwise(extents))
+
+
+def _extent(device: Device, array: Array) -> tuple[int, int]:
+    """The address of the array's first byte, and of the byte after its last."""
+    address = device.address(array)
+    if device.is_contiguous(array):
+        return address, address + array.nbytes
+    spans = [(length - 1) * stride for length, stride in zip(array.shape, array.strides, strict=True)]
+    backward, forward = sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans)
+    return address + backward, address + forward + array.itemsize
+
+
 def _is_flat(device: Device, array: Array, size: int) -> bool:
-    return (
-        isinstance(array, device.array_type)
-        and array.dtype == F32
-        and device.is_contiguous(array)
-        and array.size == size
-    )
+    return is_usable(device, array) and device.is_contiguous(array) and array.size == size
 
 
-def _fit(device: Device, weights: Array, gradient: Array) -> bool:
-    return (
-        weights.size and _is_flat(device, weights, weights.size) and _is_flat(device, gradient, weights.size)
-    )
+def _suits_the_kernel(device: Device, due: _Due) -> bool:
+    node, _, weights, gradient = due
+    size = weights.size
+    is_ours = isinstance(node.ops, KernelMethods)
+    return is_ours and size > 0 and _is_flat(device, weights, size) and _is_flat(device, gradient, size)
 
 
-def _describe(device: Device, optimizer: Optimizer, key: Any, weights: Array, gradient: Array) -> Tensor:
-    def state(store: Any, shape: Any) -> int:
-        if key not in store:
-            store[key] = device.zeros(shape, F32)
-        elif not _is_flat(device, store[key], weights.size):
-            store[key] = device.xp.ascontiguousarray(device.xp.asarray(store[key], F32)).reshape(shape)
-        return device.address(store[key])
+def _state_address(device: Device, store: dict[Key, Any], key: Key, shape: Shape, size: int) -> int:
+    """Makes the optimizer's array for a parameter if there is none, or none that the kernel can use."""
+    if key not in store:
+        store[key] = device.zeros(shape, F32)
+    elif not _is_flat(device, store[key], size):
+        store[key] = resident(device, store[key]).reshape(shape)
+    return device.address(store[key])
 
-    moments = state(optimizer.mom1, weights.size), state(optimizer.mom2, weights.size)
-    averages = 0 if optimizer.averages is None else state(optimizer.averages, weights.shape)
+
+def _count_and_describe(device: Device, optimizer: Optimizer, due: _Due) -> Tensor:
+    """Counts one more step for the parameter, and gives what the kernel needs to take it."""
+    _, key, weights, gradient = due
+    size, averages = weights.size, optimizer.averages
     t = optimizer.nr_update[key] = optimizer.nr_update[key] + 1
-    learn_rate = optimizer.learn_rate * (1 - optimizer.b2**t) ** 0.5 / (1 - optimizer.b1**t)
-    addresses = device.address(weights), device.address(gradient), *moments, averages
-    return *addresses, weights.size, learn_rate, average_rate(t)
+    return (
+        device.address(weights),
+        device.address(gradient),
+        _state_address(device, optimizer.mom1, key, (size,), size),
+        _state_address(device, optimizer.mom2, key, (size,), size),
+        0 if averages is None else _state_address(device, averages, key, weights.shape, size),
+        size,
+        optimizer.learn_rate * (1 - optimizer.b2**t) ** 0.5 / (1 - optimizer.b1**t),
+        average_rate(t),
+    )
 
 
 def _settings(optimizer: Optimizer) -> Settings:
-    l2, decay = (
-        (0, optimizer.learn_rate * optimizer.L2) if optimizer.L2_is_weight_decay else (optimizer.L2, 0)
+    is_decay = optimizer.L2_is_weight_decay
+    return Settings(
+        l2=0.0 if is_decay else float(optimizer.L2),
+        max_norm=float(optimizer.grad_clip or 0),
+        rate1=float(1 - optimizer.b1),
+        rate2=float(1 - optimizer.b2),
+        eps=float(optimizer.eps),
+        decay=float(optimizer.learn_rate * optimizer.L2) if is_decay else 0.0,
     )
-    values = l2, optimizer.grad_clip or 0, 1 - optimizer.b1, 1 - optimizer.b2, optimizer.eps, decay
-    return Settings(*map(float, values))
-
-
-def _follow(node: Model, optimizer: Any) -> None:
-    """Brings the optimizer's state for a sparse linear layer to where the layer is now."""
-    if original_of(node) is not SPARSE_LINEAR or not isinstance(optimizer, Optimizer):
-        return
-    _optimizers[node._params] = optimizer
-    for store in (optimizer.mom1, optimizer.mom2, optimizer.averages or {}):
-        for name in node.param_names:
-            if (key := (node.id, name)) in store:
-                store[key] = node.ops.asarray_f(store[key])
-
-
-def move_to_host(node: Model) -> None:
-    """Moves a sparse linear layer, and its optimizer's state, so that training can go on there."""
-    node.to_cpu()
-    _follow(node, _optimizers.get(node._params))
-    _optimizers.pop(node._params, None)

@@ -1,36 +1,49 @@
 """A layer's weights and gradients, in the form that kernels take."""
 
+from typing import Any
+
 from thinc.model import Model
 
-from ..device.arrays import Array
+from ..device.arrays import Array, Shape
 from ..device.base import Device
 from ..ops.support.checks import F32
+from .thinc_internals import stored_gradient, stored_parameter
+
+
+def is_usable(device: Device, array: object) -> bool:
+    value: Any = array
+    return isinstance(array, device.array_type) and value.dtype == F32
+
+
+def parameter_shape(device: Device, node: Model, name: str) -> Shape:
+    """The shape of a parameter that kernels can use. Any other, and an empty one, gives no dimensions."""
+    value = stored_parameter(node, name)
+    return value.shape if is_usable(device, value) and value.size else ()
 
 
 def parameter(device: Device, node: Model, name: str) -> Array:
-    """None unless it is float32 and on the device. Read on every call, since thinc swaps the arrays."""
-    value = stored(node, name)
-    return device.dense(value) if isinstance(value, device.array_type) and value.dtype == F32 else None
-
-
-def stored(node: Model, name: str) -> Array:
-    """`get_param` in one call rather than three. A fused layer has no proxy."""
-    value = node._params._params.get((node.id, name))
-    return node.get_param(name) if value is None else value
+    """Read it in every call, and do not keep it: thinc swaps the arrays, and frees them in `to_cpu`."""
+    return device.dense(stored_parameter(node, name))
 
 
 def gradient(device: Device, node: Model, name: str) -> Array:
     """The array that holds the parameter's gradient, for kernels to add to."""
-    shape, old = stored(node, name).shape, node._params._grads.get((node.id, name))
-    if (
-        isinstance(old, device.array_type)
-        and old.shape == shape
-        and old.dtype == F32
-        and device.dense(old) is old
-    ):
+    shape, old = stored_parameter(node, name).shape, stored_gradient(node, name)
+    if old is None:
+        usable = device.zeros(shape, F32)
+    elif is_usable(device, old) and old.shape == shape and device.dense(old) is old:
         return old
-    usable = device.zeros(shape, F32)
-    if old is not None:
-        usable += device.xp.asarray(old)
-    node.set_grad(name, usable)
+    else:
+        usable = device.dense(device.compute("add", device.zeros(shape, F32), resident(device, old)))
+    set_gradient(node, name, usable)
     return usable
+
+
+def set_gradient(node: Model, name: str, value: Any) -> None:
+    node.set_grad(name, value)
+
+
+def resident(device: Device, array: Any) -> Array:
+    """The values as a dense float32 array on the device, from either side."""
+    on_device = array if isinstance(array, device.array_type) else device.upload(array)
+    return device.dense(device.cast(on_device, F32))

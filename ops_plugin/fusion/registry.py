@@ -1,111 +1,75 @@
 """Which of thinc's layers we know, and putting their fused forms in and out."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
 
 from thinc.model import Model
 
-from ..ops.support.base import KernelMethods
-from .optimizer import FusedStepModel, move_to_host
-from .plan import (
-    CHAIN,
-    RESIZABLE,
-    SPARSE_LINEAR,
-    Fused,
-    Matcher,
-    Step,
-    forget_plan,
-    original_of,
-    plan,
-    thinc_forward,
-)
-from .steps import combinators, dense, pooling, stack, tables
+from .optimizer import FusedUpdateModel
+from .planner import FusedForward, Rule, forget_plan
+from .record import Record, own_forward, replacement_of
+from .residence import return_guests_to_host
+from .steps import attention, blocks, concatenate, linear, reductions, routing, sparse_linear
+from .thinc_internals import Forward, thinc_forward
 
-Rules = Mapping[Callable[..., Any], Matcher | None]
+_ONLY_IN_EMBEDDINGS = "it is fused only within spaCy's MultiHashEmbed"
 
-WITH_CPU, WITH_ARRAY = map(thinc_forward, ("with_cpu", "with_array"))
-
-THINC_RULES: Rules = {
-    CHAIN: None,
-    RESIZABLE: None,
-    WITH_ARRAY: combinators.match_with_array,
-    thinc_forward("with_getitem"): combinators.match_with_getitem,
-    tables.CONCATENATE: combinators.match_concatenate,
-    combinators.LIST_TO_RAGGED: combinators.match_conversion,
-    combinators.RAGGED_TO_LIST: combinators.match_conversion,
-    combinators.LIST_TO_ARRAY: combinators.match_conversion,
-    **dict.fromkeys(
-        (stack.WINDOW, stack.MAXOUT, stack.MISH, stack.NORM, stack.DROPOUT, stack.RESIDUAL), stack.match_stack
-    ),
-    stack.LINEAR: dense.match_linear,
-    thinc_forward("softmax"): dense.match_softmax,
-    **dict.fromkeys(pooling.REDUCTIONS, pooling.match_reduction),
-    thinc_forward("parametricattention"): pooling.match_attention,
-    thinc_forward("parametricattention_v2"): pooling.match_attention,
-    tables.COLUMN: tables.match_part_of_embedding,
-    tables.HASH_EMBED: tables.match_part_of_embedding,
-    SPARSE_LINEAR: tables.match_sparse_linear,
+# By the module of thinc.layers that defines the layer.
+_RULES: dict[str, Rule] = {
+    "array_getitem": _ONLY_IN_EMBEDDINGS,
+    "chain": None,
+    "concatenate": concatenate.Concatenate,
+    "dropout": blocks.Blocks,
+    "expand_window": blocks.Blocks,
+    "hashembed": _ONLY_IN_EMBEDDINGS,
+    "layernorm": blocks.Blocks,
+    "linear": linear.Linear,
+    "list2array": routing.ListToArray,
+    "list2ragged": routing.ListToRagged,
+    "maxout": blocks.Blocks,
+    "mish": blocks.Blocks,
+    "parametricattention": attention.Attention,
+    "parametricattention_v2": attention.Attention,
+    "ragged2list": routing.RaggedToList,
+    "reduce_first": reductions.First,
+    "reduce_last": reductions.Last,
+    "reduce_max": reductions.Max,
+    "reduce_mean": reductions.Mean,
+    "reduce_sum": reductions.Sum,
+    "residual": blocks.Blocks,
+    "resizable": None,
+    "softmax": linear.Softmax,
+    "sparselinear": sparse_linear.SparseLinear,
+    "with_array": routing.WithArray,
+    "with_getitem": routing.WithGetitem,
 }
+THINC_RULES: Mapping[Forward, Rule] = {thinc_forward(module): rule for module, rule in _RULES.items()}
 
 
-def fuse(model: Model, rules: Rules, tf32: bool) -> None:
+def fuse(model: Model, rules: Mapping[Forward, Rule], tf32: bool) -> None:
+    record = Record(tf32)
     for node in model.walk():
-        original = original_of(node)
+        original = own_forward(node)
         # A custom forward may be any callable, hashable or not.
         if any(original is known for known in rules):
-            node.replace_callbacks(Fused(original, rules[original], tf32), init=node.init)
+            fuse_layer(node, rules[original], record)
     if type(model) is Model:
-        model.__class__ = FusedStepModel
+        model.__class__ = FusedUpdateModel
 
 
-def has_tf32(model: Model) -> bool:
-    return any(type(node._func) is Fused and node._func.tf32 for node in model.walk())
+def fuse_layer(node: Model, rule: Rule, record: Record) -> None:
+    forget_plan(node)
+    # Without `init`, thinc would drop the layer's initializer.
+    node.replace_callbacks(FusedForward(own_forward(node), rule, record), init=node.init)
 
 
 def unfuse(model: Model) -> None:
     for node in model.walk():
-        node.replace_callbacks(original_of(node), init=node.init)
         forget_plan(node)
-        if type(node) is FusedStepModel:
+        node.replace_callbacks(own_forward(node), init=node.init)
+        if type(node) is FusedUpdateModel:
             node.__class__ = Model  # type: ignore[assignment]
-        if node._func is WITH_CPU:
-            for inner in node.layers[0].walk():
-                if original_of(inner) is SPARSE_LINEAR and isinstance(inner.ops, KernelMethods):
-                    move_to_host(inner)
+    return_guests_to_host(model)
 
 
-def describe(model: Model) -> list[str]:
-    """How many of the model's innermost layers are fused, then a line for each kind of layer that is not."""
-    if not any(type(node._func) is Fused for node in model.walk()):
-        return ["layers: not accelerated"]
-    fused: Counter[str] = Counter()
-    unfused: Counter[tuple[str, str]] = Counter()
-
-    def visit(steps: Sequence[Step]) -> None:
-        for step in steps:
-            if step.parts:
-                visit(step.parts)
-            elif step.run:
-                fused.update(leaf.name for node in step.nodes for leaf in node.walk() if not leaf.layers)
-            else:
-                node = step.nodes[0]
-                if not node.layers or isinstance(node.ops, KernelMethods):
-                    unfused[node.name.partition("(")[0][:40], step.obstacle] += 1
-                for layer in node.layers:
-                    visit(plan(layer))
-
-    visit(plan(model))
-    lines = (
-        [f"fused{' with TF32' * has_tf32(model)}: {', '.join(_counted(*item) for item in fused.items())}"]
-        if fused
-        else []
-    )
-    lines += [f"as before: {_counted(name, count)}, since {why}" for (name, why), count in unfused.items()]
-    if type(model) is not FusedStepModel:
-        lines.append("as before: the optimizer's step, since the model is not a plain, accelerated Model")
-    return lines
-
-
-def _counted(name: str, count: int) -> str:
-    return name if count == 1 else f"{name} x {count}"
+def uses_tf32(model: Model) -> bool:
+    return any(replacement.record.tf32 for replacement in map(replacement_of, model.walk()) if replacement)

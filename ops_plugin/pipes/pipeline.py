@@ -1,95 +1,90 @@
-"""Accelerates a spaCy pipeline's components, and restores them."""
+"""Gives a pipeline's components and layers their fast forms, takes them away, and describes them."""
 
-import warnings
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 from spacy.language import Language
 from spacy.pipeline.transition_parser import Parser
 from thinc.api import Model
 
-from ..fusion.plan import kind_of
-from ..fusion.registry import THINC_RULES, WITH_CPU, Rules
-from .components import categorizers, taggers, tok2vec
-from .parser import decoding as parsers
-from .parser.scorer import match_transition_model
-from .parser.weights import TRANSITION_MODEL
-from .steps import layers
+from ..fusion.planner import Rule
+from ..fusion.record import is_fusable, own_forward
+from ..fusion.thinc_internals import Forward
+from .component import FastComponent
+from .registry import COMPONENTS, LAYERS, Unavailable, find, load
+from .spacy_internals import Component, replace_component
 
-RULES: Rules = {
-    **THINC_RULES,
-    layers.FEATURES: layers.match_features,
-    layers.STATIC_VECTORS: layers.match_static_vectors,
-    layers.SPANS: layers.match_spans,
-    layers.LISTENER: layers.match_listener,
-    WITH_CPU: layers.match_with_cpu,
-    TRANSITION_MODEL: match_transition_model,
-}
+# For each reason why fast forms are unavailable, the names of what it affects.
+Setbacks = defaultdict[str, list[str]]
 
-_OURS = (
-    tok2vec.Tok2Vec,
-    taggers.Tagger,
-    taggers.Morphologizer,
-    taggers.SentenceRecognizer,
-    taggers.EditTreeLemmatizer,
-    categorizers.TextCategorizer,
-    categorizers.MultiLabel_TextCategorizer,
-    categorizers.SpanCategorizer,
-    parsers.DependencyParser,
-    parsers.EntityRecognizer,
-)
-# Only these very classes are replaced: a user's subclass may override what ours would.
-_TO_OURS: dict[type, type] = {cls.__bases__[-1]: cls for cls in _OURS}
-_TO_SPACY = {ours: theirs for theirs, ours in _TO_OURS.items()}
-_PARSERS = (parsers.DependencyParser, parsers.EntityRecognizer)
+
+def model_of(component: Component) -> Model | None:
+    model = getattr(component, "model", None)
+    return model if isinstance(model, Model) else None
 
 
 def models_of(nlp: Language) -> list[Model]:
-    return [model for _, pipe in nlp.components if isinstance(model := getattr(pipe, "model", None), Model)]
+    return [model for _, component in nlp.components if (model := model_of(component))]
 
 
-def _change_classes(nlp: Language, classes: dict[type, type]) -> None:
-    for i, (name, pipe) in enumerate(nlp._components):
-        cls = classes.get(type(pipe))
-        if cls in _PARSERS or (cls and type(pipe) in _PARSERS):
-            nlp._components[i] = name, parsers.rebuilt(pipe, cls)
-        elif cls:
-            pipe.__class__ = cls
+def layer_rules(model: Model, setbacks: Setbacks) -> dict[Forward, Rule]:
+    """The rules for those of spaCy's layers that the model has."""
+    rules: dict[Forward, Rule] = {}
+    for node in model.walk():
+        if form := find(LAYERS, forward := own_forward(node)):
+            try:
+                rules[forward] = load(form)
+            except Unavailable as reason:
+                rules[forward] = str(reason)
+                setbacks[str(reason)].append(node.name)
+    return rules
 
 
-def accelerate_components(nlp: Language, host_tensors: bool | None) -> None:
+def accelerate_components(nlp: Language, host_tensors: bool | None, setbacks: Setbacks) -> None:
+    for place, (name, component) in enumerate(nlp.components):
+        if form := find(COMPONENTS, type(component)):
+            try:
+                fast: Any = load(form)
+            except Unavailable as reason:
+                setbacks[str(reason)].append(name)
+            else:
+                replace_component(nlp, place, fast._adopt(component))
+    encoders: list[Any] = [each for _, each in nlp.components if hasattr(each, "_host_tensors")]
     if host_tensors is None:
-        host_tensors = any(getattr(pipe, "_host_tensors", False) for _, pipe in nlp.components)
-    _change_classes(nlp, _TO_OURS)
-    for name, pipe in nlp.components:
-        if type(pipe) is tok2vec.Tok2Vec:
-            pipe._host_tensors = host_tensors
-        if isinstance(pipe, Parser) and kind_of(pipe.model) and (obstacle := _parser_obstacle(pipe)):
-            warnings.warn(
-                f"{name} keeps spaCy's own loop on the CPU: {obstacle}", RuntimeWarning, stacklevel=3
-            )
-
-
-def _parser_obstacle(pipe: Any) -> str | None:
-    return pipe._obstacle() if isinstance(pipe, _PARSERS) else f"{type(pipe).__name__} has no fused form"
+        host_tensors = any(encoder._host_tensors for encoder in encoders)
+    for encoder in encoders:
+        encoder._host_tensors = host_tensors
 
 
 def restore_components(nlp: Language) -> None:
-    for _, pipe in nlp.components:
-        if type(pipe) is tok2vec.Tok2Vec:
-            pipe.__dict__.pop("_host_tensors", None)
-    _change_classes(nlp, _TO_SPACY)
+    for place, (_, component) in enumerate(nlp.components):
+        if isinstance(component, FastComponent):
+            replace_component(nlp, place, component._release())
 
 
-def describe_component(pipe: Any) -> str:
-    if not isinstance(getattr(pipe, "model", None), Model):
-        return "on the host, since it has no model"
-    if type(pipe) in _TO_OURS:
+def slow_components(nlp: Language) -> Iterator[str]:
+    """A message for each component that is many times slower than its user may expect."""
+    for name, component in nlp.components:
+        model, obstacle = model_of(component), None
+        if isinstance(component, FastComponent):
+            obstacle = component._obstacle() if component._warns else None
+        elif isinstance(component, Parser) and not find(COMPONENTS, type(component)):
+            obstacle = f"{type(component).__name__} has no fused form"
+        if obstacle and model and is_fusable(model):
+            yield f"{name} keeps spaCy's own loop on the CPU: {obstacle}"
+
+
+def describe_component(component: Component) -> str:
+    if isinstance(component, FastComponent):
+        obstacle = component._obstacle()
+        return f"{component._fallback}, since {obstacle}" if obstacle else component._summary
+    if form := find(COMPONENTS, type(component)):
+        try:
+            load(form)
+        except Unavailable as reason:
+            return f"its own methods, since {reason}"
         return "not accelerated"
-    if type(pipe) not in _TO_SPACY:
-        return f"its own methods, since {type(pipe).__name__} has no fused form"
-    if isinstance(pipe, _PARSERS):
-        obstacle = pipe._obstacle()
-        return f"spaCy's own loop, since {obstacle}" if obstacle else "decodes in a kernel"
-    return (
-        "works on whole batches" if kind_of(pipe.model) else "its own methods, since its model is not fused"
-    )
+    if model_of(component) is None:
+        return "on the host, since it has no model"
+    return f"its own methods, since {type(component).__name__} has no fused form"

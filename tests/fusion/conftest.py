@@ -2,7 +2,7 @@ import pytest
 from thinc.api import NumpyOps, get_current_ops, set_current_ops
 
 from ops_plugin import deactivate
-from ops_plugin.fusion import plan
+from ops_plugin.fusion.step import Step, Unfused
 
 
 @pytest.fixture(autouse=True)
@@ -23,11 +23,15 @@ def device(request):
 @pytest.fixture
 def unfused(monkeypatch):
     """The names of the layers that a fused model left to their own functions, which would match trivially."""
-    names, run_unfused = set(), plan._run_unfused
+    names = set()
 
-    def recording(nodes, X, is_train):
-        names.update(node.name for node in nodes)
-        return run_unfused(nodes, X, is_train)
+    def recording(run):
+        def record(step, X, is_train):
+            names.update(node.name for node in step.nodes)
+            return run(step, X, is_train)
 
-    monkeypatch.setattr(plan, "_run_unfused", recording)
+        return record
+
+    monkeypatch.setattr(Step, "run_unfused", recording(Step.run_unfused))
+    monkeypatch.setattr(Unfused, "run", recording(Unfused.run))
     return names

@@ -6,7 +6,7 @@ import spacy
 from thinc.api import NumpyOps, Ragged, fix_random_seed, set_dropout_rate
 
 from ops_plugin import accelerate, activate
-from ops_plugin.fusion.steps import stack
+from ops_plugin.fusion.steps import blocks
 
 from . import pipelines as p
 from .compare import assert_close, counted, gradient_for, gradients, host, randomize
@@ -108,7 +108,7 @@ def test_embeddings_match_spacy(device, embed, vectors, unfused, monkeypatch):
             nlp.vocab.vectors.to_ops(NumpyOps())
         whole = host(model.predict(docs))
         with monkeypatch.context() as patch:
-            patch.setattr(stack, "PIECE_BYTES", 3000)
+            patch.setattr(blocks, "SLAB_BYTES", 3000)
             cut = host(model.predict(docs))
         losses, found = p.learn(nlp)
         # spaCy keeps one of a repeated character's gradients, and on a GPU any one.

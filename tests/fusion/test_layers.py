@@ -8,7 +8,7 @@ from thinc.api import Linear, Maxout, Ragged, chain, residual, with_array
 from thinc.util import DataValidationError
 
 from ops_plugin import accelerate, activate, explain, restore
-from ops_plugin.fusion.steps import stack
+from ops_plugin.fusion.steps import blocks
 
 from .compare import (
     assert_close,
@@ -137,10 +137,10 @@ def test_prediction_in_pieces(device, name, piece_bytes, monkeypatch):
     build, X = ENCODERS[name]
     X = X * 2 if isinstance(X, list) else X
     expected = ready(build, X).predict(X)
-    ops, pieces, forward = activate(device), [], stack.Stack._forward
+    ops, pieces, forward = activate(device), [], blocks.Blocks._forward
     model = accelerate(ready(build, X))
-    monkeypatch.setattr(stack, "PIECE_BYTES", piece_bytes)
-    monkeypatch.setattr(stack.Stack, "_forward", lambda *args: pieces.append(1) or forward(*args))
+    monkeypatch.setattr(blocks, "SLAB_BYTES", piece_bytes)
+    monkeypatch.setattr(blocks.Blocks, "_forward", lambda *args: pieces.append(1) or forward(*args))
     assert_close(host(model.predict(place(ops, X))), expected)
     assert len(pieces) > 1
 

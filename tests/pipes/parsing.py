@@ -12,7 +12,7 @@ from spacy.training import Example
 from thinc.api import Model, use_ops
 
 import ops_plugin
-from ops_plugin.pipes.parser import weights as parser_model
+from ops_plugin.pipes import sources
 
 WIDTH = 16
 WORDS = [*"abcdefghijklmnopqrst", " ", "\n"]
@@ -43,8 +43,8 @@ class Spec(NamedTuple):
 
 @contextmanager
 def on(ops):
-    # Whatever spaCy's version, since these tests are how a new one is checked.
-    with mock.patch.object(parser_model, "_is_checked", True):
+    # Whatever spaCy's sources are, since these tests are how new ones are checked.
+    with mock.patch.object(sources, "is_checked", lambda name: True):
         try:
             yield ops_plugin.activate("emulator" if ops.name == "cuda-emulator" else "gpu")
         finally:

@@ -13,7 +13,6 @@ from thinc.api import NumpyOps, use_ops
 from ops_plugin import CudaOps, callbacks, deactivate
 from ops_plugin.cli.sample import sample_docs
 from ops_plugin.emulator_ops import EmulatorOps
-from ops_plugin.fusion.steps import stack
 
 REGISTRY_CFG = Path(__file__).parents[2] / "registry.cfg"
 CONFIG_PROPERTY = Language.config
@@ -110,7 +109,7 @@ def test_a_bad_accelerate_hook_is_refused(block, precision, message):
 def test_the_allocator_is_applied_on_a_gpu_only(device_type, allocator, expected, monkeypatch):
     applied = []
     monkeypatch.setattr(callbacks, "set_gpu_allocator", applied.append)
-    monkeypatch.setattr(callbacks.activate("emulator"), "device_type", device_type)
+    monkeypatch.setattr(ops_plugin.activate("emulator"), "device_type", device_type)
     config = {"nlp": {"before_creation": hook("emulator")}, "system": {"gpu_allocator": allocator}}
     spacy.blank("en", config=config)
     assert applied == expected

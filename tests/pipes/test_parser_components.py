@@ -24,8 +24,7 @@ from spacy.pipeline._parser_internals.ner import BiluoPushDown
 from thinc.api import Model
 
 import ops_plugin
-from ops_plugin.pipes.parser import decoding as parsers
-from ops_plugin.pipes.parser import weights as parser_model
+from ops_plugin.pipes.parser import decoding
 
 STOCK = {"parser": DependencyParser, "ner": EntityRecognizer}
 
@@ -53,24 +52,22 @@ def annotated(nlp):
 
 
 @pytest.mark.parametrize(
-    "spec, is_checked, reason",
+    "spec, reason",
     [
-        (Spec("parser", settings=(("beam_width", 2),), factory="beam_parser"), True, "beam search"),
-        (Spec("ner", settings=(("beam_width", 2),), factory="beam_ner"), True, "beam search"),
-        (Spec("ner", factory="tests_own_moves"), True, "custom transition system"),
-        (Spec("parser"), False, "we have checked only"),
-        (Spec("ner"), False, "we have checked only"),
+        (Spec("parser", settings=(("beam_width", 2),), factory="beam_parser"), "beam search"),
+        (Spec("ner", settings=(("beam_width", 2),), factory="beam_ner"), "beam search"),
+        (Spec("ner", factory="tests_own_moves"), "custom transition system"),
     ],
 )
-def test_obstacles_are_reported(ops, spec, is_checked, reason):
+def test_obstacles_are_reported(ops, spec, reason):
     expected = oracle(spec)
-    with on(ops), mock.patch.object(parser_model, "_is_checked", is_checked):
+    with on(ops):
         nlp = load(spec)
         with pytest.warns(RuntimeWarning, match=f"{spec.kind} keeps spaCy's own loop.*{reason}"):
             ops_plugin.accelerate(nlp)
         summary = ops_plugin.explain(nlp).splitlines()[0]
         assert summary.startswith(f"{spec.kind}: spaCy's own loop") and reason in summary
-        with mock.patch.object(parsers, "decode", side_effect=AssertionError("the kernel ran")):
+        with mock.patch.object(decoding, "decode", side_effect=AssertionError("the kernel ran")):
             assert annotated(nlp) == expected
             assert annotations([nlp(plain_docs(nlp)[3])]) == expected[3:4]
 
@@ -165,7 +162,7 @@ def test_error_handlers(ops, kind):
     calls, error = [], ValueError("planted")
     with accelerated(ops, Spec(kind)) as nlp:
         pipe, docs = nlp.get_pipe(kind), plain_docs(nlp, [2, 3, 0, 0, 4])
-        with mock.patch.object(parsers, "decode", side_effect=error):
+        with mock.patch.object(decoding, "decode", side_effect=error):
             with pytest.raises(ValueError, match="planted"):
                 nlp(docs[0])
             with pytest.raises(ValueError, match="planted"):

@@ -5,7 +5,7 @@ import pytest
 from parsing import Spec, accelerated, both, check, oracle, pipe_all, plain_docs
 from spacy.tokens import Doc, Span
 
-from ops_plugin.fusion.steps import stack
+from ops_plugin.fusion.steps import blocks
 from ops_plugin.ops.fused import decode
 
 LENGTHS = (0, 1, 2, 3, 4, 5, 6, 30, 0, 50, 70, *[8] * 12)
@@ -241,7 +241,7 @@ def one_long_doc(nlp):
 )
 def test_long_text_is_worked_in_pieces(ops, monkeypatch, small_pieces, spec):
     small_pieces(50_000, 8)
-    monkeypatch.setattr(stack, "PIECE_BYTES", 50_000)
+    monkeypatch.setattr(blocks, "SLAB_BYTES", 50_000)
     sizes = []
 
     def recording(allocate):

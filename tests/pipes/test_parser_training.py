@@ -10,7 +10,7 @@ from spacy.tokens import Doc
 from spacy.training import Example
 from thinc.api import Adam, fix_random_seed, use_ops
 
-from ops_plugin.pipes.parser import scorer as parser_steps
+from ops_plugin.pipes.parser import scorer
 
 
 def make_examples(nlp, lengths=(6, 1, 0, 14, 30, 3), entity="B-C"):
@@ -76,9 +76,9 @@ def fixed_mask(shape, rate):
 
 def test_hidden_masks_have_the_rate_and_follow_the_seed():
     np.random.seed(0)
-    first, second = (parser_steps.draw_masks((1001, 101), 0.1) for _ in range(2))
+    first, second = (scorer.draw_masks((1001, 101), 0.1) for _ in range(2))
     np.random.seed(0)
-    assert np.array_equal(parser_steps.draw_masks((1001, 101), 0.1), first)
+    assert np.array_equal(scorer.draw_masks((1001, 101), 0.1), first)
     assert not np.array_equal(first, second)
     assert set(np.unique(first)) == {0, np.float32(1 / 0.9)}
     assert abs((first == 0).mean() - 0.1) < 0.004  # four standard deviations
@@ -88,7 +88,7 @@ def losses_and_gradients(nlp, train):
     random.seed(0)
     with (
         mock.patch("thinc.backends.ops.Ops.get_dropout_mask", staticmethod(fixed_mask)),
-        mock.patch.object(parser_steps, "draw_masks", fixed_mask),
+        mock.patch.object(scorer, "draw_masks", fixed_mask),
     ):
         losses = train(nlp)
     gradients = [(f"{n.name}.{name}", n.ops.to_numpy(n.get_grad(name))) for n, name in parameters(nlp)]
@@ -132,7 +132,7 @@ def test_loss_and_gradients_are_spacys(ops, kind, shape, train):
 
 
 def test_each_state_gets_a_fresh_dropout_mask(ops, monkeypatch):
-    monkeypatch.setattr(parser_steps, "_MASK_ROWS", 4)
+    monkeypatch.setattr(scorer, "_MASK_ROWS", 4)
     with accelerated(ops, Spec("ner", hidden=130, pieces=3, extra=True)) as nlp:
         pipe, docs = nlp.get_pipe("ner"), plain_docs(nlp, [3])
         steps, _ = pipe.model.begin_update(docs)

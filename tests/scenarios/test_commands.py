@@ -15,7 +15,6 @@ from typer.testing import CliRunner
 
 import ops_plugin
 from ops_plugin.cli.sample import sample_docs
-from ops_plugin.fusion.steps import stack
 
 REGISTRY_CFG = Path(__file__).parents[2] / "registry.cfg"
 # None in sys.modules makes an import fail, and entry points are hidden as an uninstall would hide them.

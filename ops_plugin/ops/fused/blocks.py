@@ -8,6 +8,7 @@ from ..support.checks import F32
 from ..support.grid import ceil_div
 from ..support.slices import Plan, Slicing, held_plan, launch_slices, resident_teams
 from .dense import add_column_sums
+from .spacing import rows_of_either
 
 # The backward pass holds eight arrays of this many values in registers.
 _VALUES_PER_THREAD = 12
@@ -21,18 +22,18 @@ class BlockWeights(NamedTuple):
     width: int
     pieces: int
     is_mish: bool
-    bias: Array  # None leaves out the bias
-    G: Array  # None leaves out the norm
-    b: Array
+    bias: Array | None  # None leaves out the bias
+    G: Array | None  # None leaves out the norm
+    b: Array | None
 
 
 class Trace(NamedTuple):
     """What the backward pass needs."""
 
-    H: Array = None
-    rstd: Array = None
-    which: Array = None
-    Z: Array = None
+    H: Array | None = None
+    rstd: Array | None = None
+    which: Array | None = None
+    Z: Array | None = None
 
 
 def row_plan(width: int) -> Plan | None:
@@ -44,7 +45,7 @@ def finish_block(
     device: Device,
     Z: Array,
     weights: BlockWeights,
-    residual: Array,
+    residual: Array | None,
     windows: tuple[int, int],
     dropout: tuple[int, int, float],
     is_train: bool,
@@ -68,19 +69,19 @@ def finish_block(
 
 def backprop_block(
     device: Device,
-    dY: tuple[Array, Array, int],
+    dY: tuple[Array | None, Array | None, int],
     weights: BlockWeights,
     trace: Trace,
     dropout: tuple[int, int, float],
-    gradients: tuple[Array, Array, Array],
+    gradients: tuple[Array | None, Array | None, Array | None],
     has_residual: bool,
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array | None]:
     """`dY` is a plain part, a windowed part and its window. Adds to the `gradients` of G, b and the bias.
 
     Returns the gradients of Z and of the residual.
     """
     (d_plain, d_windowed, window), (width, pieces, is_mish, bias, G, _) = dY, weights
-    rows = len(d_windowed if d_plain is None else d_plain)
+    rows = rows_of_either(d_plain, d_windowed)
     slicing, plan = Slicing(rows, 1, 1, width), row_plan(width)
     assert plan
     n_teams = min(resident_teams(device, slicing, plan), ceil_div(rows, _MIN_ROWS_PER_TEAM))

@@ -1,6 +1,7 @@
 """Greedy decoding for transition systems, with a bounded table of features."""
 
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy
@@ -43,28 +44,58 @@ class Network(NamedTuple):
     tf32: bool
 
 
-def _windows(offsets: numpy.ndarray, most_rows: int) -> Iterator[tuple[numpy.ndarray, numpy.ndarray | None]]:
-    """For each launch, the `Window`s of kernels/decode.cu, and the token in each row of the table.
+class _Launch(NamedTuple):
+    windows: numpy.ndarray  # a `Window` of kernels/decode.cu for each doc that advances
+    tokens: numpy.ndarray | None  # the token in each row of the table, or None for all of them
 
-    Docs share the table, so that long ones advance side by side. Tokens of None means all of them.
-    """
+
+def _windows(
+    docs: numpy.ndarray,
+    offsets: numpy.ndarray,
+    starts: numpy.ndarray,
+    stops: numpy.ndarray,
+    rows: numpy.ndarray,
+) -> numpy.ndarray:
+    """The `Window`s, in which tokens are numbered from 1."""
+    return numpy.array([docs, offsets[docs] + 1, offsets[docs + 1] + 1, starts + 1, stops + 1, rows], I32).T
+
+
+def _launches(offsets: numpy.ndarray, most_rows: int) -> Iterator[_Launch]:
+    """Docs share the table, so that long ones advance side by side."""
     docs, begins, ends = numpy.arange(len(offsets) - 1), offsets[:-1], offsets[1:]
     if offsets[-1] <= most_rows:
-        yield numpy.array([docs, begins + 1, ends + 1, begins + 1, ends + 1, begins], I32).T, None
+        yield _Launch(_windows(docs, offsets, begins, ends, begins), None)
         return
     reached = begins.copy()
     while len(docs := docs[reached[docs] < ends[docs]]):
-        step = max(most_rows // len(docs) - LOOK_BACK - 1, min(2 * LOOK_BACK, most_rows), 1)
-        starts, stops = (
-            numpy.maximum(reached[docs] - LOOK_BACK, begins[docs]),
-            numpy.minimum(reached[docs] + step, ends[docs]),
-        )
+        advance = max(most_rows // len(docs) - LOOK_BACK - 1, min(2 * LOOK_BACK, most_rows), 1)
+        starts = numpy.maximum(reached[docs] - LOOK_BACK, begins[docs])
+        stops = numpy.minimum(reached[docs] + advance, ends[docs])
+        # A state also looks at the token after the next one.
         sizes = numpy.minimum(stops + 1, ends[docs]) - starts
         first_rows = offsets_of(sizes)
-        n = max(int(first_rows.searchsorted(most_rows, "right")) - 1, 1)
-        fields = docs, begins[docs] + 1, ends[docs] + 1, starts + 1, stops + 1, first_rows[:-1]
-        yield numpy.array(fields, I32).T[:n], ranges(starts[:n], sizes[:n])
-        reached[docs[:n]] = stops[:n]
+        n_fitting = max(int(first_rows.searchsorted(most_rows, "right")) - 1, 1)
+        windows = _windows(docs, offsets, starts, stops, first_rows[:-1])
+        yield _Launch(windows[:n_fitting], ranges(starts[:n_fitting], sizes[:n_fitting]))
+        reached[docs[:n_fitting]] = stops[:n_fitting]
+
+
+class _Memory:
+    """What the kernel writes, in one cleared array: results, a flag for NaN, scratch and progress."""
+
+    def __init__(self, device: Device, system: System, n_tokens: int, n_docs: int) -> None:
+        self._device, self._words_per_token = device, system.result_words
+        # Token 0 is no token, but has its words too.
+        sizes = (n_tokens + 1) * system.result_words, 1, (n_tokens + 1) * system.scratch_words
+        starts = list(accumulate(sizes, initial=0))
+        self._words, self._flag = device.zeros(starts[-1] + _PROGRESS_WORDS * n_docs, I32), starts[1]
+        self.addresses = [device.address(self._words) + I32.itemsize * start for start in starts]
+
+    def read_results(self) -> numpy.ndarray:
+        words = self._device.download(self._words[self._words_per_token : self._flag + 1])
+        if words[-1]:
+            raise ValueError("a move scored NaN: the weights or the token vectors hold NaN or infinity")
+        return words[:-1].reshape(-1, self._words_per_token)
 
 
 def decode(
@@ -79,28 +110,23 @@ def decode(
     """Returns the system's results, (tokens, words), with one wait."""
     (n_tokens, width), (n_features, hidden, pieces, _) = vectors.shape, network.W.shape
     W = network.W.reshape(-1, width)
-    # Kernels number tokens from 1.
-    numbered = numpy.zeros(n_tokens + 1, I32)
-    numbered[1:] = presets
-    n_results, n_scratch = (n_tokens + 1) * system.result_words, (n_tokens + 1) * system.scratch_words
-    state = device.zeros(n_results + n_scratch + _PROGRESS_WORDS * len(lengths), I32)
-    results = device.address(state)
-    places = results, results + 4 * n_results, results + 4 * (n_results + n_scratch)
+    presets_from_one = numpy.zeros(n_tokens + 1, I32)
+    presets_from_one[1:] = presets
+    memory = _Memory(device, system, n_tokens, len(lengths))
     kernel = ("decode", "decode", f"{system.name}<{n_features}>", hidden, pieces, _THREADS)
 
-    launches = list(_windows(offsets_of(lengths), TABLE_BYTES // (4 * len(W))))
+    launches = list(_launches(offsets_of(lengths), TABLE_BYTES // (F32.itemsize * len(W))))
     lists = [part for launch in launches for part in launch if part is not None]
     _buffer, (at_presets, at_actions, class_bias, upper, *at_lists) = upload_together(
-        device, numbered, actions, network.class_bias, network.upper.T, *lists
+        device, presets_from_one, actions, network.class_bias, network.upper.T, *lists
     )
     weights = vectors, W, network.no_token, network.bias, upper if network.upper.size else None, class_bias
-    table = device.empty((max(n_tokens if rows is None else len(rows) for _, rows in launches), len(W)), F32)
-    addresses = iter(at_lists)
-    for windows, rows in launches:
+    table_rows = max(n_tokens if tokens is None else len(tokens) for _, tokens in launches)
+    table, addresses = device.empty((table_rows, len(W)), F32), iter(at_lists)
+    for windows, tokens in launches:
         inputs = at_presets, next(addresses), at_actions
-        X = vectors if rows is None else take_rows(device, vectors, next(addresses), len(rows))
+        X = vectors if tokens is None else take_rows(device, vectors, next(addresses), len(tokens))
         matmul(device, X, W, trans_b=True, out=table, tf32=network.tf32)
-        device.launch(
-            kernel, (len(windows),), (_THREADS,), *places, *inputs, table, *weights, len(actions), width
-        )
-    return device.download(state[system.result_words : n_results]).reshape(n_tokens, -1)
+        arguments = *memory.addresses, *inputs, table, *weights, len(actions), width
+        device.launch(kernel, (len(windows),), (_THREADS,), *arguments)
+    return memory.read_results()

@@ -15,7 +15,7 @@ def add_bias(device: Device, Y: Array, bias: Array) -> Array:
     return Y
 
 
-def add_column_sums(device: Device, X: Array, targets: tuple[Array, Array, Array], run: int) -> None:
+def add_column_sums(device: Device, X: Array, targets: tuple[Array | None, ...], run: int) -> None:
     """The first two targets take `run` columns each, and the third the rest. Any may be None."""
     grid = (ceil_div(X.shape[1], _SUM_BLOCK[0]),)
     device.launch(("dense", "add_column_sums", *_SUM_BLOCK), grid, _SUM_BLOCK, *targets, X, *X.shape, run)

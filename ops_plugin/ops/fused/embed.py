@@ -23,7 +23,7 @@ class Lookup:
         device: Device,
         tables: Sequence[tuple[Array, int, int]],
         ids: list[numpy.ndarray],
-        dropout: tuple,
+        dropout: tuple[int, int, float],
     ) -> None:
         """Each table comes with its seed and its column of `ids`, which has a uint64 array per sequence."""
         described, first_row = [], 0
@@ -55,7 +55,9 @@ class Lookup:
         add_rows(device, d_tables, dY, keys, _ROWS_PER_ID)
 
 
-def mask_columns(device: Device, X: Array, dropout: tuple, kept_rows: Array = None) -> Array:
+def mask_columns(
+    device: Device, X: Array, dropout: tuple[int, int, float], kept_rows: Array | None = None
+) -> Array:
     """`kept_rows` has a byte per row."""
     Y, V = device.empty(X.shape, F32), pack_size(X.shape[1], X)
     launch = matrix_launch(len(X), X.shape[1] // V)

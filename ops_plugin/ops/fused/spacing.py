@@ -13,9 +13,13 @@ from ..support.sequences import offsets_of
 
 class Spacing(NamedTuple):
     rows: int  # zeros included
-    starts: Array
+    starts: Array | None
     n_sequences: int  # without `starts`, the length of the only one
     pad: int
+
+
+def no_spacing(rows: int) -> Spacing:
+    return Spacing(rows, None, rows, 0)
 
 
 def spacing_of(device: Device, lengths: numpy.ndarray, rows: int, pad: int) -> Spacing:
@@ -38,15 +42,22 @@ def space_out(device: Device, X: Array, spacing: Spacing, first: int, rows: int,
 def close_up(
     device: Device,
     X: Array,
-    plain: Array,
+    plain: Array | None,
     spacing: Spacing,
     first: int,
-    windowed: Array = None,
+    windowed: Array | None = None,
     window: int = 0,
 ) -> Array:
     """Writes spaced rows from `first` on to their places in X, adding the windows that hold them."""
-    rows, width = len(windowed if plain is None else plain), X.shape[1]
+    rows, width = rows_of_either(plain, windowed), X.shape[1]
     V = pack_size(width, X)
     sizes = *spacing[1:], first, rows, width, window
     device.launch(("spacing", "close_up", V), *matrix_launch(rows, width // V), X, plain, windowed, *sizes)
     return X
+
+
+def rows_of_either(plain: Array | None, windowed: Array | None) -> int:
+    """The rows of a gradient that comes in two parts, one of which may be missing."""
+    part = windowed if plain is None else plain
+    assert part is not None
+    return len(part)

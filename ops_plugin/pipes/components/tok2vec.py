@@ -8,20 +8,41 @@ from spacy.tokens import Doc
 from spacy.training import Example, validate_examples
 from thinc.api import Optimizer, set_dropout_rate
 
-from ...fusion.batch import as_batch, export, gradient_rows, split, to_host
-from ...fusion.plan import device_of, kind_of, run_layer
+from ...device.arrays import Array
+from ...fusion.batch import Batch, Form, Layout, Lengths, Ownership, lengths_of
+from ...fusion.exchange import Value, export, gradient_rows, to_host
+from ...fusion.planner import plan_for
+from ...fusion.record import Record, device_of, on_card_of, replacement_of
+from ...fusion.registry import fuse_layer
+from ...fusion.step import Backprop
+from ...ops.support.base import KernelMethods
 from ...ops.support.checks import F32
 from ...ops.updates import sum_of_squares
-from ..steps.layers import batch_id
+from ..component import FastTrainable
+from ..docs.columns import batch_id, has_tokens
+from ..spacy_internals import Component
+from ..steps.listener import Listener
 
 
-class Tok2Vec(spacy.pipeline.Tok2Vec):
+class Tok2Vec(FastTrainable, spacy.pipeline.Tok2Vec):
     _host_tensors = False
 
+    def _release(self) -> Component:
+        self.__dict__.pop("_host_tensors", None)
+        return super()._release()
+
     def set_annotations(self, docs: Sequence[Doc], tokvecses: Any) -> None:
-        if self._host_tensors and kind_of(self.model):
-            tokvecses = to_host(device_of(self.model), tokvecses)
+        if self._host_tensors and isinstance(self.model.ops, KernelMethods):
+            self._teach_listeners_to_upload()
+            with on_card_of(self.model):
+                tokvecses = to_host(device_of(self.model), tokvecses)
         super().set_annotations(docs, tokvecses)
+
+    def _teach_listeners_to_upload(self) -> None:
+        """One that was added since `accelerate`, or wrapped, would give host arrays to layers on the card."""
+        for listener in self.listeners:
+            if replacement_of(listener) is None:
+                fuse_layer(listener, Listener, Record(tf32=False))
 
     def update(
         self,
@@ -32,34 +53,63 @@ class Tok2Vec(spacy.pipeline.Tok2Vec):
         losses: dict[str, float] | None = None,
     ) -> dict[str, float]:
         validate_examples(examples, "Tok2Vec.update")
-        docs, batch = [example.predicted for example in examples], None
-        if kind_of(self.model) and any(map(len, docs)):
-            set_dropout_rate(self.model, drop)
-            outputs, backprop_model = run_layer(self.model, docs, True)
-            batch = as_batch(device_of(self.model), outputs)
-        if batch is None:
+        docs = [example.predicted for example in examples]
+        if self._obstacle() or not has_tokens(docs):
             return super().update(examples, drop=drop, sgd=sgd, losses=losses)
-        totals = {} if losses is None else losses
-        totals.setdefault(self.name, 0.0)
-        device, shape, lengths, wrap = batch.device, batch.data.shape, batch.lengths, batch.maker()
-        received: list[Any] = []
-
-        def receive(gradients: Any) -> Any:
-            dY = gradient_rows(device, gradients, shape)
-            totals[self.name] += sum_of_squares(device, dY)
-            return received.pop() + dY if received else dY
-
-        def accumulate(gradients: Any) -> Any:
-            received.append(receive(gradients).copy())
-            return split(device.zeros(shape, F32), lengths)
-
-        def finish(gradients: Any) -> Any:
-            d_docs = backprop_model(wrap(receive(gradients)))
-            if sgd is not None:
-                self.finish_update(sgd)
-            return d_docs
-
-        number, tensors, listeners = batch_id(docs), export(batch), self.listeners
+        losses = {} if losses is None else losses
+        losses.setdefault(self.name, 0.0)
+        set_dropout_rate(self.model, drop)
+        with on_card_of(self.model):
+            vectors, backprop = plan_for(self.model).run(docs, True)
+            tensors = export(vectors)
+            gradients = _GradientSum(self, tensors, backprop, sgd, losses)
+        number, listeners = batch_id(docs), self.listeners
         for listener in listeners:
-            listener.receive(number, tensors, finish if listener is listeners[-1] else accumulate)
-        return totals
+            listener.receive(
+                number, tensors, gradients.finish if listener is listeners[-1] else gradients.add
+            )
+        return losses
+
+
+class _GradientSum:
+    """Takes each listener's gradient in turn. The last one starts the backward pass."""
+
+    def __init__(
+        self,
+        tok2vec: Tok2Vec,
+        tensors: Sequence[Array],
+        backprop: Backprop,
+        optimizer: Optimizer | None,
+        losses: dict[str, float],
+    ) -> None:
+        self._tok2vec, self._backprop, self._optimizer, self._losses = tok2vec, backprop, optimizer, losses
+        self._device, lengths = device_of(tok2vec.model), lengths_of(tensors)
+        self._layout = Layout(Form.LIST, Lengths(self._device, lengths))
+        self._shape = int(lengths.sum()), tensors[0].shape[1]
+        self._total: Array | None = None
+
+    def _with_total(self, gradients: Value) -> Array:
+        """As in spaCy, the component's loss is the sum of the squares of what its listeners send back."""
+        dY = gradient_rows(self._device, gradients, self._shape)
+        self._losses[self._tok2vec.name] += sum_of_squares(self._device, dY)
+        return dY if self._total is None else self._device.compute("add", self._total, dY)
+
+    def add(self, gradients: Value) -> Value:
+        device = self._device
+        with on_card_of(self._tok2vec.model):
+            total = self._with_total(gradients)
+            # The first gradient is still its sender's array.
+            self._total = device.copy(total) if self._total is None else total
+            return export(Batch.of(device, device.zeros(self._shape, F32), self._layout))
+
+    def finish(self, gradients: Value) -> Value:
+        with on_card_of(self._tok2vec.model):
+            is_alone, total = self._total is None, self._with_total(gradients)
+            dY = Batch.of(self._device, total, self._layout)
+            if is_alone:
+                dY.ownership = Ownership.BORROWED
+            self._total = None
+            d_docs = export(self._backprop(dY))
+        if self._optimizer is not None:
+            self._tok2vec.finish_update(self._optimizer)
+        return d_docs

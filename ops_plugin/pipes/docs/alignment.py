@@ -2,63 +2,94 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy
 from spacy.attrs import IS_SPACE, LENGTH, ORTH
+from spacy.tokens import Doc, Span
 from spacy.training import Alignment, Example
 
 from ...ops.support.checks import I64
+from ..spacy_internals import has_own_alignment
+from .columns import Attribute
 
-_SPELLING: list[Any] = [ORTH, LENGTH, IS_SPACE]
+_SPELLING: list[Attribute] = [ORTH, LENGTH, IS_SPACE]
+# The columns of a spelling.
+_WORD, _LENGTH, _IS_SPACE = range(3)
+
+# Each token's head and label, or None where they are unknown.
+Parse = tuple[list[int | None], list[str | None]]
+Entities = tuple[list[Span], list[str | None]]
 
 
-def aligned(example: Example, attributes: Sequence[Any]) -> tuple[numpy.ndarray, numpy.ndarray]:
+class _Overlaps(NamedTuple):
+    """The predicted tokens that lie over gold ones, and the first and the last gold token under each."""
+
+    tokens: numpy.ndarray
+    first: numpy.ndarray
+    last: numpy.ndarray
+
+
+def aligned(example: Example, attributes: Sequence[Attribute]) -> tuple[numpy.ndarray, numpy.ndarray]:
     """The values, (tokens, attributes), and whether each is known."""
-    ours = example.predicted.to_array(_SPELLING)
-    theirs = example.reference.to_array([*_SPELLING, *attributes])
-    gold = theirs[:, 3:]
-    if len(ours) == len(theirs) and numpy.array_equal(ours[:, 0], theirs[:, 0]):
+    if type(example) not in (Example, FrozenExample):
+        return _aligned_by_spacy(example, attributes, type(example))
+    predicted = example.predicted.to_array(_SPELLING)
+    reference = example.reference.to_array([*_SPELLING, *attributes])
+    gold = reference[:, len(_SPELLING) :]
+    if numpy.array_equal(predicted[:, _WORD], reference[:, _WORD]):
         return gold, numpy.ones(gold.shape, bool)
-    values, known = (
-        numpy.zeros((len(ours), len(attributes)), gold.dtype),
-        numpy.zeros((len(ours), len(attributes)), bool),
-    )
-    if overlaps := _overlaps(example, ours, theirs):
-        kept, first, last = overlaps
-        # A token that covers several gold ones has a value only if they agree.
-        runs = numpy.zeros(gold.shape, I64)
-        numpy.cumsum(gold[1:] != gold[:-1], axis=0, out=runs[1:])
-        values[kept], known[kept] = gold[first], runs[first] == runs[last]
-        return values, known
-    for column, attribute in enumerate(attributes):
-        found = Example.get_aligned(example, attribute)
-        values[:, column], known[:, column] = (
-            [value or 0 for value in found],
-            [value is not None for value in found],
-        )
+    overlaps = _find_overlaps(example, predicted, reference)
+    if overlaps is None:
+        return _aligned_by_spacy(example, attributes, Example)
+    shape = len(predicted), len(attributes)
+    values, known = numpy.zeros(shape, gold.dtype), numpy.zeros(shape, bool)
+    values[overlaps.tokens], known[overlaps.tokens] = gold[overlaps.first], _are_unanimous(gold, overlaps)
     return values, known
 
 
-def _overlaps(
-    example: Example, ours: numpy.ndarray, theirs: numpy.ndarray
-) -> tuple[numpy.ndarray, ...] | None:
-    """Our tokens that have gold ones, and the first and last under each. None unless the texts are equal."""
+def _are_unanimous(gold: numpy.ndarray, overlaps: _Overlaps) -> numpy.ndarray:
+    """A token that covers several gold ones has a value only if they agree."""
+    changes_so_far = numpy.zeros(gold.shape, I64)
+    numpy.cumsum(gold[1:] != gold[:-1], axis=0, out=changes_so_far[1:])
+    return changes_so_far[overlaps.first] == changes_so_far[overlaps.last]
+
+
+def _aligned_by_spacy(
+    example: Example, attributes: Sequence[Attribute], cls: type[Example]
+) -> tuple[numpy.ndarray, numpy.ndarray]:
+    columns = [cls.get_aligned(example, attribute) for attribute in attributes]
+    values = numpy.array([[(value or 0) % 2**64 for value in column] for column in columns], "uint64")
+    return values.T, numpy.array([[value is not None for value in column] for column in columns], bool).T
+
+
+def _find_overlaps(example: Example, predicted: numpy.ndarray, reference: numpy.ndarray) -> _Overlaps | None:
+    """Takes the two docs' spellings. Gives None unless their tokens spell the same text."""
     # Whitespace that only the tokenizer kept belongs to no gold token.
-    kept = numpy.arange(len(ours)) if theirs[:, 2].any() else numpy.flatnonzero(ours[:, 2] == 0)
-    ours = ours[kept]
-    if not len(ours) or not len(theirs):
+    keeps_spaces = reference[:, _IS_SPACE].any()
+    tokens = numpy.arange(len(predicted)) if keeps_spaces else numpy.flatnonzero(predicted[:, _IS_SPACE] == 0)
+    predicted = predicted[tokens]
+    if not len(predicted) or not len(reference):
         return None
-    our_ends, their_ends = ours[:, 1].cumsum(), theirs[:, 1].cumsum()
-    if our_ends[-1] != their_ends[-1]:
+    ends, gold_ends = predicted[:, _LENGTH].cumsum(), reference[:, _LENGTH].cumsum()
+    if ends[-1] != gold_ends[-1]:
         return None
-    first, last = their_ends.searchsorted(our_ends - ours[:, 1], "right"), their_ends.searchsorted(our_ends)
-    same = (ours[:, 0] == theirs[last, 0]) & (our_ends == their_ends[last])
-    unmatched = numpy.ones(len(theirs), bool)
-    unmatched[last[same]] = False
-    our_text = "".join(map(example.predicted.vocab.strings.__getitem__, ours[~same, 0].tolist()))
-    their_text = "".join(map(example.reference.vocab.strings.__getitem__, theirs[unmatched, 0].tolist()))
-    return (kept, first, last) if our_text == their_text else None
+    first, last = gold_ends.searchsorted(ends - predicted[:, _LENGTH], "right"), gold_ends.searchsorted(ends)
+    # Most tokens are the same word in the same place, so only the rest have to be spelled out.
+    has_twin = (predicted[:, _WORD] == reference[last, _WORD]) & (ends == gold_ends[last])
+    gold_has_twin = numpy.zeros(len(reference), bool)
+    gold_has_twin[last[has_twin]] = True
+    rest = _spell(example.predicted, predicted[~has_twin])
+    return (
+        _Overlaps(tokens, first, last)
+        if rest == _spell(example.reference, reference[~gold_has_twin])
+        else None
+    )
+
+
+def _spell(doc: Doc, spelling: numpy.ndarray) -> str:
+    strings = doc.vocab.strings
+    return "".join([strings[word] for word in spelling[:, _WORD].tolist()])
 
 
 class FrozenExample(Example):
@@ -66,18 +97,24 @@ class FrozenExample(Example):
 
     @cached_property
     def alignment(self) -> Alignment:  # type: ignore[override]
-        overlaps = _overlaps(self, self.predicted.to_array(_SPELLING), self.reference.to_array(_SPELLING))
-        if not overlaps:
+        overlaps = _find_overlaps(
+            self, self.predicted.to_array(_SPELLING), self.reference.to_array(_SPELLING)
+        )
+        if overlaps is None:
             return super().alignment
-        kept, first, last = overlaps
-        ahead: list[Any] = [()] * len(self)
-        ours, theirs = kept.tolist(), numpy.arange(len(self.reference))
-        for token, start, stop in zip(ours, first.tolist(), last.tolist(), strict=True):
-            ahead[token] = range(start, stop + 1)
-        starts, stops = last.searchsorted(theirs).tolist(), first.searchsorted(theirs, "right").tolist()
-        return Alignment.from_indices(ahead, [ours[a:b] for a, b in zip(starts, stops, strict=True)])
+        tokens, first, last = overlaps
+        gold_under: list[Any] = [()] * len(self)
+        numbers, gold_numbers = tokens.tolist(), numpy.arange(len(self.reference))
+        for token, start, stop in zip(numbers, first.tolist(), last.tolist(), strict=True):
+            gold_under[token] = range(start, stop + 1)
+        starts, stops = (
+            last.searchsorted(gold_numbers).tolist(),
+            first.searchsorted(gold_numbers, "right").tolist(),
+        )
+        tokens_over = [numbers[start:stop] for start, stop in zip(starts, stops, strict=True)]
+        return Alignment.from_indices(gold_under, tokens_over)
 
-    def get_aligned(self, field: Any, as_string: bool = False) -> list[Any]:
+    def get_aligned(self, field: Attribute, as_string: bool = False) -> list[Any]:
         if as_string:
             return super().get_aligned(field, as_string)
         values, known = aligned(self, [field])
@@ -85,22 +122,22 @@ class FrozenExample(Example):
         found[~known[:, 0]] = None
         return found.tolist()
 
-    def get_aligned_parse(self, projectivize: bool = True) -> Any:
+    def get_aligned_parse(self, projectivize: bool = True) -> Parse:
         return self._projective_parse if projectivize else super().get_aligned_parse(projectivize)
 
-    def get_aligned_ents_and_ner(self) -> Any:
+    def get_aligned_ents_and_ner(self) -> Entities:  # type: ignore[override]
         return self._entities
 
     @cached_property
-    def _projective_parse(self) -> Any:
+    def _projective_parse(self) -> Parse:
         return super().get_aligned_parse(True)
 
     @cached_property
-    def _entities(self) -> Any:
-        return super().get_aligned_ents_and_ner()
+    def _entities(self) -> Entities:
+        return super().get_aligned_ents_and_ner()  # type: ignore[return-value]
 
 
-def frozen(example: Any) -> Any:
+def frozen(example: Example) -> Example:
     """Subclasses stay as they are, and so do examples that have an alignment, which may be the user's own."""
-    is_plain = type(example) is Example and example._cached_alignment is None  # type: ignore[attr-defined]
+    is_plain = type(example) is Example and not has_own_alignment(example)
     return FrozenExample(example.predicted, example.reference) if is_plain else example

@@ -1,52 +1,76 @@
-"""Trains the parser and NER with the device out of the step loop.
+"""Trains the parser and the recognizer with the device out of the loop over moves.
 
-spaCy's own `update` and oracle drive `Steps`, which downloads the table of features once, scores states on
-the host, and then makes one backward pass for all the steps.
+spaCy's own `update` and oracle drive a `StateScorer`. It downloads the table of features once, scores
+states on the host, and then makes one backward pass for all the moves.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from types import SimpleNamespace
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy
-from spacy.ml.parser_model import ParserStepModel
-from thinc.api import Model
+from spacy.tokens import Doc
+from thinc.api import Model, NumpyOps
 
 from ...device.arrays import Array
-from ...fusion.batch import as_matrix
+from ...fusion.batch import Batch
+from ...fusion.exchange import Value
 from ...fusion.parameters import gradient
-from ...fusion.plan import Result, Step, device_of, plan, run, uses_tf32
+from ...fusion.planner import plan_for
+from ...fusion.step import Backprop, Result, Step, Unfused
 from ...ops.dropout import draw
 from ...ops.fused.dense import backprop_bias
 from ...ops.gemm import matmul
 from ...ops.support.checks import F32, I32
 from ...ops.support.grid import ceil_div
 from ...ops.tables import add_rows
-from ..steps.layers import HOST_OPS
-from .weights import Weights, model_obstacle, read_weights
+from ..docs.columns import has_tokens
+from ..spacy_internals import ParserStepModel
+from .weights import (
+    Weights,
+    encoder_of,
+    lower_of,
+    model_obstacle,
+    read_weights,
+    token_vectors,
+    upper_of,
+    weights_fit,
+)
 
 # spaCy drops hidden units at this rate, whatever the config says.
 HIDDEN_DROPOUT = 0.1
-# Masks are drawn for this many states at a time, since a step has only a few.
+# Masks are drawn for this many states at a time, since each move has only a few.
 _MASK_ROWS = 512
+_HOST_OPS: Any = NumpyOps()
 
 
-def match_transition_model(nodes: Sequence[Model], i: int) -> Step | str:
-    tok2vec = plan(nodes[i].layers[0])
-    return model_obstacle(nodes[i]) or Step(nodes[i : i + 1], partial(_begin, nodes[i], tok2vec), tok2vec)
+class TransitionModel(Step):
+    """For training only: decoding reads the weights itself, and spaCy's loop needs spaCy's model."""
 
+    def __init__(self, nodes: Sequence[Model]) -> None:
+        super().__init__(nodes)
+        self._encoder = plan_for(encoder_of(self.node))
+        self.parts = [self._encoder]
 
-def _begin(model: Model, tok2vec: list[Step], docs: Any, is_train: bool) -> Result | None:
-    weights = read_weights(model) if is_train else None
-    if weights is None:
-        return None
-    vectors, backprop = run(tok2vec, docs, True)
-    vectors = as_matrix(device_of(model), vectors)
-    if vectors is None or vectors.shape[1] != weights.W.shape[3]:
-        return None
-    steps = Steps(model, weights, vectors, backprop)
-    return steps, steps.finish_steps
+    @classmethod
+    def match(cls, nodes: Sequence[Model]) -> Step:
+        obstacle = model_obstacle(nodes[0])
+        return Unfused(nodes[0], obstacle) if obstacle else cls(nodes[:1])
+
+    @property
+    def is_fused(self) -> bool:
+        # spaCy's own model keeps what a backward pass needs, even in prediction.
+        return False
+
+    def takes(self, X: Value, is_train: bool) -> bool:
+        return is_train and has_tokens(X) and weights_fit(self.device, self.node)
+
+    def run(self, X: Sequence[Doc], is_train: bool) -> Result:
+        weights = read_weights(self.device, self.node)
+        encoded, backprop = self._encoder.run(X, True)
+        scorer = StateScorer(
+            self, weights, token_vectors(self.device, encoded, sum(map(len, X)), weights), backprop
+        )
+        return scorer, scorer.finish_steps
 
 
 def draw_masks(shape: tuple[int, int], rate: float) -> numpy.ndarray:
@@ -57,97 +81,126 @@ def draw_masks(shape: tuple[int, int], rate: float) -> numpy.ndarray:
     return (draws >= cutoff >> 16).reshape(shape) * numpy.float32(scale)
 
 
-class Steps:
+class _FeatureCount(NamedTuple):
+    nF: int
+
+
+class _FeatureReader(ParserStepModel):
+    """The part of spaCy's model that says which tokens a state looks at. It needs to know only how many."""
+
+    def __init__(self, n_features: int) -> None:
+        self.state2vec = _FeatureCount(n_features)
+
+
+class _Scored(NamedTuple):
+    """What the backward pass needs of some states, each of which has a row in all of these."""
+
+    table_rows: numpy.ndarray
+    best_pieces: numpy.ndarray
+    gates: numpy.ndarray  # the factor of each hidden unit, from dropout and the ReLU
+    hidden: numpy.ndarray
+    d_scores: numpy.ndarray
+
+
+class StateScorer:
     """What spaCy's training loops use of its `ParserStepModel`."""
 
-    ops = HOST_OPS
+    ops = _HOST_OPS
 
-    def __init__(
-        self, model: Model, weights: Weights, vectors: Array, backprop: Callable[[Array], Any]
-    ) -> None:
-        self._model, self._weights, self._vectors, self._backprop_vectors = model, weights, vectors, backprop
-        n_features, self._hidden, self._pieces, width = weights.W.shape
-        self.state2vec = SimpleNamespace(nF=n_features)
-        self._W = weights.W.reshape(-1, width)
-        self._table = self._download_table().reshape(-1, self._hidden * self._pieces)
-        # Token -1 is none, and has the table's first rows.
-        self._feature_rows = numpy.arange(n_features, 2 * n_features, dtype=I32)
+    def __init__(self, step: Step, weights: Weights, vectors: Array, backprop_vectors: Backprop) -> None:
+        self._device, self._model, self._tf32 = step.device, step.node, step.tf32
+        self._weights, self._vectors, self._backprop_vectors = weights, vectors, backprop_vectors
+        self._n_features, self._n_hidden, self._n_pieces, width = weights.W.shape
+        self._reader, self._W = _FeatureReader(self._n_features), weights.W.reshape(-1, width)
+        self._table = self._download_table().reshape(-1, self._n_hidden * self._n_pieces)
+        # The table has a row for each token and feature. Token -1 is none, and has the first rows.
+        self._row_of_token_zero = numpy.arange(self._n_features, 2 * self._n_features, dtype=I32)
         # A product with these sums the features sooner than NumPy's sum does.
-        self._ones = numpy.ones(n_features, F32)
-        self._unseen = sorted(model.attrs["unseen_classes"])
-        self._masks = numpy.empty((0, self._hidden), F32)
-        self._steps: list[tuple[numpy.ndarray, ...]] = []
+        self._ones = numpy.ones(self._n_features, F32)
+        self._unseen_classes = sorted(self._model.attrs["unseen_classes"])
+        self._masks = numpy.empty((0, self._n_hidden), F32)
+        self._scored: list[_Scored] = []
 
     def _download_table(self) -> numpy.ndarray:
-        """The bias comes along in one more row, which saves a wait."""
-        device, (_, no_token, bias, _, _) = device_of(self._model), self._weights
+        """The bias comes along in one more row, which saves a wait, and is added to the first feature."""
+        device, no_token, bias = self._device, self._weights.no_token, self._weights.bias
         table = device.empty((len(self._vectors) + 2, len(self._W)), F32)
-        matmul(device, self._vectors, self._W, trans_b=True, out=table[1:], tf32=uses_tf32(self._model))
+        matmul(device, self._vectors, self._W, trans_b=True, out=table[1:], tf32=self._tf32)
         device.assign(table[0], no_token.reshape(-1))
         device.assign(table[-1, : bias.size], bias.reshape(-1))
         on_host = device.download(table, pinned=True)
         on_host[:-1, : bias.size] += on_host[-1, : bias.size]
         return on_host
 
-    def _next_mask(self, rows: int) -> Any:
-        if len(self._masks) < rows:
-            self._masks = draw_masks((max(rows, _MASK_ROWS), self._hidden), HIDDEN_DROPOUT)
-        mask, self._masks = self._masks[:rows], self._masks[rows:]
-        return mask
+    def _next_masks(self, n_states: int) -> numpy.ndarray:
+        if len(self._masks) < n_states:
+            self._masks = draw_masks((max(n_states, _MASK_ROWS), self._n_hidden), HIDDEN_DROPOUT)
+        masks, self._masks = self._masks[:n_states], self._masks[n_states:]
+        return masks
 
-    def begin_update(self, states: Sequence[Any]) -> tuple[numpy.ndarray, Callable[[numpy.ndarray], None]]:
+    def begin_update(self, states: Sequence[object]) -> tuple[numpy.ndarray, Backprop]:
         return self(states, True)
 
-    def predict(self, states: Sequence[Any]) -> numpy.ndarray:
+    def predict(self, states: Sequence[object]) -> numpy.ndarray:
         return self(states, False)[0]
 
-    def __call__(self, states: Sequence[Any], is_train: bool) -> tuple[numpy.ndarray, Any]:
-        rows = ParserStepModel.get_token_ids(self, states) * self.state2vec.nF + self._feature_rows
+    def __call__(self, states: Sequence[object], is_train: bool) -> tuple[numpy.ndarray, Backprop]:
+        rows = self._reader.get_token_ids(states) * self._n_features + self._row_of_token_zero
         sums = self._ones @ self._table.take(rows, axis=0)
-        hidden, which = HOST_OPS.maxout(sums.reshape(-1, self._hidden, self._pieces))
-        _, _, _, upper, upper_bias = self._weights
-        gates = self._next_mask(len(rows)) if is_train and upper is not None else numpy.ones_like(hidden)
-        if self._pieces == 1:
+        hidden, best_pieces = _HOST_OPS.maxout(sums.reshape(-1, self._n_hidden, self._n_pieces))
+        upper, upper_bias = self._weights.upper, self._weights.upper_bias
+        gates = self._next_masks(len(rows)) if is_train and upper is not None else numpy.ones_like(hidden)
+        if self._n_pieces == 1:
             # With one piece spaCy trains through a ReLU.
             gates = gates * (hidden >= 0)
         hidden *= gates
         scores = hidden.copy() if upper is None else hidden @ upper.T + upper_bias
-        if self._unseen:
-            scores[:, self._unseen] = numpy.nanmin(scores)
-        return scores, lambda d_scores: self._steps.append((rows, which, gates, hidden, d_scores))
+        if self._unseen_classes:
+            scores[:, self._unseen_classes] = numpy.nanmin(scores)
+        return scores, lambda d_scores: self._scored.append(
+            _Scored(rows, best_pieces, gates, hidden, d_scores)
+        )
 
-    def finish_steps(self, golds: Any) -> Array:
-        d_vectors = self._backprop_table()
-        self._backprop_vectors(d_vectors)
+    def finish_steps(self, golds: object) -> Array:
+        d_vectors = self._backprop_table(self._table_gradient())
+        self._backprop_vectors(Batch.of(self._device, d_vectors))
         return d_vectors
 
-    def _backprop_table(self) -> Array:
-        device, lower, tf32 = device_of(self._model), self._model.layers[1], uses_tf32(self._model)
-        vectors = self._vectors
-        d_table = device.zeros((len(vectors) + 1, len(self._W)), F32)
-        if self._steps:
-            rows, d_sums = self._backprop_on_host()
-            # One upload. Both parts hold 4-byte values, and the first must be aligned.
-            packed = device.upload(numpy.concatenate([d_sums.ravel(), rows.ravel().view(F32)]))
-            d_sums, keys = packed[: d_sums.size].reshape(len(rows), -1), packed[d_sums.size :].view(I32)
-            add_rows(device, d_table.reshape(-1, d_sums.shape[1]), d_sums, keys, rows.shape[1])
-            backprop_bias(device, gradient(device, lower, "b"), d_sums)
-        backprop_bias(device, gradient(device, lower, "pad"), d_table[:1])
-        dW = gradient(device, lower, "W")
-        matmul(device, d_table[1:], vectors, trans_a=True, out=dW, accumulate=True, tf32=tf32)
-        # spaCy's gradient of W also counts each missing token as the batch's last one. So does ours.
-        matmul(device, d_table[:1], vectors[-1:], trans_a=True, out=dW, accumulate=True)
-        return matmul(device, d_table[1:], self._W, tf32=tf32)
+    def _table_gradient(self) -> Array:
+        device = self._device
+        d_table = device.zeros((len(self._vectors) + 1, len(self._W)), F32)
+        if self._scored:
+            rows, d_sums = self._upload_pair(*self._backprop_on_host())
+            add_rows(device, d_table.reshape(-1, d_sums.shape[1]), d_sums, rows, self._n_features)
+            backprop_bias(device, gradient(device, lower_of(self._model), "b"), d_sums)
+        return d_table
+
+    def _upload_pair(self, rows: numpy.ndarray, d_sums: numpy.ndarray) -> tuple[Array, Array]:
+        """Both hold 4-byte values, so they go up as one array. The floats go first, to be aligned."""
+        packed = self._device.upload(numpy.concatenate([d_sums.ravel(), rows.ravel().view(F32)]))
+        return packed[d_sums.size :].view(I32), packed[: d_sums.size].reshape(len(rows), -1)
+
+    def _backprop_table(self, d_table: Array) -> Array:
+        device, lower, vectors = self._device, lower_of(self._model), self._vectors
+        d_no_token, d_tokens, dW = d_table[:1], d_table[1:], gradient(device, lower, "W")
+        backprop_bias(device, gradient(device, lower, "pad"), d_no_token)
+        matmul(device, d_tokens, vectors, trans_a=True, out=dW, accumulate=True, tf32=self._tf32)
+        # spaCy's gradient of W also counts each missing token as the batch's last one, and so does this.
+        matmul(device, d_no_token, vectors[-1:], trans_a=True, out=dW, accumulate=True)
+        return matmul(device, d_tokens, self._W, tf32=self._tf32)
 
     def _backprop_on_host(self) -> tuple[numpy.ndarray, numpy.ndarray]:
-        rows, which, gates, hidden, d_scores = map(numpy.concatenate, zip(*self._steps, strict=True))
-        d_scores[:, self._unseen] = 0
-        d_hidden, upper = d_scores, self._model.layers[-1]
-        if self._weights.upper is not None:
-            upper.inc_grad("b", d_scores.sum(axis=0))
-            upper.inc_grad("W", d_scores.T @ hidden)
-            d_hidden = d_scores @ self._weights.upper
-        return rows, HOST_OPS.backprop_maxout(d_hidden * gates, which, self._pieces)
+        """Gives the table's rows that each state read, and the gradient of their sum."""
+        scored = _Scored(*map(numpy.concatenate, zip(*self._scored, strict=True)))
+        d_hidden: Any = scored.d_scores
+        d_hidden[:, self._unseen_classes] = 0
+        if upper := upper_of(self._model):
+            upper.inc_grad("b", d_hidden.sum(axis=0))
+            upper.inc_grad("W", d_hidden.T @ scored.hidden)
+            d_hidden = d_hidden @ self._weights.upper
+        return scored.table_rows, _HOST_OPS.backprop_maxout(
+            d_hidden * scored.gates, scored.best_pieces, self._n_pieces
+        )
 
     def clear_memory(self) -> None:
         vars(self).clear()

@@ -25,7 +25,7 @@ from spacy.util import minibatch
 from thinc.api import get_current_ops
 
 from ...device.cuda import gpu
-from ...fusion.batch import to_host
+from ...fusion.exchange import to_host
 from ...ops.support.base import KernelMethods
 
 # One batch to work on and one waiting, so that no worker idles while the parent reads results.

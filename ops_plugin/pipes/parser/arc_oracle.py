@@ -1,26 +1,16 @@
-"""The moves that spaCy's oracles choose, found sooner. Its parser's reads the whole doc for each move."""
+"""The moves that the parser's oracle chooses, found sooner: spaCy reads the whole doc for each move."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from spacy.attrs import ENT_IOB, IS_SPACE, SENT_START
-from spacy.pipeline._parser_internals.arc_eager import _get_aligned_sent_starts
+from spacy.attrs import SENT_START
 from spacy.training import Example
+
+from ..spacy_internals import aligned_sentence_starts
 
 _BUFFER, _STACK, _GONE = range(3)
 # The label that spaCy trains in place of one that has no class.
 _BACKOFF = "dep"
-
-
-def biluo_oracle(example: Example, names: Sequence[str], negatives: str | None) -> list[int] | None:
-    """The gold tags, as long as they are complete and nothing rules one of them out."""
-    iob, is_space, sent_start = example.predicted.to_array([ENT_IOB, IS_SPACE, SENT_START]).T
-    if iob.any() or sent_start[1:].any() or example.reference.spans.get(negatives):
-        return None
-    tags, numbers = example.get_aligned_ner(), {name: i for i, name in enumerate(names)}
-    if not numbers.keys() >= set(tags) or any(tags[i][0] in "BU" for i in is_space.nonzero()[0]):
-        return None
-    return [numbers[tag] for tag in tags]
 
 
 def arc_eager_oracle(example: Example, names: Sequence[str]) -> list[int] | None:
@@ -38,7 +28,7 @@ def arc_eager_oracle(example: Example, names: Sequence[str]) -> list[int] | None
         first["R"] if head is None else (side := left if head > i else right).get(label, side[_BACKOFF])
         for i, (head, label) in enumerate(zip(heads, labels, strict=True))
     ]
-    return _follow_cheapest(heads, arcs, _get_aligned_sent_starts(example), first)
+    return _follow_cheapest(heads, arcs, aligned_sentence_starts(example), first)
 
 
 def _follow_cheapest(

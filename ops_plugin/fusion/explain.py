@@ -1,0 +1,49 @@
+"""Says which of a model's layers are fused, and why the rest are not."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from thinc.model import Model
+
+from ..ops.support.base import KernelMethods
+from .optimizer import FusedUpdateModel
+from .planner import plan_for
+from .record import replacement_of
+from .registry import uses_tf32
+from .step import Note
+
+# thinc names a combinator after everything beneath it.
+_LONGEST_NAME = 40
+
+
+def describe_model(model: Model) -> list[str]:
+    """A line for the innermost layers that are fused, then a line for each kind of layer that is not."""
+    if not any(map(replacement_of, model.walk())):
+        return ["layers: not accelerated"]
+    notes, lines = list(_notes(model)), []
+    if fused := Counter(note.layer.name for note in notes if note.obstacle is None):
+        heading = "fused with TF32" if uses_tf32(model) else "fused"
+        lines.append(f"{heading}: {', '.join(_counted(name, count) for name, count in fused.items())}")
+    unfused = Counter((_short_name(note.layer), note.obstacle) for note in notes if note.obstacle)
+    lines += [f"as before: {_counted(name, count)}, since {why}" for (name, why), count in unfused.items()]
+    if type(model) is not FusedUpdateModel:
+        lines.append("as before: the optimizer's step, since the model is not a plain, accelerated Model")
+    return lines
+
+
+def _notes(model: Model) -> Iterator[Note]:
+    """Goes on beneath each layer that is not fused. A whole tree on the CPU is told by its leaves."""
+    for note in plan_for(model).describe():
+        if not note.layer.layers or isinstance(note.layer.ops, KernelMethods):
+            yield note
+        if note.obstacle:
+            for layer in note.layer.layers:
+                yield from _notes(layer)
+
+
+def _short_name(layer: Model) -> str:
+    return layer.name.partition("(")[0][:_LONGEST_NAME]
+
+
+def _counted(name: str, count: int) -> str:
+    return name if count == 1 else f"{name} x {count}"

@@ -1,0 +1,55 @@
+"""Parametric attention: each row is weighted by how well its key fits one learned query."""
+
+from collections.abc import Iterator, Sequence
+
+from thinc.model import Model
+
+from ...ops.gemm import matmul
+from ...ops.softmax import SEQUENCE_LIMIT, launch_softmax
+from ...ops.support.slices import Slicing
+from ..batch import Batch, Form
+from ..exchange import Value, adopt, export, gradient_rows, input_gradient, is_batch
+from ..parameters import gradient, parameter, parameter_shape
+from ..planner import plan_for
+from ..step import Note, Plan, Result, Step, finish_in_own_forward
+
+
+class Attention(Step):
+    def __init__(self, nodes: Sequence[Model]) -> None:
+        super().__init__(nodes)
+        # A copied layer has lost its references, but not its sublayer.
+        self._make_keys = plan_for(self.node.layers[0]) if self.node.layers else Plan([])
+        self.parts = [self._make_keys]
+
+    def takes(self, X: Value, is_train: bool) -> bool:
+        is_sound = is_batch(X, Form.RAGGED) and X.layout.lengths.cover(X.n_rows)
+        return is_sound and len(parameter_shape(self.device, self.node, "Q")) == 1
+
+    def describe(self) -> Iterator[Note]:
+        yield Note(self.node, None)
+        yield from self._make_keys.describe()
+
+    def run(self, X: Batch, is_train: bool) -> Result:
+        device, layout, rows = self.device, X.layout, X.viewed(None)
+        if not self._make_keys.is_fused:
+            # If an unknown layer overwrites its input, thinc goes on with what it wrote.
+            rows = adopt(device, export(rows))
+        keys, backprop_keys = self._make_keys.run(rows, is_train)
+        keys, Q = adopt(device, keys), parameter(device, self.node, "Q").reshape(-1, 1)
+        if not is_batch(keys, Form.MATRIX) or keys.shape != (X.n_rows, len(Q)):
+            return finish_in_own_forward(self.node, rows.viewed(layout), [(keys, backprop_keys)], is_train)
+        values, K = rows.rows, keys.rows
+        each_sequence, weights = Slicing.ragged(layout.lengths.for_kernels, 1, 1), matmul(device, K, Q)
+        launch_softmax(device, "softmax", each_sequence, weights, weights, 1.0, SEQUENCE_LIMIT)
+
+        def backprop(d_output: Value) -> Value:
+            dY = gradient_rows(device, d_output, values.shape)
+            d_scores = device.compute("sum", device.compute("multiply", values, dY), axis=1, keepdims=True)
+            launch_softmax(device, "backprop_softmax", each_sequence, d_scores, d_scores, weights, 1.0)
+            matmul(device, K, d_scores, trans_a=True, out=gradient(device, self.node, "Q"), accumulate=True)
+            by_keys = backprop_keys(Batch.of(device, matmul(device, d_scores, Q, trans_b=True)))
+            by_values = device.compute("multiply", dY, weights)
+            dX = device.compute("add", by_values, gradient_rows(device, by_keys, values.shape))
+            return input_gradient(device, dX, layout, d_output)
+
+        return Batch.of(device, device.compute("multiply", values, weights), layout), backprop

@@ -1,0 +1,66 @@
+"""Linear and Softmax layers."""
+
+import math
+from collections.abc import Sequence
+
+from thinc.model import Model
+
+from ...ops.fused.dense import add_bias, backprop_bias
+from ...ops.gemm import matmul
+from ...ops.softmax import launch_softmax
+from ...ops.support.slices import Slicing
+from ..batch import Batch, Form
+from ..exchange import Value, gradient_rows, input_gradient, is_batch
+from ..parameters import gradient, parameter, parameter_shape
+from ..step import Result, Step
+from .blocks import Blocks
+
+
+class _Affine(Step):
+    def takes(self, X: Value, is_train: bool) -> bool:
+        if not is_batch(X, Form.MATRIX):
+            return False
+        outputs = parameter_shape(self.device, self.node, "b")
+        return len(outputs) == 1 and parameter_shape(self.device, self.node, "W") == (*outputs, X.width)
+
+    def _multiply(self, batch: Batch, temperature: float) -> Result:
+        device, node, tf32 = self.device, self.node, self.tf32
+        X, W = batch.rows, parameter(device, node, "W")
+        Y = add_bias(device, matmul(device, X, W, trans_b=True, tf32=tf32), parameter(device, node, "b"))
+        shape = Y.shape
+
+        def backprop(d_output: Value) -> Value:
+            dY = gradient_rows(device, d_output, shape)
+            if temperature != 1:
+                dY = device.compute("divide", dY, temperature)
+            backprop_bias(device, gradient(device, node, "b"), dY)
+            matmul(device, dY, X, trans_a=True, out=gradient(device, node, "W"), accumulate=True, tf32=tf32)
+            return input_gradient(device, matmul(device, dY, W, tf32=tf32), None, d_output)
+
+        return Batch.of(device, Y), backprop
+
+
+class Linear(_Affine):
+    @classmethod
+    def match(cls, nodes: Sequence[Model]) -> Step:
+        """With a norm behind it, the layer starts a block."""
+        step = Blocks.match(nodes)
+        return step if isinstance(step, Blocks) else cls(nodes[:1])
+
+    def run(self, X: Batch, is_train: bool) -> Result:
+        return self._multiply(X, 1.0)
+
+
+class Softmax(_Affine):
+    """As in thinc, the gradient that comes back is already that of the logits."""
+
+    def takes(self, X: Value, is_train: bool) -> bool:
+        return self.node.attrs["softmax_temperature"] > 0 and super().takes(X, is_train)
+
+    def run(self, X: Batch, is_train: bool) -> Result:
+        temperature = float(self.node.attrs["softmax_temperature"])
+        Y, backprop = self._multiply(X, temperature)
+        if is_train or self.node.attrs["softmax_normalize"]:
+            scores, each_row = Y.matrix, Slicing(Y.n_rows, 1, 1, Y.width)
+            launch_softmax(self.device, "softmax", each_row, scores, scores, 1 / temperature, math.inf)
+        return Y, backprop

@@ -1,0 +1,78 @@
+"""A linear layer over hashed keys, whose input is made on the host."""
+
+from typing import Any
+
+import numpy
+from thinc.model import Model
+
+from ...device.arrays import Array
+from ...device.base import Device
+from ...ops.fused.dense import backprop_bias
+from ...ops.fused.sparse import SparseInput
+from ...ops.support.base import KernelMethods
+from ...ops.support.checks import F32, on_host
+from ...ops.support.sequences import check_host_lengths
+from ..batch import Batch
+from ..exchange import Value, export, gradient_rows
+from ..parameters import gradient, resident
+from ..residence import move_guest
+from ..step import Result, Step
+
+
+class SparseLinear(Step):
+    # thinc's own function reads the weights as host memory.
+    is_only_way = True
+
+    def takes(self, X: Value, is_train: bool) -> bool:
+        return True
+
+    def run(self, X: Value, is_train: bool) -> Result:
+        keys, values, lengths = (on_host(self.device, array) for array in X)
+        lengths = check_host_lengths(lengths)
+        # As in thinc, keys that are left over are ignored.
+        keys, values = keys[: lengths.sum()], values[: lengths.sum()]
+        check_host_lengths(lengths, min(len(keys), len(values)))
+        Y, backprop_weights = multiply(
+            self.device, self.node, keys.astype("uint64"), values.astype(F32), lengths
+        )
+
+        def backprop(dY: Value) -> Value:
+            # A `with_cpu` that is not fused hands down its gradient on the host.
+            backprop_weights(resident(self.device, export(dY)))
+            return X
+
+        return Y, backprop
+
+
+def _resident_parameter(device: Device, node: Model, name: str) -> Array:
+    """`use_params` may put back weights from before the layer left the host."""
+    stored: Any = node.get_param(name)
+    usable: Any = resident(device, stored)
+    if usable is not stored:
+        node.set_param(name, usable)
+    return usable
+
+
+def multiply(
+    device: Device, node: Model, keys: numpy.ndarray, values: numpy.ndarray | None, lengths: numpy.ndarray
+) -> Result:
+    """Without `values`, each key counts once."""
+    n_classes, length = node.get_dim("nO"), node.get_dim("length")
+    W, b = (_resident_parameter(device, node, name) for name in "Wb")
+    if (W.size, b.size) != (n_classes * length, n_classes):
+        raise ValueError(
+            f"W has {W.size} values and b {b.size}, but nO is {n_classes} and length is {length}"
+        )
+    sparse = SparseInput(device, keys, values, lengths, (n_classes, length, node.attrs["v1_indexing"]))
+
+    def backprop(dY: Value) -> list[object]:
+        dY = gradient_rows(device, dY, (len(lengths), n_classes))
+        sparse.backprop(gradient(device, node, "W"), dY)
+        backprop_bias(device, gradient(device, node, "b"), dY)
+        # `restore` may have sent the layer home since the forward pass.
+        if not isinstance(node.ops, KernelMethods):
+            move_guest(node, node.ops)
+        return []
+
+    Y = sparse.multiply(W, b)
+    return Batch.of(device, Y) if Y.size else Y, backprop

@@ -1,0 +1,82 @@
+"""Every use of the private fields of thinc's `Model`. Some stand in for public methods that are slower."""
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from importlib import import_module
+from operator import attrgetter
+from typing import Any
+
+from thinc.backends import Ops
+from thinc.model import Model
+
+from ..device.arrays import Array
+
+# A layer's forward function: (model, X, is_train) gives (Y, backprop).
+Forward = Callable[..., tuple[Any, Callable[[Any], Any]]]
+
+forward_of: Callable[[Model], Forward] = attrgetter("_func")
+# What a plan depends on in one layer. The last three are containers that thinc changes in place.
+structure_of: Callable[[Model], tuple[object, ...]] = attrgetter(
+    "_func", "ops", "_params.proxy", "_layers", "_attrs", "_dims"
+)
+# A Model cannot be weakly referenced. Its store of parameters can, and lives exactly as long.
+lifeline_of: Callable[[Model], object] = attrgetter("_params")
+
+
+def thinc_forward(module: str) -> Forward:
+    return import_module(f"thinc.layers.{module}").forward
+
+
+def snapshot(structure: tuple[object, ...]) -> tuple[object, ...]:
+    """A result of `structure_of` that later changes to the layer leave alone."""
+    return (*structure[:3], *map(copy, structure[3:]))
+
+
+def has_proxy(node: Model) -> bool:
+    """Whether the layer's parameters live elsewhere, as in distributed training."""
+    return node._params.proxy is not None
+
+
+def stored_parameter(node: Model, name: str) -> Array:
+    """`get_param` in one call rather than three, for a layer that has no proxy."""
+    value: Any = node._params._params.get((node.id, name))
+    return node.get_param(name) if value is None else value  # type: ignore[return-value]
+
+
+def stored_gradient(node: Model, name: str) -> Array | None:
+    gradient: Any = node._params._grads.get((node.id, name))
+    return gradient
+
+
+def layers_with_state(model: Model) -> list[Model]:
+    """The layers that have parameters or shims, in the order of `walk`."""
+    nodes = [model]
+    for node in nodes:
+        nodes += node._layers
+    return list(dict.fromkeys([node for node in nodes if node._has_params or node._shims]))
+
+
+def move_to_backend(node: Model, ops: Ops) -> None:
+    node._to_ops(ops)
+
+
+def with_attributes(node: Model, **attributes: object) -> Model:
+    """A twin of the layer that has other attributes, and shares all else with it."""
+    twin = copy(node)
+    twin._attrs = {**node.attrs, **attributes}
+    return twin
+
+
+def with_sublayers_done(node: Model, results: Sequence[tuple[object, Callable[[Any], Any]]]) -> Model:
+    """A twin of the layer whose first sublayers do no work, but give these outputs and backprops."""
+    twin, done = copy(node), [_answering(*pair) for pair in zip(node.layers, results, strict=False)]
+    stand_ins: Mapping[Model | None, Model] = dict(zip(node.layers, done, strict=False))
+    twin._layers = [*done, *node.layers[len(done) :]]
+    twin._refs = {name: stand_ins.get(target, target) for name, target in node._refs.items()}
+    return twin
+
+
+def _answering(layer: Model, result: tuple[object, Callable[[Any], Any]]) -> Model:
+    twin = copy(layer)
+    twin.replace_callbacks(lambda model, X, is_train: result)
+    return twin

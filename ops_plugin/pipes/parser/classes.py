@@ -1,0 +1,37 @@
+"""The classes of a transition system, as arrays. Reading their names costs as much as parsing a sentence."""
+
+from typing import Any
+
+import numpy
+from spacy.strings import get_string_id
+
+from ...ops.support.checks import I32
+
+# spaCy ships no type stub for its TransitionSystem.
+Moves = Any
+
+
+class Classes:
+    """`letters` are the first letters of the moves' names, in the order of the kernel's `Move`."""
+
+    def __init__(self, moves: Moves, letters: str) -> None:
+        # spaCy makes a new dict when it sets the classes afresh, and otherwise only adds to them.
+        self._labels_by_move, self._count = moves.labels, moves.n_moves
+        _revive_labels(moves)
+        self.names: list[str] = [moves.get_class_name(i) for i in range(moves.n_moves)]
+        self.labels = [name.partition("-")[2] for name in self.names]
+        self.moves = numpy.array([letters.index(name[0]) for name in self.names], I32)
+        self.label_ids = numpy.array(list(map(get_string_id, self.labels)), "uint64")
+        # The labels that are known to have all their classes. spaCy adds the missing ones as it meets them.
+        self.settled_labels: set[int] = set()
+
+    def are_those_of(self, moves: Moves) -> bool:
+        return moves.labels is self._labels_by_move and moves.n_moves == self._count
+
+
+def _revive_labels(moves: Moves) -> None:
+    """A label that was first met inside a memory zone lost its string with the zone, but not its class."""
+    for labels in moves.labels.values():
+        for label in labels:
+            if isinstance(label, str):
+                moves.strings.add(label)

@@ -1,0 +1,97 @@
+"""The entity recognizer."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy
+import spacy.pipeline
+from spacy.attrs import ENT_IOB, ENT_KB_ID, ENT_TYPE, IS_SPACE, SENT_START
+from spacy.tokens import Doc
+from spacy.training import Example
+
+from ...fusion.batch import lengths_of
+from ...ops.fused.decode import BILUO
+from ...ops.support.sequences import offsets_of
+from ..docs.columns import write_columns
+from .classes import Classes
+from .cuts import Cutting
+
+# The values of ENT_IOB.
+_UNKNOWN, _INSIDE, _OUTSIDE, _START = range(4)
+# Where `Biluo::Preset` in kernels/biluo.cuh reads each fact. The lowest two bits are ENT_IOB.
+_SPACE_BIT, _SENTENCE_BIT, _FIRST_LABEL_BIT = 2, 3, 4
+
+
+class _EntityClasses(Classes):
+    @cached_property
+    def types(self) -> numpy.ndarray:
+        """The distinct labels' ids, in order. The kernel knows a label by its place here, and 0 is none."""
+        return numpy.array(sorted({0, *self.label_ids.tolist()}), "uint64")
+
+    @cached_property
+    def type_numbers(self) -> numpy.ndarray:
+        return self.types.searchsorted(self.label_ids)
+
+
+class EntityRecognizer(Cutting[_EntityClasses], spacy.pipeline.EntityRecognizer):
+    _system, _move_letters, _feature_counts, _classes_type = BILUO, "MBILUO", (3, 6), _EntityClasses
+    _preset_attributes = ENT_TYPE, ENT_IOB, ENT_KB_ID, IS_SPACE, SENT_START
+
+    def _encode(self, classes: _EntityClasses, presets: numpy.ndarray) -> tuple[numpy.ndarray, numpy.ndarray]:
+        types, iob, _, is_space, sentence_starts = presets.T
+        codes = iob | is_space << _SPACE_BIT | (sentence_starts == 1).astype("uint64") << _SENTENCE_BIT
+        if types.any():
+            codes |= classes.types.searchsorted(types).astype("uint64") << _FIRST_LABEL_BIT
+        return classes.type_numbers, codes
+
+    def _write(
+        self, docs: Sequence[Doc], classes: _EntityClasses, presets: numpy.ndarray, results: numpy.ndarray
+    ) -> None:
+        old_types, old_iob, old_kb_ids, _, _ = presets.T
+        type_numbers, is_start = numpy.divmod(results[:, 0], 2)
+        is_found = results[:, 0] > 0
+        iob = numpy.where(is_found, numpy.where(is_start, _START, _INSIDE).view("uint64"), old_iob)
+        types = numpy.where(is_found, classes.types[type_numbers], old_types)
+        if old_iob.any():
+            _restart_broken_entities(iob, types, lengths_of(docs))
+        iob[iob == _UNKNOWN] = _OUTSIDE
+        columns = {ENT_IOB: iob, ENT_TYPE: types}
+        if old_kb_ids.any():
+            # As in spaCy, a new entity takes the knowledge-base id of its first token.
+            columns[ENT_KB_ID] = numpy.where(is_found, old_kb_ids[_latest_start(is_start)], old_kb_ids)
+        write_columns(docs, list(columns), numpy.array(list(columns.values())).T)
+
+    def _oracle(self, example: Example) -> list[int] | None:
+        """The gold tags, as long as they are complete and nothing rules one of them out."""
+        iob, is_space, sentence_starts = example.predicted.to_array([ENT_IOB, IS_SPACE, SENT_START]).T
+        if iob.any() or sentence_starts[1:].any() or example.reference.spans.get(self.moves.neg_key):
+            return None
+        tags, numbers = example.get_aligned_ner(), {name: i for i, name in enumerate(self._classes().names)}
+        # No entity may start on whitespace.
+        if not numbers.keys() >= set(tags) or any(tags[i][0] in "BU" for i in is_space.nonzero()[0]):
+            return None
+        return [numbers[tag] for tag in tags]
+
+    def _apply(self, state: object, actions: Sequence[int]) -> None:
+        names = self._classes().names
+        for action in actions:
+            self.moves.apply_transition(state, names[action])
+
+    def _is_all_gold(self, example: Example) -> bool:
+        return len(example.reference) > 0 and bool(example.reference.to_array(ENT_IOB).all())
+
+
+def _latest_start(is_start: numpy.ndarray) -> numpy.ndarray:
+    """For each token, the last one up to it that starts an entity."""
+    return numpy.maximum.accumulate(numpy.arange(len(is_start)) * is_start)
+
+
+def _restart_broken_entities(iob: numpy.ndarray, types: numpy.ndarray, lengths: numpy.ndarray) -> None:
+    """What is left of a preset entity, where a new one cut into it, gets a start of its own."""
+    is_in_entity = (iob == _INSIDE) | (iob == _START)
+    continues_previous = is_in_entity[:-1] & (types[1:] == types[:-1])
+    is_broken = numpy.zeros(len(iob) + 1, bool)
+    is_broken[1:-1] = (iob[1:] == _INSIDE) & ~continues_previous
+    # spaCy leaves the first token of each doc as it is.
+    is_broken[offsets_of(lengths)] = False
+    iob[is_broken[:-1]] = _START

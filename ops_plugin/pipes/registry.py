@@ -1,0 +1,86 @@
+"""Which of spaCy's components and layers have a fast form, where it lives, and which sources it restates."""
+
+import sys
+from importlib import import_module
+from typing import NamedTuple
+
+from .sources import changed_sources
+
+
+class FastForm(NamedTuple):
+    home: str  # as module:class, within this package
+    restates: tuple[str, ...]  # paths inside spaCy
+
+
+class Unavailable(Exception):
+    """Says why a fast form cannot be used with the spaCy that is installed."""
+
+
+def _form(home: str, *restates: str) -> FastForm:
+    return FastForm(home, restates)
+
+
+_TAGGING = "pipeline/tagger.pyx", "training/example.pyx"
+_SCORING = "ml/tb_framework.py", "ml/parser_model.pyx", "ml/_precomputable_affine.py"
+_MOVES = "pipeline/_parser_internals"
+_DECODING = (
+    *_SCORING,
+    "pipeline/transition_parser.pyx",
+    "training/example.pyx",
+    f"{_MOVES}/_state.pxd",
+    f"{_MOVES}/transition_system.pyx",
+)
+
+# By spaCy's class. Only that very class is replaced, since a subclass may override what ours would.
+COMPONENTS = {
+    "spacy.pipeline.tok2vec.Tok2Vec": _form("components.tok2vec:Tok2Vec", "pipeline/tok2vec.py"),
+    "spacy.pipeline.tagger.Tagger": _form("components.tagger:Tagger", *_TAGGING),
+    "spacy.pipeline.morphologizer.Morphologizer": _form(
+        "components.morphologizer:Morphologizer", "pipeline/morphologizer.pyx", *_TAGGING
+    ),
+    "spacy.pipeline.senter.SentenceRecognizer": _form(
+        "components.senter:SentenceRecognizer", "pipeline/senter.pyx", *_TAGGING
+    ),
+    "spacy.pipeline.edit_tree_lemmatizer.EditTreeLemmatizer": _form(
+        "components.edit_trees:EditTreeLemmatizer", "pipeline/edit_tree_lemmatizer.py", "training/example.pyx"
+    ),
+    "spacy.pipeline.textcat.TextCategorizer": _form("components.textcat:TextCategorizer"),
+    "spacy.pipeline.textcat_multilabel.MultiLabel_TextCategorizer": _form(
+        "components.textcat:MultiLabel_TextCategorizer"
+    ),
+    "spacy.pipeline.spancat.SpanCategorizer": _form("components.spancat:SpanCategorizer"),
+    "spacy.pipeline.dep_parser.DependencyParser": _form(
+        "parser.dependencies:DependencyParser", f"{_MOVES}/arc_eager.pyx", f"{_MOVES}/nonproj.pyx", *_DECODING
+    ),
+    "spacy.pipeline.ner.EntityRecognizer": _form(
+        "parser.entities:EntityRecognizer", f"{_MOVES}/ner.pyx", *_DECODING
+    ),
+}
+
+# By the layer's forward function.
+LAYERS = {
+    "spacy.ml.featureextractor.forward": _form("steps.embedding:HashEmbeddings", "ml/featureextractor.py"),
+    "spacy.ml.staticvectors.forward": _form("steps.static_vectors:StaticVectors", "ml/staticvectors.py"),
+    "spacy.ml.extract_spans.forward": _form("steps.spans:ExtractSpans", "ml/extract_spans.py"),
+    "spacy.ml.tb_framework.forward": _form("parser.scorer:TransitionModel", *_SCORING),
+    "spacy.pipeline.tok2vec.forward": _form("steps.listener:Listener"),
+    "thinc.layers.with_cpu.forward": _form("steps.bag_of_words:WithCpu", "ml/extract_ngrams.py"),
+}
+
+
+def find(table: dict[str, FastForm], stock: object) -> FastForm | None:
+    """The fast form of a class or function. This imports nothing, so optional packages stay so."""
+    module, name = getattr(stock, "__module__", ""), getattr(stock, "__name__", "")
+    form = table.get(f"{module}.{name}")
+    # A wrapper may bear the name of the function that it wraps.
+    return form if form and getattr(sys.modules.get(module), name, None) is stock else None
+
+
+def load(form: FastForm) -> type:
+    if changed := changed_sources(form.restates):
+        raise Unavailable(f"spaCy's {', '.join(changed)} is not a version that we have checked")
+    module, _, name = form.home.partition(":")
+    try:
+        return getattr(import_module(f".{module}", __package__), name)
+    except (ImportError, AttributeError) as error:
+        raise Unavailable(f"it cannot be loaded with this spaCy ({error})") from error

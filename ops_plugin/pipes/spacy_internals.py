@@ -1,0 +1,71 @@
+"""Every use of spaCy's private names, but for the rebindings in hooks.py and what workers need.
+
+The names in `PRIVATE_IMPORTS` can be imported from here. Each loads on first use, so one that spaCy has moved
+takes down only the fast forms that need it.
+"""
+
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import Any
+
+from spacy.language import Language
+from spacy.tokens import Doc
+
+Component = Callable[[Doc], Doc]
+
+PRIVATE_IMPORTS = {
+    "LIFT_DELIMITER": ("pipeline._parser_internals.nonproj", "DELIMITER"),
+    "ParserStepModel": ("ml.parser_model", "ParserStepModel"),
+    "aligned_sentence_starts": ("pipeline._parser_internals.arc_eager", "_get_aligned_sent_starts"),
+    "deprojectivize": ("pipeline._parser_internals.nonproj", "deprojectivize"),
+    "feature_table_forward": ("ml._precomputable_affine", "forward"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in PRIVATE_IMPORTS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module, attribute = PRIVATE_IMPORTS[name]
+    try:
+        return getattr(import_module(f"spacy.{module}"), attribute)
+    except AttributeError:
+        raise ImportError(f"spacy.{module} has no {attribute}") from None
+
+
+def replace_component(nlp: Language, place: int, component: Component) -> None:
+    """Unlike `replace_pipe`, this keeps the component's config."""
+    nlp._components[place] = nlp._components[place][0], component
+
+
+def has_own_alignment(example: Any) -> bool:
+    return example._cached_alignment is not None
+
+
+def listened_batch(listener: Any) -> tuple[int | None, Any, Callable[[Any], Any]]:
+    """What a listener last received in training: the batch's id, its vectors, and their backprop."""
+    return listener._batch_id, listener._outputs, listener._backprop
+
+
+def tagger_guesses(tagger: Any, scores: Sequence[object]) -> list[Any]:
+    return tagger._scores2guesses(scores)
+
+
+def lemmatizer_guesses(lemmatizer: Any, docs: Sequence[Doc], scores: Sequence[object]) -> list[Any]:
+    """spaCy has three rankings, each of which settles ties in its own way."""
+    from spacy.pipeline.edit_tree_lemmatizer import TOP_K_GUARDRAIL
+
+    if lemmatizer.top_k == 1:
+        return lemmatizer._scores2guesses_top_k_equals_1(docs, scores)
+    if lemmatizer.top_k <= TOP_K_GUARDRAIL:
+        return lemmatizer._scores2guesses_top_k_greater_1(docs, scores)
+    return lemmatizer._scores2guesses_top_k_guardrail(docs, scores)
+
+
+def add_labels_of(parser: Any, docs: Sequence[Doc]) -> None:
+    """Gives the parser or recognizer a class for each label on the docs, as spaCy does before it decodes."""
+    parser._ensure_labels_are_added(docs)
+
+
+def share_training_state(source: Any, target: Any) -> None:
+    """What a parser or recognizer holds beyond its public attributes."""
+    target._multitasks, target._rehearsal_model = source._multitasks, source._rehearsal_model

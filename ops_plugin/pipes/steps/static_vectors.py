@@ -1,0 +1,71 @@
+"""Pretrained word vectors, projected to the encoder's width."""
+
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any
+
+import numpy
+from spacy.tokens import Doc
+from spacy.vectors import Mode, Vectors
+
+from ...device.arrays import Array
+from ...fusion.batch import Batch, Form, Layout, Lengths, lengths_of
+from ...fusion.exchange import Value, gradient_rows, is_float_matrix
+from ...fusion.parameters import gradient, parameter, parameter_shape, resident
+from ...fusion.step import Result, Step, no_backprop
+from ...ops.dropout import KEEP_ALL, draw
+from ...ops.ends import take_rows
+from ...ops.fused.embed import mask_columns
+from ...ops.gemm import matmul
+from ...ops.support.checks import I64
+from ..docs.columns import has_tokens, read_column
+
+_UNKNOWN_ROW = -1
+
+
+class StaticVectors(Step):
+    """As in spaCy, the whole batch uses the vectors of its first doc's vocabulary."""
+
+    gives = Form.RAGGED
+
+    def takes(self, X: Value, is_train: bool) -> bool:
+        if not has_tokens(X):
+            return False
+        vectors = X[0].vocab.vectors
+        has_table = type(vectors) is Vectors and vectors.data.size > 0
+        return has_table and parameter_shape(self.device, self.node, "W")[1:] == vectors.shape[1:]
+
+    def run(self, X: Sequence[Doc], is_train: bool) -> Result:
+        device, node, vectors = self.device, self.node, X[0].vocab.vectors
+        keys, W = read_column(X, vectors.attr), parameter(device, node, "W")
+        shape, layout = (len(keys), len(W)), Layout(Form.RAGGED, Lengths(device, lengths_of(X)))
+        dropout = draw(node.attrs.get("dropout_rate")) if is_train else KEEP_ALL
+
+        def project(V: Array, is_known: Array | None) -> Array:
+            return mask_columns(device, matmul(device, V, W, trans_b=True, tf32=self.tf32), dropout, is_known)
+
+        if not is_train:
+            return Batch(
+                device, lambda start, stop: project(*self._look_up(vectors, keys[start:stop])), shape, layout
+            ), no_backprop
+        V, is_known = self._look_up(vectors, keys)
+
+        def backprop(dY: Value) -> list[object]:
+            dY = mask_columns(device, gradient_rows(device, dY, shape), dropout)
+            matmul(
+                device, dY, V, trans_a=True, out=gradient(device, node, "W"), accumulate=True, tf32=self.tf32
+            )
+            return []
+
+        return Batch.of(device, project(V, is_known), layout), backprop
+
+    def _look_up(self, vectors: Any, keys: numpy.ndarray) -> tuple[Array, Array | None]:
+        """The keys' vectors, and whether each is known. As in spaCy, an unknown key reads the last row."""
+        device = self.device
+        if vectors.mode != Mode.default:
+            return resident(device, vectors.get_batch(keys.tolist())), None
+        rows = numpy.fromiter(map(vectors.key2row.get, keys.tolist(), repeat(_UNKNOWN_ROW)), I64, len(keys))
+        is_known, table = device.upload((rows != _UNKNOWN_ROW).astype("uint8")), vectors.data
+        if not is_float_matrix(device, table) or rows.max() >= len(table):
+            return resident(device, table[rows]), is_known
+        return take_rows(device, device.dense(table), device.upload(rows % len(table))), is_known

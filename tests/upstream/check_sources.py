@@ -1,0 +1,28 @@
+"""Notes that the tests have passed on a spaCy: python -m tests.upstream.check_sources [FOLDER ...]
+
+Each folder is an unpacked `spacy` package. The default is the one that is installed.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+from ops_plugin.pipes import registry, sources
+
+
+def restated_files():
+    forms = [*registry.COMPONENTS.values(), *registry.LAYERS.values()]
+    return sorted({name for form in forms for name in form.restates})
+
+
+def add_digests(folders):
+    old = json.loads(sources.CHECKED.read_text()) if sources.CHECKED.exists() else {}
+    lines = []
+    for name in restated_files():
+        digests = {*old.get(name, []), *(sources.digest(folder / name) for folder in folders)}
+        lines.append(f"  {json.dumps(name)}: {json.dumps(sorted(digests))}")
+    sources.CHECKED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    add_digests([Path(argument) for argument in sys.argv[1:]] or [sources.installed_path("")])
