@@ -63,14 +63,14 @@ def _require_alike(device: Device, verb: str, name: str, arrays: Sequence[Array]
         raise ValueError(f"Cannot {verb} scalars: each of {name} needs at least one dimension")
 
 
-def _pad(device: Device, seqs: Sequence[Array], steps: int, steps_first: bool) -> Array:
-    shape = (steps, len(seqs)) if steps_first else (len(seqs), steps)
+def _pad(device: Device, seqs: Sequence[Array], timesteps: int, time_first: bool) -> Array:
+    shape = (timesteps, len(seqs)) if time_first else (len(seqs), timesteps)
     Y = device.empty(shape + seqs[0].shape[1:], seqs[0].dtype)
     sources = _describe(device, seqs)
-    launch = matrix_launch(len(seqs) * steps, sources.width // sources.pack)
-    kernel = ("batching", "pad", sources.unit, sources.pack, steps_first)
+    launch = matrix_launch(len(seqs) * timesteps, sources.width // sources.pack)
+    kernel = ("batching", "pad", sources.unit, sources.pack, time_first)
     device.launch(
-        kernel, *launch, device.address(Y), device.upload(sources.table), len(seqs), steps, sources.width
+        kernel, *launch, device.address(Y), device.upload(sources.table), len(seqs), timesteps, sources.width
     )
     return Y
 
@@ -106,8 +106,8 @@ class BatchingMethods(KernelMethods):
         if len(seqs) == 0:
             raise ValueError("Cannot pad empty sequence: seqs has no arrays")
         _require_alike(self._device, "pad", "seqs", seqs)
-        steps = max(map(len, seqs))
-        return _pad(self._device, seqs, steps + -steps % round_to, steps_first=False)
+        timesteps = max(map(len, seqs))
+        return _pad(self._device, seqs, timesteps + -timesteps % round_to, time_first=False)
 
     def unpad(self, padded: Array, lengths: Any) -> list[Array]:
         lengths = check_host_lengths(on_host(self._device, lengths)).tolist()
@@ -159,9 +159,9 @@ class BatchingMethods(KernelMethods):
         lengths = numpy.array([len(seq) for seq in seqs])
         # Longest first, and the later of two equals first, as in thinc.
         order = numpy.argsort(lengths, kind="stable")[::-1]
-        steps = int(lengths.max())
-        size_at_t = len(seqs) - numpy.cumsum(numpy.bincount(lengths))[:steps]
-        data = _pad(device, [seqs[i] for i in order], steps, steps_first=True)
+        timesteps = int(lengths.max())
+        size_at_t = len(seqs) - numpy.cumsum(numpy.bincount(lengths))[:timesteps]
+        data = _pad(device, [seqs[i] for i in order], timesteps, time_first=True)
         return Padded(data, *(device.upload(ints.astype(I32)) for ints in (size_at_t, lengths[order], order)))
 
     def padded2list(self, padded: Any) -> list[Array]:

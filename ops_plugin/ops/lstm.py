@@ -1,4 +1,4 @@
-"""LSTMs over a packed batch: all rows of step 0, then of step 1, and so on."""
+"""LSTMs over a packed batch: all rows of timestep 0, then of timestep 1, and so on."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from .support.checks import cast, floats, on_host, promote, require_shape, wide
 from .support.grid import flat_launch
 from .support.sequences import check_host_lengths, offsets_of
 
-Steps = list[tuple[int, int]]  # the first row and the number of rows
+Timesteps = list[tuple[int, int]]  # the first row and the number of rows
 
 
 class _Weights(NamedTuple):
@@ -49,7 +49,7 @@ def _split(params: Array, depth: int, directions: int, width: int, nI: int) -> I
         yield _Weights(*parts)
 
 
-def _steps(device: Device, name: str, size_at_t: Any, rows: int) -> Steps:
+def _timesteps(device: Device, name: str, size_at_t: Any, rows: int) -> Timesteps:
     sizes = check_host_lengths(on_host(device, size_at_t), rows)
     if (sizes[1:] > sizes[:-1]).any():
         raise ValueError(f"{name} must never grow from one step to the next, got {sizes}")
@@ -63,16 +63,16 @@ def _run(
     weights: _Weights,
     h: Array,
     c: Array,
-    steps: Steps,
+    timesteps: Timesteps,
     direction: int,
     is_train: bool,
 ) -> _Tape:
-    width, batch = len(h), steps[0][1] if steps else 0
+    width, batch = len(h), timesteps[0][1] if timesteps else 0
     H, C = (device.dense(device.xp.broadcast_to(state, (batch, width)).copy()) for state in (h, c))
     gates = matmul(device, X, weights.input, trans_b=True)
     before = [device.empty((len(X), width), X.dtype) if is_train else None for _ in range(2)]
     buffers = Y, gates, H, C, *before, weights.input_bias, weights.hidden_bias
-    for first, n in steps[::-1] if direction else steps:
+    for first, n in timesteps[::-1] if direction else timesteps:
         matmul(device, H[:n], weights.hidden, trans_b=True, out=gates[first : first + n], accumulate=True)
         sizes = first, n, width, Y.shape[1] // max(width, 1), direction
         device.launch(("lstm", "lstm_step", X.dtype), *flat_launch(n * width), *buffers, *sizes)
@@ -86,14 +86,14 @@ def _backprop(
     dY: Array,
     tape: _Tape,
     weights: _Weights,
-    steps: Steps,
+    timesteps: Timesteps,
     direction: int,
 ) -> None:
-    width, batch = weights.hidden.shape[1], steps[0][1] if steps else 0
+    width, batch = weights.hidden.shape[1], timesteps[0][1] if timesteps else 0
     dH, dC = device.zeros((batch, width), dY.dtype), device.zeros((batch, width), dY.dtype)
     d_gates = device.empty(tape.gates.shape, dY.dtype)
     buffers = d_gates, dC, dH, dY, tape.gates, tape.C_before
-    for first, n in steps if direction else steps[::-1]:
+    for first, n in timesteps if direction else timesteps[::-1]:
         sizes = first, n, width, dY.shape[1] // max(width, 1), direction
         device.launch(("lstm", "backprop_lstm_step", dY.dtype), *flat_launch(n * width), *buffers, *sizes)
         matmul(device, d_gates[first : first + n], weights.hidden, out=dH)
@@ -123,7 +123,7 @@ class LstmMethods(KernelMethods):
         if depth < 1 or directions not in (1, 2):
             raise ValueError(f"H0 must be (depth, 1 or 2 directions, width), got shape {H0.shape}")
         all_weights = list(_split(params, depth, directions, width, X.shape[1]))
-        steps, tapes = _steps(device, "size_at_t", size_at_t, len(X)), []
+        timesteps, tapes = _timesteps(device, "size_at_t", size_at_t, len(X)), []
         for layer in range(depth):
             Y = device.empty((len(X), directions * width), X.dtype)
             for d in range(directions):
@@ -135,7 +135,7 @@ class LstmMethods(KernelMethods):
                     all_weights[layer * directions + d],
                     C0[layer, d],
                     H0[layer, d],
-                    steps,
+                    timesteps,
                     d,
                     is_train,
                 )
@@ -164,12 +164,19 @@ class LstmMethods(KernelMethods):
         all_weights, gradients = (
             list(_split(flat, depth, directions, width, nI)) for flat in (params, d_params)
         )
-        steps = _steps(device, "lengths", lengths, rows)
+        timesteps = _timesteps(device, "lengths", lengths, rows)
         for first in reversed(range(0, len(tapes), directions)):
             dX = device.empty(tapes[first].X.shape, dY.dtype)
             for d in range(directions):
                 _backprop(
-                    device, dX, gradients[first + d], dY, tapes[first + d], all_weights[first + d], steps, d
+                    device,
+                    dX,
+                    gradients[first + d],
+                    dY,
+                    tapes[first + d],
+                    all_weights[first + d],
+                    timesteps,
+                    d,
                 )
             dY = dX
         return cast(dY, dtype), cast(d_params, dtype)

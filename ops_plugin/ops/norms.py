@@ -11,7 +11,7 @@ from .reduce import column_sums
 from .support.base import KernelMethods
 from .support.checks import cast, floats, matching_floats, non_negative, require_shape, whole_number, wide
 from .support.sequences import check_lengths
-from .support.slices import Slicing, launch_slices, plan_for, resident_teams
+from .support.slices import Slicing, launch_slices, resident_teams, teamwork_for
 
 LAYER_NORM_EPS = 1e-8
 
@@ -59,9 +59,9 @@ class NormMethods(KernelMethods):
         if X.size == 0:
             slicing = Slicing(slicing.n_sequences, 0, slicing.per_row, 1)
         spatial = math.prod(X.shape[2:])
-        plan = plan_for(slicing, X, may_hold=spatial == 1)
+        teamwork = teamwork_for(slicing, X, may_hold=spatial == 1)
         launch_slices(
-            device, ("norms", "group_norm", X.dtype), slicing, plan, Y, mean, rstd, X, G, b, eps, spatial
+            device, ("norms", "group_norm", X.dtype), slicing, teamwork, Y, mean, rstd, X, G, b, eps, spatial
         )
         return Y, mean, rstd
 
@@ -79,14 +79,26 @@ class NormMethods(KernelMethods):
         if X.size == 0:
             sums = device.zeros(2 * channels, mean.dtype)
         else:
-            plan = plan_for(slicing, X, may_hold=spatial == 1)
-            n_teams = resident_teams(device, slicing, plan) if plan.is_held else 0
+            teamwork = teamwork_for(slicing, X, may_hold=spatial == 1)
+            n_teams = resident_teams(device, slicing, teamwork) if teamwork.is_held else 0
             partials = device.empty(
                 (n_teams // slicing.per_row or len(X), 2 * channels * spatial), mean.dtype
             )
             kernel = ("norms", "backprop_group_norm", X.dtype)
             launch_slices(
-                device, kernel, slicing, plan, dX, partials, dY, X, gain, mean, rstd, spatial, n_teams=n_teams
+                device,
+                kernel,
+                slicing,
+                teamwork,
+                dX,
+                partials,
+                dY,
+                X,
+                gain,
+                mean,
+                rstd,
+                spatial,
+                n_teams=n_teams,
             )
             sums = column_sums(device, partials)
             if spatial > 1:

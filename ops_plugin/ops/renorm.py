@@ -7,7 +7,7 @@ from ..device.base import Device
 from .support.base import KernelMethods
 from .support.checks import axis_of, floats, matching_floats, non_negative, positive
 from .support.elementwise import output_for, write_back
-from .support.slices import Slicing, launch_slices, plan_for, split_at
+from .support.slices import Slicing, launch_slices, split_at, teamwork_for
 
 _POWERS = {1.0: "Power::ONE", 2.0: "Power::TWO", math.inf: "Power::INFINITE"}
 
@@ -20,7 +20,7 @@ def _launch(
     if out.size:
         slicing = Slicing(1, outer, count, inner)
         kernel = ("renorm", name, out.dtype, _POWERS.get(p, "Power::ANY"))
-        launch_slices(device, kernel, slicing, plan_for(slicing, out), out, *inputs, max_norm, p)
+        launch_slices(device, kernel, slicing, teamwork_for(slicing, out), out, *inputs, max_norm, p)
 
 
 class RenormMethods(KernelMethods):

@@ -9,7 +9,7 @@ from .support.base import KernelMethods
 from .support.checks import axis_of, floats, matching_floats, positive
 from .support.elementwise import output_for, write_back
 from .support.sequences import check_lengths
-from .support.slices import Slicing, launch_slices, plan_for, split_at
+from .support.slices import Slicing, launch_slices, split_at, teamwork_for
 
 # thinc's softmax_sequences clips its input, and trained models have seen the result.
 SEQUENCE_LIMIT = 20.0
@@ -28,7 +28,9 @@ def _down_sequences(device: Device, name: str, X: Array, lengths: Any) -> Slicin
 
 def launch_softmax(device: Device, name: str, slicing: Slicing, out: Array, *arguments: Any) -> Array:
     if out.size:
-        launch_slices(device, ("softmax", name, out.dtype), slicing, plan_for(slicing, out), out, *arguments)
+        launch_slices(
+            device, ("softmax", name, out.dtype), slicing, teamwork_for(slicing, out), out, *arguments
+        )
     return out
 
 

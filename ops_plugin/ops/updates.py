@@ -48,14 +48,14 @@ class UpdateMethods(KernelMethods):
         for name, target in targets.items():
             require_writable(name, target)
         rates = 1 - real_number("beta1", beta1), 1 - real_number("beta2", beta2)
-        steps = (
+        factors = (
             real_number("eps", eps),
             real_number("learn_rate", learn_rate),
             real_number("mod_rate", mod_rate),
         )
         size, V = weights.size, pack_size(weights.size, dense[0])
         device.launch(
-            ("updates", "adam", dense[0].dtype, V), *flat_launch(size // V), *dense, size, *rates, *steps
+            ("updates", "adam", dense[0].dtype, V), *flat_launch(size // V), *dense, size, *rates, *factors
         )
         for target, result in zip(targets.values(), dense, strict=True):
             write_back(device, target, result)

@@ -6,7 +6,7 @@ from ...device.arrays import Array
 from ...device.base import Device
 from ..support.checks import F32
 from ..support.grid import ceil_div
-from ..support.slices import Plan, Slicing, held_plan, launch_slices, resident_teams
+from ..support.slices import Slicing, Teamwork, held_teamwork, launch_slices, resident_teams
 from .dense import add_column_sums
 
 # The backward pass holds eight arrays of this many values in registers.
@@ -35,9 +35,9 @@ class Trace(NamedTuple):
     Z: Array = None
 
 
-def row_plan(width: int) -> Plan | None:
+def row_plan(width: int) -> Teamwork | None:
     """None if a row does not fit a team's registers."""
-    return held_plan(width, 1 if width % 4 else 4, _VALUES_PER_THREAD)
+    return held_teamwork(width, 1 if width % 4 else 4, _VALUES_PER_THREAD)
 
 
 def finish_block(

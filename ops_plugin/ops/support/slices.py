@@ -36,47 +36,54 @@ class Slicing(NamedTuple):
         return cls(sequences.n, sequences.longest, per_row, run, sequences.offsets)
 
 
-class Plan(NamedTuple):
+class Teamwork(NamedTuple):
+    """How a team of threads takes one slice."""
+
     slice_class: str
     team: int
     is_held: bool
 
 
 @lru_cache(maxsize=1024)
-def held_plan(run: int, V: int, values_per_thread: int = _VALUES_PER_THREAD) -> Plan | None:
+def held_teamwork(run: int, V: int, values_per_thread: int = _VALUES_PER_THREAD) -> Teamwork | None:
     """None if the run does not fit a team's registers."""
     packs = run // V
     most = min(values_per_thread // V, 8)
     team = _power_of_two(max(ceil_div(packs, most), min(packs, _MIN_TEAM)))
-    return Plan(f"Held<{team}, {ceil_div(packs, team)}, {V}>", team, True) if team <= _MAX_TEAM else None
+    return Teamwork(f"Held<{team}, {ceil_div(packs, team)}, {V}>", team, True) if team <= _MAX_TEAM else None
 
 
 def _power_of_two(at_least: int) -> int:
     return 1 << (at_least - 1).bit_length()
 
 
-def plan_for(slicing: Slicing, X: Array, may_hold: bool = True) -> Plan:
+def teamwork_for(slicing: Slicing, X: Array, may_hold: bool = True) -> Teamwork:
     if may_hold and slicing.length == 1 and slicing.offsets is None:
-        plan = held_plan(slicing.run, pack_size(slicing.run, X))
-        if plan:
-            return plan
+        teamwork = held_teamwork(slicing.run, pack_size(slicing.run, X))
+        if teamwork:
+            return teamwork
     size = slicing.length * slicing.run
     team = 32 if size <= 2048 else 256 if size <= 65536 else 1024
-    return Plan(f"Streamed<{team}>", team, False)
+    return Teamwork(f"Streamed<{team}>", team, False)
 
 
-def resident_teams(device: Device, slicing: Slicing, plan: Plan) -> int:
+def resident_teams(device: Device, slicing: Slicing, teamwork: Teamwork) -> int:
     """For kernels with `ColumnTerms`: enough teams to fill the card, each staying with its columns."""
-    rows = ceil_div(device.multiprocessors * _RESIDENT_THREADS // plan.team, slicing.per_row)
+    rows = ceil_div(device.multiprocessors * _RESIDENT_THREADS // teamwork.team, slicing.per_row)
     return slicing.per_row * min(rows, slicing.n_sequences)
 
 
 def launch_slices(
-    device: Device, kernel: tuple[Any, ...], slicing: Slicing, plan: Plan, *arguments: Any, n_teams: int = 0
+    device: Device,
+    kernel: tuple[Any, ...],
+    slicing: Slicing,
+    teamwork: Teamwork,
+    *arguments: Any,
+    n_teams: int = 0,
 ) -> None:
     """`kernel` leaves out its first template argument, the slice class."""
     n_sequences, length, per_row, run, offsets = slicing
-    slice_class, team, _ = plan
+    slice_class, team, _ = teamwork
     n_slices, threads = n_sequences * per_row, team if team > WARP else _SHARED_BLOCK
     n_teams = n_teams or min(n_slices, _MAX_TEAMS)
     kernel, grid = (kernel[0], kernel[1], slice_class, *kernel[2:]), (-(-n_teams * team // threads),)
