@@ -14,8 +14,8 @@ __global__ void backprop_activate(T* dX, const T* dY, const T* X, i64 size, Doub
   using A = Wide<T>;
   Activation<A> f{A(parameters)...};
   auto chain_rule = [&](A dy, A x) {
-    A slope = f.derivative(x);
-    return dy * (x == x ? slope : x);
+    A slope = f.derivative(x), dx = dy * (x == x ? slope : x);
+    return is_flat(f, x) ? 0 : dx;
   };
   map_elements(dX, size, chain_rule, dY, X);
 }

@@ -1,5 +1,6 @@
 // The mathematics of each activation: a struct with its parameters, its value and its derivative.
 // A is float or double. Values keep NaN and reach their limits at the infinities.
+// An activation that is constant over part of its range also overloads `is_flat`.
 #pragma once
 #include "common.cuh"
 
@@ -60,29 +61,46 @@ DEVICE float log_one_plus(float x) {
   return s * polynomial(s * s, 2, 2. / 3, 2. / 5, 2. / 7, 2. / 9, 2. / 11, 2. / 13);
 }
 
+// Where this is true the gradient is 0 whatever dY holds, infinity and NaN included, and `derivative` is not
+// used. It is false for NaN. A derivative that merely comes to 0, as gelu's does, multiplies dY as usual.
+template <class Activation, class A>
+DEVICE bool is_flat(Activation, A) {
+  return false;
+}
+
 template <class A>
 struct Relu {
   DEVICE A value(A x) const { return x <= 0 ? 0 : x; }
-  DEVICE A derivative(A x) const { return x > 0 ? 1 : 0; }
+  DEVICE A derivative(A) const { return 1; }
 };
+template <class A>
+DEVICE bool is_flat(Relu<A>, A x) {
+  return x <= 0;
+}
 
 template <class A>
 struct ClippedLinear {
   A slope, offset, low, high;
   DEVICE A value(A x) const { return clamp(sloped(slope, x) + offset, low, high); }
-  DEVICE A derivative(A x) const {
-    A y = slope * x + offset;
-    return low < y && y < high ? slope : 0;
-  }
+  DEVICE A derivative(A) const { return slope; }
 };
+template <class A>
+DEVICE bool is_flat(ClippedLinear<A> f, A x) {
+  A y = f.slope * x + f.offset;
+  return x == x && !(f.low < y && y < f.high);
+}
 
 // x times a ramp that rises from 0 at -edge to 1 at edge.
 template <class A>
 struct HardSwish {
   A edge, ramp_slope;
   DEVICE A value(A x) const { return x <= -edge ? 0 : x * at_most<A>((x + edge) * ramp_slope, 1); }
-  DEVICE A derivative(A x) const { return x < -edge ? 0 : x > edge ? 1 : 2 * ramp_slope * x + A(0.5); }
+  DEVICE A derivative(A x) const { return x > edge ? 1 : 2 * ramp_slope * x + A(0.5); }
 };
+template <class A>
+DEVICE bool is_flat(HardSwish<A> f, A x) {
+  return x < -f.edge;
+}
 
 template <class A>
 struct Swish {
@@ -193,19 +211,31 @@ template <class A>
 struct HardShrink {
   A lambda;
   DEVICE A value(A x) const { return fabs(x) <= lambda ? 0 : x; }
-  DEVICE A derivative(A x) const { return fabs(x) <= lambda ? 0 : 1; }
+  DEVICE A derivative(A) const { return 1; }
 };
+template <class A>
+DEVICE bool is_flat(HardShrink<A> f, A x) {
+  return fabs(x) <= f.lambda;
+}
 
 template <class A>
 struct SoftShrink {
   A lambda;
   DEVICE A value(A x) const { return x - clamp(x, -lambda, lambda); }
-  DEVICE A derivative(A x) const { return fabs(x) <= lambda ? 0 : 1; }
+  DEVICE A derivative(A) const { return 1; }
 };
+template <class A>
+DEVICE bool is_flat(SoftShrink<A> f, A x) {
+  return fabs(x) <= f.lambda;
+}
 
 template <class A>
 struct Threshold {
   A threshold, replacement;
   DEVICE A value(A x) const { return x <= threshold ? replacement : x; }
-  DEVICE A derivative(A x) const { return x <= threshold ? 0 : 1; }
+  DEVICE A derivative(A) const { return 1; }
 };
+template <class A>
+DEVICE bool is_flat(Threshold<A> f, A x) {
+  return x <= f.threshold;
+}

@@ -14,6 +14,8 @@ from thinc.backends import Ops
 from ..device.arrays import Array
 from ..ops.support.checks import F64, axis_of, cast, is_float, promote, require_shape, wide
 
+Formula = Callable[..., Array]
+
 
 def op(ops: Ops, name: str) -> Callable[..., Any]:
     """The backend's method if it has one, and otherwise the function below."""
@@ -37,7 +39,11 @@ def _matching(dY: Array, X: Array) -> list[Array]:
     return promote(dY, X)
 
 
-def _activation(value: Callable[..., Array], derivative: Callable[..., Array]) -> tuple[Any, Any]:
+def _activation(
+    value: Formula, derivative: Formula, is_flat: Formula | None = None
+) -> tuple[Formula, Formula]:
+    """Where `is_flat` holds, the gradient is 0 even if dY is infinite or NaN."""
+
     def forward(xp: Any, X: Array, **parameters: Any) -> Array:
         x = cast(X, wide(_floats("X", X).dtype))
         return cast(value(xp, x, **parameters), X.dtype)
@@ -45,9 +51,14 @@ def _activation(value: Callable[..., Array], derivative: Callable[..., Array]) -
     def backprop(xp: Any, dY: Array, X: Array, **parameters: Any) -> Array:
         dY, X = _matching(dY, X)
         x = cast(X, wide(X.dtype))
-        return cast(dY * xp.where(xp.isnan(x), x, derivative(xp, x, **parameters)), X.dtype)
+        dX = dY * xp.where(xp.isnan(x), x, derivative(xp, x, **parameters))
+        return cast(xp.where(is_flat(xp, x, **parameters), 0, dX) if is_flat else dX, X.dtype)
 
     return forward, backprop
+
+
+def _slope_of_one(xp: Any, x: Array, **parameters: float) -> Array:
+    return xp.ones_like(x)
 
 
 def _softplus(xp: Any, x: Array, beta: float, threshold: float) -> Array:
@@ -70,14 +81,19 @@ softplus, backprop_softplus = _activation(
     _softplus, lambda xp, x, beta, threshold: xp.where(beta * x > threshold, 1, 1 / (1 + xp.exp(-beta * x)))
 )
 hard_shrink, backprop_hard_shrink = _activation(
-    lambda xp, x, lambd: xp.where(abs(x) <= lambd, 0, x), lambda xp, x, lambd: abs(x) > lambd
+    lambda xp, x, lambd: xp.where(abs(x) <= lambd, 0, x),
+    _slope_of_one,
+    is_flat=lambda xp, x, lambd: abs(x) <= lambd,
 )
 soft_shrink, backprop_soft_shrink = _activation(
-    lambda xp, x, lambd: x - xp.clip(x, -lambd, lambd), lambda xp, x, lambd: abs(x) > lambd
+    lambda xp, x, lambd: x - xp.clip(x, -lambd, lambd),
+    _slope_of_one,
+    is_flat=lambda xp, x, lambd: abs(x) <= lambd,
 )
 threshold, backprop_threshold = _activation(
     lambda xp, x, threshold, value: xp.where(x <= threshold, value, x),
-    lambda xp, x, threshold, value: x > threshold,
+    _slope_of_one,
+    is_flat=lambda xp, x, threshold, value: x <= threshold,
 )
 
 
