@@ -85,7 +85,7 @@ class Device(ABC):
 
     @abstractmethod
     def report(self) -> Report:
-        """A cleared report. Read it before asking for another in the same thread."""
+        """A cleared report. Read or dismiss it before asking for another in the same thread."""
 
     @abstractmethod
     def argsort(self, keys: Array) -> Array:

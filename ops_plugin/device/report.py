@@ -25,12 +25,18 @@ class Report:
         self._words = words
         self._wait = wait
         self._findings: Findings | None = None
+        self.may_be_written = True
+
+    def dismiss(self) -> None:
+        """In place of `read`, when the host knows that the kernels have nothing to report."""
+        self.may_be_written = False
 
     def read(self) -> Findings:
         """Waits for the device on the first call only."""
         if self._findings is None:
             self._wait()
             self._findings = Findings(*self._words.tolist())
+            self.may_be_written = False
         return self._findings
 
     def rejected(self, dtype: numpy.dtype) -> int | None:
@@ -39,3 +45,21 @@ class Report:
         if not found.has_bad_index:
             return None
         return found.bad_index % 2**64 if dtype.kind == "u" else found.bad_index
+
+
+class ReportMemory:
+    """The memory that one thread's reports take in turn."""
+
+    def __init__(self, words: numpy.ndarray, address: int, wait_for_all_streams: Callable[[], None]) -> None:
+        self._words = words
+        self._address = address
+        self._wait_for_all_streams = wait_for_all_streams
+        self._latest: Report | None = None
+
+    def new_report(self, wait: Callable[[], None]) -> Report:
+        # Ctrl-C or an error can end a call between its launch and its read. That call's kernel may still
+        # be queued, on any stream, and would write into the new report.
+        if self._latest is not None and self._latest.may_be_written:
+            self._wait_for_all_streams()
+        self._latest = Report(self._words, self._address, wait)
+        return self._latest

@@ -52,7 +52,10 @@ class MaxoutMethods(KernelMethods):
             )
             launch = flat_launch(ceil_div(dX.nbytes, ALIGNMENT * _BACKPROP_PACKS))
             device.launch(kernel, *launch, dX, report.address, dY, winners, dY.size, pieces)
-            stray = report.rejected(winners.dtype) if on_device else None
+            if on_device:
+                stray = report.rejected(winners.dtype)
+            else:
+                report.dismiss()
         if stray is not None:
             raise IndexError(f"which holds {stray}, out of range for {pieces} pieces")
         return dX

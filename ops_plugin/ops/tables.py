@@ -65,6 +65,8 @@ def _table_rows(device: Device, ids: Array, on_device: bool, rows: int) -> Array
     device.launch(kernel, *flat_launch(ids.size), keys, report.address, ids, ids.size, rows)
     if ids.size:
         _refuse(report.rejected(ids.dtype), rows)
+    else:
+        report.dismiss()
     return keys
 
 
@@ -83,6 +85,8 @@ class TableMethods(KernelMethods):
         device.launch(kernel, *launch, Y, report.address, table, ids, *ids.shape, table_rows, width)
         if on_device and Y.size:
             _refuse(report.rejected(ids.dtype), table_rows)
+        else:
+            report.dismiss()
         return Y
 
     def scatter_add(self, table: Array, indices: Any, values: Array) -> Array:

@@ -82,6 +82,8 @@ class TransformMethods(KernelMethods):
             if found.has_bad_index or found.total:
                 fault = f"holds {found.bad_index}" if found.has_bad_index else f"lacks {found.total - 1}"
                 raise ValueError(f"p is not a permutation of 0 to {n - 1}: it {fault}")
+        else:
+            report.dismiss()
         return inverse
 
     def trace(self, X: Array) -> Array:

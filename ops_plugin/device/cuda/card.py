@@ -11,12 +11,13 @@ from typing import Any
 import cupy
 import numpy
 from cupy.cuda import cublas, get_cublas_handle, get_current_stream, runtime
+from numpy.typing import DTypeLike
 
 from ..arrays import Array, Shape
 from ..base import ALIGNMENT, MAX_PARAMETERS, Device, Matrix, require_whole_items
 from ..errors import add_memory_advice
 from ..products import small_product
-from ..report import Findings, Report
+from ..report import Findings, Report, ReportMemory
 from ..source import Kernel, identify
 from .nvrtc import compile_kernel
 
@@ -36,6 +37,13 @@ _GEMMS = {
 }
 
 
+def _pinned_array(size: int, dtype: DTypeLike) -> numpy.ndarray:
+    """A flat host array that the card can reach directly. Its memory goes back to CuPy's pool with it."""
+    memory = cupy.cuda.alloc_pinned_memory(size * numpy.dtype(dtype).itemsize)
+    # The pool rounds sizes up, so the buffer may be longer than the array.
+    return numpy.frombuffer(memory, dtype, size)
+
+
 class _PerThread(threading.local):
     """Room for a launch's arguments, pinned memory for a report, and CuPy's handle for cuBLAS."""
 
@@ -46,8 +54,8 @@ class _PerThread(threading.local):
         first = ctypes.addressof(self.words)
         self._pointers = (ctypes.c_void_p * MAX_PARAMETERS)(*range(first, first + 8 * MAX_PARAMETERS, 8))
         self.parameters = ctypes.addressof(self._pointers)
-        self.pinned = cupy.cuda.alloc_pinned_memory(8 * len(Findings._fields))
-        self.findings = numpy.frombuffer(self.pinned, numpy.int64, len(Findings._fields))
+        findings = _pinned_array(len(Findings._fields), numpy.int64)
+        self.report_memory = ReportMemory(findings, findings.ctypes.data, runtime.deviceSynchronize)
 
     @cached_property
     def cublas(self) -> int:
@@ -138,7 +146,7 @@ class Card(Device):
             # CuPy sends pinned memory without a copy, and holds on to it until it has gone.
             # If there is none left, it warns when it uploads the ordinary kind.
             with suppress(runtime.CUDARuntimeError):
-                return numpy.frombuffer(cupy.cuda.alloc_pinned_memory(n_bytes), numpy.uint8, n_bytes)
+                return _pinned_array(n_bytes, numpy.uint8)
         return numpy.empty(n_bytes, numpy.uint8)
 
     def upload(self, array: numpy.ndarray) -> Array:
@@ -158,12 +166,10 @@ class Card(Device):
     def download(self, array: Array, pinned: bool = False) -> numpy.ndarray:
         if not pinned:
             return array.get()
-        memory = cupy.cuda.alloc_pinned_memory(array.nbytes)
-        return array.get(out=numpy.frombuffer(memory, array.dtype, array.size).reshape(array.shape))
+        return array.get(out=_pinned_array(array.size, array.dtype).reshape(array.shape))
 
     def report(self) -> Report:
-        thread = self._per_thread
-        return Report(thread.findings, thread.pinned.ptr, get_current_stream().synchronize)
+        return self._per_thread.report_memory.new_report(get_current_stream().synchronize)
 
     def argsort(self, keys: Array) -> Array:
         return keys.argsort()
