@@ -86,7 +86,8 @@ def _warm(pipeline: str) -> Finding:
 def _check_cache(is_needed: bool) -> Finding:
     if cache.is_writable():
         return Finding("kernel cache", str(cache.folder()))
-    found = f"{cache.folder()} is read-only, so each process compiles what is not there yet"
+    cause = f"{cache.folder()} is read-only" if cache.folder() else "there is no home folder"
+    found = f"{cause}, so each process compiles what is not there yet"
     return Finding(
         "kernel cache", found, "set CUDA_OPS_CACHE_DIR to a writable folder" if is_needed else None
     )
