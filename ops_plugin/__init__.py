@@ -22,7 +22,9 @@ _HOMES = {
 }
 
 
-if "cupy" not in sys.modules:
+# This is for a program that imports us first. One that only loads our entry points has imported thinc by
+# now, and its environment stays as it is.
+if "thinc" not in sys.modules and "cupy" not in sys.modules:
     import_module(".device.cache", __name__).find_room_for_cupy()
 
 

@@ -1,13 +1,12 @@
-"""The callbacks that a spaCy config can name. setup.cfg registers them."""
+"""The callbacks that a spaCy config can name. setup.cfg registers them.
+
+Programs that never use the plugin import this, so each callback imports its work when it runs.
+"""
 
 from collections.abc import Callable
-from typing import Any
 
 from spacy.language import Language
 from thinc.api import Config, get_current_ops, set_gpu_allocator
-
-from .activation import activate
-from .pipes.hooks import around_from_config, on_pipeline_config
 
 
 def create_activate_callback(
@@ -16,6 +15,9 @@ def create_activate_callback(
     """`ops_plugin.activate.v1`, for `[nlp.before_creation]`. The arguments are those of `activate`."""
 
     def before_creation(language: type[Language]) -> type[Language]:
+        from .activation import activate
+        from .pipes.hooks import on_pipeline_config
+
         if isinstance(language, Language):
             raise ValueError(
                 "ops_plugin.activate.v1 belongs in [nlp.before_creation]: "
@@ -49,7 +51,7 @@ def create_remove_hooks_callback() -> Callable[[Language], Language]:
     return remove_hooks
 
 
-def is_our_hook(setting: Any) -> bool:
+def is_our_hook(setting: object) -> bool:
     return isinstance(setting, dict) and str(setting.get("@callbacks")).startswith("ops_plugin.")
 
 
@@ -63,8 +65,9 @@ def remove_hooks(nlp: Language) -> Language:
 def accelerate_every_pipeline(precision: str | None) -> None:
     """Until `deactivate`, and on the active device, whatever a config's hook says."""
     from .acceleration import accelerate
+    from .pipes.hooks import around_from_config
 
-    def without_activation(config: Any) -> Any:
+    def without_activation(config: Config) -> Config:
         if is_our_hook(config.get("nlp", {}).get("before_creation")):
             config = Config(config).copy()
             config["nlp"]["before_creation"] = None

@@ -1,26 +1,27 @@
-"""The GPU backend."""
+"""The GPU backend. Every program that calls `get_ops` imports this, so importing it only defines names."""
 
 import os
 from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any
 
-from thinc.backends.cupy_ops import CupyOps
+from thinc.backends import CupyOps
+from thinc.types import DeviceTypes
 
 from .device.arrays import Array
+from .device.base import Device
 from .device.cuda import gpu
 from .ops.methods import AllMethods
-
-_SEVERAL_CARDS = gpu.has_several_cards()
 
 
 class _FindDevice:
     """With one card the answer never changes, so it replaces this descriptor: small calls feel the lookup."""
 
-    def __get__(self, ops: object, owner: type) -> Any:
+    def __get__(self, ops: "CudaOps | None", owner: type) -> "Device | _FindDevice":
         if ops is None:
             return self
         device = gpu.current_device()
-        if not _SEVERAL_CARDS:
+        if not ops._has_several_cards:
             CudaOps._device = device
         return device
 
@@ -30,22 +31,37 @@ class CudaOps(AllMethods, CupyOps):  # type: ignore[misc]
 
     name = "cuda"
     _device: Any = _FindDevice()
-    _has_several_cards = _SEVERAL_CARDS
+
+    def __init__(self, device_type: DeviceTypes = "gpu", device_id: int = 0, **kwargs: object) -> None:
+        _fit_to_this_machine()
+        super().__init__(device_type, device_id, **kwargs)
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        # A process may get its first instance from a pickle, which does not call __init__.
+        _fit_to_this_machine()
+        vars(self).update(state)
 
     def _on_card_of(self, array: Array | None) -> AbstractContextManager[object]:
-        return self.xp.cuda.Device(self.device_id) if array is None else self.xp.cuda.Device(array.device.id)
+        return self.xp.cuda.Device(self.device_id if array is None else gpu.card_of(array))
+
+
+@cache
+def _fit_to_this_machine() -> None:
+    """Completes the class before its first instance is used."""
+    if gpu.has_several_cards():
+        CudaOps._has_several_cards = True
+        for name in dir(AllMethods):
+            if not name.startswith("_"):
+                setattr(CudaOps, name, gpu.on_own_card(getattr(AllMethods, name)))
+    _disable_in_forked_child()
+    # Windows cannot fork.
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_disable_in_forked_child)
 
 
 def _disable_in_forked_child() -> None:
     # CUDA's own error there does not mention the fork.
     if gpu.is_forked():
         CudaOps._device = property(gpu.refuse_after_fork)
-        CudaOps.asarray = CudaOps.alloc = gpu.refuse_after_fork  # type: ignore[method-assign]
-
-
-os.register_at_fork(after_in_child=_disable_in_forked_child)
-
-if _SEVERAL_CARDS:
-    for _name in dir(AllMethods):
-        if not _name.startswith("_"):
-            setattr(CudaOps, _name, gpu.on_own_card(getattr(AllMethods, _name)))
+        for name in ("asarray", "alloc"):
+            setattr(CudaOps, name, gpu.refuse_after_fork)

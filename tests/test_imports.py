@@ -1,10 +1,14 @@
 """thinc and spaCy load our entry points in programs that never use the plugin."""
 
+import ctypes
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+
+from ops_plugin.device.cuda import diagnosis
 
 LOAD_EVERYTHING = """
 from importlib.metadata import distribution
@@ -28,6 +32,40 @@ def test_entry_points_load_no_kernel_machinery():
     assert {"ops_plugin.cuda_ops", "ops_plugin.emulator_ops", "ops_plugin.callbacks"} <= added
     assert not added & {"ops_plugin.device.cuda.card", "ops_plugin.device.emulator.device"}
     assert not {name for name in added if name.startswith(("cupy", "cuda", "ray"))}
+
+
+@pytest.fixture(scope="module")
+def on_a_strange_system(tmp_path_factory):
+    script = Path(__file__).with_name("strange_system.py")
+    return json.loads(
+        subprocess.check_output([sys.executable, script], cwd=tmp_path_factory.mktemp("strange"))
+    )
+
+
+@pytest.mark.parametrize("harm", ["failures", "environment", "actions", "threads", "rebound"])
+def test_entry_points_do_no_harm_on_a_system_that_we_do_not_know(on_a_strange_system, harm):
+    assert on_a_strange_system[harm] == []
+
+
+def test_spacy_runs_on_a_system_that_we_do_not_know(on_a_strange_system):
+    assert on_a_strange_system["ran"] == {"backend": "numpy", "words": 2, "command": 0}
+
+
+@pytest.mark.parametrize("platform, library", [("win32", "nvcuda.dll"), ("linux", "libcuda.so.1")])
+def test_the_driver_is_found_by_its_name_on_each_system(platform, library, monkeypatch):
+    class Driver:
+        def __init__(self, name):
+            if name != library:
+                raise OSError(f"{name} not found")
+
+        def cuDriverGetVersion(self, version):
+            version._obj.value = 12040
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", platform)
+        patch.setattr(ctypes, "CDLL", Driver)
+        version = diagnosis.driver_version()
+    assert version == 12040
 
 
 @pytest.mark.gpu

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy
-from thinc.backends.ops import Ops
+from thinc.backends import Ops
 from thinc.types import Padded
 
 from ..device.arrays import Array

@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib.metadata
+import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -23,9 +24,9 @@ FORKED = Finding(
 
 def driver_version() -> int | None:
     """The newest CUDA that the driver runs, as 12040 for 12.4. This starts no context."""
-    version = ctypes.c_int()
+    version, library = ctypes.c_int(), "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
     try:
-        ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+        ctypes.CDLL(library).cuDriverGetVersion(ctypes.byref(version))
     except OSError:
         return None
     return version.value or None

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import Any, NoReturn, TypeVar, cast
-
-from thinc.compat import has_cupy_gpu
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 
 from ..base import Device
 from .diagnosis import FORKED, examine
+
+if TYPE_CHECKING:
+    import cupy
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -16,9 +17,16 @@ _AFTER_FORK = f"{FORKED.found}: {FORKED.fix}"
 _importing_process = os.getpid()
 
 
+@cache
+def _thinc_found_a_card() -> bool:
+    """If it did, importing thinc has started CUDA."""
+    from thinc.compat import has_cupy_gpu
+
+    return has_cupy_gpu
+
+
 def is_forked() -> bool:
-    """Importing thinc starts CUDA, if there is a card."""
-    return has_cupy_gpu and os.getpid() != _importing_process
+    return os.getpid() != _importing_process and _thinc_found_a_card()
 
 
 def problem(gpu_id: int | None = None) -> str | None:
@@ -29,7 +37,7 @@ def problem(gpu_id: int | None = None) -> str | None:
     return last.fix and f"{last.found}: {last.fix}"
 
 
-def refuse_after_fork(*arguments: Any, **options: Any) -> NoReturn:
+def refuse_after_fork(*arguments: object, **options: object) -> NoReturn:
     raise RuntimeError(f"CudaOps cannot run: {_AFTER_FORK}")
 
 
@@ -44,6 +52,10 @@ def current_card() -> int:
     import cupy
 
     return cupy.cuda.runtime.getDevice()
+
+
+def card_of(array: "cupy.ndarray") -> int:
+    return array.device.id
 
 
 def use_card(gpu_id: int) -> None:
@@ -65,11 +77,15 @@ def synchronize() -> None:
 
 
 def has_several_cards() -> bool:
-    if not has_cupy_gpu:
+    if not _thinc_found_a_card() or is_forked():
         return False
     import cupy
 
-    return cupy.cuda.runtime.getDeviceCount() > 1
+    try:
+        return cupy.cuda.runtime.getDeviceCount() > 1
+    except cupy.cuda.runtime.CUDARuntimeError:
+        # The process was forked before it imported us. `problem` says so when a kernel is wanted.
+        return False
 
 
 @cache
@@ -82,14 +98,14 @@ def _open(gpu_id: int) -> Device:
 
 
 def current_device() -> Device:
-    return _open(current_card() if has_cupy_gpu else 0)
+    return _open(current_card() if _thinc_found_a_card() else 0)
 
 
 def on_own_card(method: Method) -> Method:
     """Runs a method with the card of its arrays as the current one."""
 
     @wraps(method)
-    def run(*arguments: Any, **options: Any) -> Any:
+    def run(*arguments: object, **options: object) -> object:
         import cupy
 
         values = [*arguments, *options.values()]
