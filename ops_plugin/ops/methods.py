@@ -14,6 +14,7 @@ from .prelu import PreluMethods
 from .reduce import ReduceMethods
 from .renorm import RenormMethods
 from .seq2col import Seq2colMethods
+from .shapes import ShapeMethods
 from .softmax import SoftmaxMethods
 from .tables import TableMethods
 from .transforms import TransformMethods
@@ -35,6 +36,7 @@ class AllMethods(
     ReduceMethods,
     RenormMethods,
     Seq2colMethods,
+    ShapeMethods,
     SoftmaxMethods,
     TableMethods,
     TransformMethods,

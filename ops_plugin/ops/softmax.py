@@ -1,5 +1,6 @@
 """Softmax along an axis, or down the rows of each sequence."""
 
+import inspect
 import math
 from typing import Any
 
@@ -13,6 +14,26 @@ from .support.slices import Slicing, launch_slices, split_at, teamwork_for
 
 # thinc's softmax_sequences clips its input, and trained models have seen the result.
 SEQUENCE_LIMIT = 20.0
+
+
+# From `softmax` up to the layer that called it, with room for a wrapper and for a subclass's override.
+_FRAMES_TO_SEARCH = 6
+
+
+def _is_called_by_multisoftmax() -> bool:
+    """thinc's MultiSoftmax asks for `inplace`, which thinc's backends ignore, and drops the result.
+
+    So it gives logits, and models are trained on those. A model holds the layer's function from when it was
+    built, and can reach this backend in many ways, so only the call itself can tell.
+    """
+    frame = inspect.currentframe()
+    for _ in range(_FRAMES_TO_SEARCH):
+        if frame is None:
+            break
+        if frame.f_globals.get("__name__") == "thinc.layers.multisoftmax":
+            return True
+        frame = frame.f_back
+    return False
 
 
 def _along(X: Array, axis: int) -> Slicing:
@@ -37,6 +58,7 @@ def launch_softmax(device: Device, name: str, slicing: Slicing, out: Array, *arg
 class SoftmaxMethods(KernelMethods):
     def softmax(self, x: Array, *, inplace: bool = False, axis: int = -1, temperature: float = 1.0) -> Array:
         device = self._device
+        inplace = inplace and not _is_called_by_multisoftmax()
         X, sharpness = floats(device, "x", x), 1 / positive("temperature", temperature)
         Y = output_for(device, "x", x, X) if inplace else device.empty(X.shape, X.dtype)
         launch_softmax(device, "softmax", _along(X, axis), Y, X, sharpness, math.inf)

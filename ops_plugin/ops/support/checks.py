@@ -49,7 +49,11 @@ def on_host(device: Device, values: Any) -> Any:
 
 
 def host_integers(name: str, values: Any, ndim: int | None = None) -> numpy.ndarray:
-    array = numpy.asarray(values)
+    try:
+        array = numpy.asarray(values)
+    except TypeError:
+        # NumPy cannot read a list of scalars that are on the device.
+        array = numpy.array([whole_number(f"each of {name}", value) for value in values])
     if array.size == 0 and array.dtype.kind == "f":
         array = array.astype(I64)
     _require_integers(name, array, ndim)
@@ -77,13 +81,18 @@ def _require_integers(name: str, array: Array, ndim: int | None) -> None:
     require_ndim(name, array, ndim)
 
 
-def whole_number(name: str, value: Any, minimum: int | None = None) -> int:
+def _as_int(value: Any) -> int:
+    if isinstance(value, float | numpy.floating) and value % 1 == 0:
+        return int(value)
+    # A scalar on the device, such as `lengths.sum()`, is no index as NumPy's are. Reading it is a wait.
+    if getattr(value, "shape", None) == () and getattr(value.dtype, "kind", None) in ("i", "u"):
+        return int(value)
+    return operator.index(value)
+
+
+def whole_number(name: str, value: object, minimum: int | None = None) -> int:
     try:
-        number = (
-            int(value)
-            if isinstance(value, float | numpy.floating) and value % 1 == 0
-            else operator.index(value)
-        )
+        number = value if type(value) is int else _as_int(value)
     except TypeError:
         raise TypeError(f"{name} must be a whole number, got {value!r}") from None
     if minimum is not None and number < minimum:
