@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import cycle, islice
 from statistics import median
 from time import perf_counter
-from typing import Any
 
 from rich.progress import Progress
 from spacy.language import Language
+from spacy.pipeline import TrainablePipe
 from spacy.tokens import DocBin
 from spacy.training import Example
 from spacy.training.batchers import minibatch_by_words
@@ -30,7 +30,7 @@ class Training:
     repeats: bool
 
 
-def _trainable(nlp: Language) -> list[Any]:
+def _trainable(nlp: Language) -> list[TrainablePipe]:
     return [pipe for _, pipe in nlp.pipeline if getattr(pipe, "is_trainable", False)]
 
 

@@ -1,7 +1,7 @@
 """The type of an array in a device's memory."""
 
-from collections.abc import Iterator
-from typing import Any, Protocol
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol, TypeAlias
 
 import numpy
 from numpy.typing import DTypeLike
@@ -27,8 +27,18 @@ class Array(Protocol):
     @property
     def nbytes(self) -> int: ...
 
+    @property
+    def flags(self) -> object: ...
+
     def __len__(self) -> int: ...
     def __iter__(self) -> Iterator["Array"]: ...
     def __getitem__(self, index: Any, /) -> "Array": ...
     def reshape(self, *shape: Any) -> "Array": ...
+    def swapaxes(self, first: int, second: int, /) -> "Array": ...
     def view(self, dtype: DTypeLike, /) -> "Array": ...
+
+
+# For code that reads no values, or that asks which side an array is on.
+EitherArray: TypeAlias = Array | numpy.ndarray
+# Lengths or indices, on the device or on the host.
+Integers: TypeAlias = Array | numpy.ndarray | Sequence[int]

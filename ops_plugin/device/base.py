@@ -1,7 +1,8 @@
 """What the ops need from a device."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from types import ModuleType
+from typing import TypeAlias
 
 import numpy
 from numpy.typing import DTypeLike
@@ -14,29 +15,29 @@ from .source import Kernel
 # the product takes the transpose.
 Matrix = tuple[int, int, bool]
 
+# What a kernel takes: a dense array, an address or None for a pointer, `int` for i64 and `float` for double.
+Argument: TypeAlias = Array | int | float | None
+
 # The widest load. Kernels assume that arrays start on such a boundary.
 ALIGNMENT = 16
 MAX_PARAMETERS = 64
 
 
 class Device(ABC):
-    xp: Any
-    array_type: Any
+    xp: ModuleType
+    array_type: type[Array]
     multiprocessors: int
     has_tf32 = True
 
     @abstractmethod
-    def launch(self, kernel: Kernel, grid: Shape, block: Shape, *arguments: Any) -> None:
-        """Runs a kernel on the current stream, compiling it at first use. An empty grid does nothing.
-
-        Arguments are dense arrays, addresses or None for pointers, `int` for i64 and `float` for double.
-        """
+    def launch(self, kernel: Kernel, grid: Shape, block: Shape, *arguments: Argument) -> None:
+        """Runs a kernel on the current stream, compiling it at first use. An empty grid does nothing."""
 
     @abstractmethod
-    def empty(self, shape: Shape | int, dtype: Any) -> Array: ...
+    def empty(self, shape: Shape | int, dtype: DTypeLike) -> Array: ...
 
     @abstractmethod
-    def zeros(self, shape: Shape | int, dtype: Any) -> Array: ...
+    def zeros(self, shape: Shape | int, dtype: DTypeLike) -> Array: ...
 
     @abstractmethod
     def address(self, array: Array) -> int: ...

@@ -3,7 +3,7 @@
 import re
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy
 
@@ -12,7 +12,7 @@ _PACKAGE = Path(__file__).parent.parent
 KERNELS = (_PACKAGE if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent) / "kernels"
 
 # What callers write: the file's stem, the kernel's name, then its template arguments.
-Kernel = tuple[Any, ...]
+Kernel = tuple[str | int | numpy.dtype, ...]
 
 _FLOAT_TYPES = {"float16": "half", "float32": "float", "float64": "double"}
 _INCLUDE = re.compile(r'^#include "(.+)"$|^#pragma once$', re.MULTILINE)
@@ -30,9 +30,9 @@ def c_type(dtype: numpy.dtype) -> str:
 
 
 def identify(kernel: Kernel) -> KernelId:
-    family, name, *arguments = kernel
+    family, name, *arguments = map(_spell, kernel)
     if arguments:
-        name += f"<{', '.join(map(_spell, arguments))}>"
+        name += f"<{', '.join(arguments)}>"
     return KernelId(family, name)
 
 

@@ -6,15 +6,17 @@ Each function takes the array module, then the arguments of the `CudaOps` method
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from types import ModuleType
+from typing import Any, TypeAlias
 
 import numpy
 from thinc.backends import Ops
 
-from ..device.arrays import Array
-from ..ops.support.checks import F64, axis_of, cast, is_float, promote, require_shape, wide
+from ..ops.support.checks import F64, axis_of, cast, common_dtype, is_float, require_shape, wide
 
-Formula = Callable[..., Array]
+# An array of the backend's library. CuPy's have the same interface as NumPy's.
+Values: TypeAlias = numpy.ndarray
+Formula = Callable[..., Values]
 
 
 def op(ops: Ops, name: str) -> Callable[..., Any]:
@@ -22,21 +24,26 @@ def op(ops: Ops, name: str) -> Callable[..., Any]:
     return getattr(ops, name, None) or partial(_run, globals()[name], ops.xp)
 
 
-def _run(function: Callable[..., Any], xp: Any, *arguments: Any, **options: Any) -> Any:
+def _run(function: Callable[..., object], xp: ModuleType, *arguments: object, **options: object) -> object:
     # `where` evaluates both branches, and the one that it drops may overflow.
     with numpy.errstate(all="ignore"):
         return function(xp, *arguments, **options)
 
 
-def _floats(name: str, X: Array) -> Array:
+def _floats(name: str, X: Values) -> Values:
     if not hasattr(X, "dtype") or not is_float(X.dtype):
         raise TypeError(f"{name} must be an array of floats, got {getattr(X, 'dtype', type(X).__name__)}")
     return X
 
 
-def _matching(dY: Array, X: Array) -> list[Array]:
+def _promote(*arrays: Values) -> list[Values]:
+    dtype = common_dtype(*arrays)
+    return [cast(array, dtype) for array in arrays]
+
+
+def _matching(dY: Values, X: Values) -> list[Values]:
     require_shape("dY", _floats("dY", dY), "X", X.shape)
-    return promote(dY, X)
+    return _promote(dY, X)
 
 
 def _activation(
@@ -44,11 +51,11 @@ def _activation(
 ) -> tuple[Formula, Formula]:
     """Where `is_flat` holds, the gradient is 0 even if dY is infinite or NaN."""
 
-    def forward(xp: Any, X: Array, **parameters: Any) -> Array:
+    def forward(xp: ModuleType, X: Values, **parameters: float | Values) -> Values:
         x = cast(X, wide(_floats("X", X).dtype))
         return cast(value(xp, x, **parameters), X.dtype)
 
-    def backprop(xp: Any, dY: Array, X: Array, **parameters: Any) -> Array:
+    def backprop(xp: ModuleType, dY: Values, X: Values, **parameters: float | Values) -> Values:
         dY, X = _matching(dY, X)
         x = cast(X, wide(X.dtype))
         dX = dY * xp.where(xp.isnan(x), x, derivative(xp, x, **parameters))
@@ -57,11 +64,11 @@ def _activation(
     return forward, backprop
 
 
-def _slope_of_one(xp: Any, x: Array, **parameters: float) -> Array:
+def _slope_of_one(xp: ModuleType, x: Values, **parameters: float) -> Values:
     return xp.ones_like(x)
 
 
-def _softplus(xp: Any, x: Array, beta: float, threshold: float) -> Array:
+def _softplus(xp: ModuleType, x: Values, beta: float, threshold: float) -> Values:
     smooth = xp.where(beta * x > 0, x, 0) + xp.log1p(xp.exp(-abs(beta * x))) / beta
     return xp.where(beta * x > threshold, x, smooth)
 
@@ -97,18 +104,18 @@ threshold, backprop_threshold = _activation(
 )
 
 
-def prelu(xp: Any, X: Array, W: Array) -> Array:
-    X, W = promote(_floats("X", X), W)
+def prelu(xp: ModuleType, X: Values, W: Values) -> Values:
+    X, W = _promote(_floats("X", X), W)
     return leaky_relu(xp, X, slope=W)
 
 
-def backprop_prelu(xp: Any, dY: Array, X: Array, W: Array) -> tuple[Array, Array]:
-    dY, X, W = promote(*_matching(dY, X), W)
+def backprop_prelu(xp: ModuleType, dY: Values, X: Values, W: Values) -> tuple[Values, Values]:
+    dY, X, W = _promote(*_matching(dY, X), W)
     dW = xp.where(X > 0, 0, dY * X).reshape(-1, W.size).sum(axis=0, dtype=F64)
     return backprop_leaky_relu(xp, dY, X, slope=W), cast(dW, W.dtype)
 
 
-def _runs(X: Array, lengths: Array) -> Iterator[slice]:
+def _runs(X: Values, lengths: Values) -> Iterator[slice]:
     """The rows of each sequence."""
     counts = lengths.tolist()
     if min(counts, default=0) < 0:
@@ -121,7 +128,7 @@ def _runs(X: Array, lengths: Array) -> Iterator[slice]:
         start += count
 
 
-def _group_means(X: Array, lengths: Array) -> Array:
+def _group_means(X: Values, lengths: Values | None) -> Values:
     """For X as (rows, groups, values): the mean of the group that each row's values belong to."""
     means = X.sum(axis=2, keepdims=True) / X.shape[2]
     if lengths is not None:
@@ -130,31 +137,46 @@ def _group_means(X: Array, lengths: Array) -> Array:
     return means
 
 
-def _grouped(X: Array, n_groups: int) -> Array:
+def _grouped(X: Values, n_groups: int) -> Values:
     return cast(X, F64).reshape(len(X), n_groups, math.prod(X.shape[1:]) // n_groups)
 
 
-def _along_channels(values: Array, X: Array) -> Array:
+def _along_channels(values: Values, X: Values) -> Values:
     return values.reshape(-1, *[1] * (X.ndim - 2))
 
 
 def group_norm(
-    xp: Any, X: Array, G: Array, b: Array, n_groups: int, *, eps: float, lengths: Array
-) -> tuple[Array, Array, Array]:
+    xp: ModuleType,
+    X: Values,
+    G: Values | None,
+    b: Values | None,
+    n_groups: int,
+    *,
+    eps: float,
+    lengths: Values | None,
+) -> tuple[Values, Values, Values]:
     """Unlike the kernel's, the statistics are repeated for each row of a sequence."""
     x = _grouped(_floats("X", X), n_groups)
     mean = _group_means(x, lengths)
     centred = x - mean
     rstd = 1 / xp.sqrt(_group_means(centred * centred, lengths) + eps)
     Y = (centred * rstd).reshape(X.shape)
-    if G is not None:
+    if G is not None and b is not None:
         Y = Y * _along_channels(G, X) + _along_channels(b, X)
     return cast(Y, X.dtype), mean, rstd
 
 
 def backprop_group_norm(
-    xp: Any, dY: Array, X: Array, G: Array, mean: Array, rstd: Array, n_groups: int, *, lengths: Array
-) -> tuple[Array, Array, Array]:
+    xp: ModuleType,
+    dY: Values,
+    X: Values,
+    G: Values | None,
+    mean: Values,
+    rstd: Values,
+    n_groups: int,
+    *,
+    lengths: Values | None,
+) -> tuple[Values, Values | None, Values | None]:
     dY, X = _matching(dY, X)
     h = (_grouped(X, n_groups) - mean) * rstd
     q = _grouped(dY if G is None else dY * _along_channels(G, X), n_groups)
@@ -167,7 +189,7 @@ def backprop_group_norm(
     return dX, cast(dG, G.dtype), cast(db, G.dtype)
 
 
-def _norms(xp: Any, X: Array, p: float, axis: int) -> tuple[Array, Array, Array]:
+def _norms(xp: ModuleType, X: Values, p: float, axis: int) -> tuple[Values, Values, Values]:
     """A row per slice, the rows scaled to a norm of 1, and their norms."""
     x = cast(xp.moveaxis(X, axis, 0), F64).reshape(X.shape[axis], -1)
     peak = abs(x).max(axis=1, keepdims=True)
@@ -177,12 +199,12 @@ def _norms(xp: Any, X: Array, p: float, axis: int) -> tuple[Array, Array, Array]
     return x, relative / root, peak * root
 
 
-def _shaped_as(xp: Any, rows: Array, X: Array, axis: int) -> Array:
+def _shaped_as(xp: ModuleType, rows: Values, X: Values, axis: int) -> Values:
     moved = cast(rows, X.dtype).reshape(xp.moveaxis(X, axis, 0).shape)
     return xp.ascontiguousarray(xp.moveaxis(moved, 0, axis))
 
 
-def renorm(xp: Any, X: Array, max_norm: float, *, p: float, axis: int) -> Array:
+def renorm(xp: ModuleType, X: Values, max_norm: float, *, p: float, axis: int) -> Values:
     axis = axis_of(_floats("X", X), axis)
     if X.size == 0:
         return X.copy()
@@ -190,7 +212,7 @@ def renorm(xp: Any, X: Array, max_norm: float, *, p: float, axis: int) -> Array:
     return _shaped_as(xp, xp.where(norm > max_norm, unit * max_norm, x), X, axis)
 
 
-def backprop_renorm(xp: Any, dY: Array, X: Array, max_norm: float, *, p: float, axis: int) -> Array:
+def backprop_renorm(xp: ModuleType, dY: Values, X: Values, max_norm: float, *, p: float, axis: int) -> Values:
     dY, X = _matching(dY, X)
     if X.size == 0:
         return dY.copy()

@@ -1,7 +1,6 @@
 """Layers without weights: one op and its backprop, with the op's options as attributes."""
 
 from collections.abc import Callable
-from typing import Any
 
 from thinc.model import Model
 from thinc.types import FloatsXd
@@ -45,14 +44,14 @@ def Renorm(max_norm: float, *, p: float = 2.0, axis: int = 0) -> Layer:
     return _layer("renorm", max_norm=max_norm, p=positive("p", p), axis=whole_number("axis", axis))
 
 
-def number(name: str, value: Any) -> float:
+def number(name: str, value: float) -> float:
     result = real_number(name, value)
     if result != result:
         raise ValueError(f"{name} must be a number, got {result}")
     return result
 
 
-def _layer(name: str, **options: Any) -> Layer:
+def _layer(name: str, **options: float) -> Layer:
     return Model(name, forward, attrs={"op": name, "options": options})
 
 

@@ -1,6 +1,7 @@
 """Activations. The mathematics is in kernels/activations.cuh."""
 
 from ..device.arrays import Array
+from ..device.source import Kernel
 from .support.base import KernelMethods
 from .support.checks import (
     floats,
@@ -41,7 +42,7 @@ class ActivationMethods(KernelMethods):
         x = floats(device, name, X)
         dtype = x.dtype
         Y = output_for(device, name, X, x) if inplace else device.empty(x.shape, dtype)
-        kernel = ("activations", "activate", struct, dtype, *_DOUBLES[len(parameters)])
+        kernel: Kernel = ("activations", "activate", struct, dtype, *_DOUBLES[len(parameters)])
         launch_map(device, kernel, Y, x, x.size, *parameters)
         return write_back(device, X, Y) if inplace else Y
 
@@ -60,9 +61,9 @@ class ActivationMethods(KernelMethods):
         if dy.shape != shape:
             require_shape("dY", dy, name, shape)
         if dy.dtype != x.dtype:
-            dy, x = promote(dy, x)
+            dy, x = promote(device, dy, x)
         dX = output_for(device, "dY", dY, dy, x) if inplace else device.empty(shape, x.dtype)
-        kernel = ("activations", "backprop_activate", struct, x.dtype, *_DOUBLES[len(parameters)])
+        kernel: Kernel = ("activations", "backprop_activate", struct, x.dtype, *_DOUBLES[len(parameters)])
         launch_map(device, kernel, dX, dy, x, x.size, *parameters)
         return write_back(device, dY, dX) if inplace else dX
 

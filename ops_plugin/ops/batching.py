@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy
+from numpy.typing import DTypeLike
 from thinc.backends import Ops
 from thinc.types import Padded
 
-from ..device.arrays import Array
+from ..device.arrays import Array, Integers
 from ..device.base import ALIGNMENT, Device
 from .support.base import KernelMethods
-from .support.checks import F32, I32, I64, cast, host_integers, on_host, require_array, whole_number
+from .support.checks import F32, I32, I64, host_integers, on_host, require_array, whole_number
 from .support.grid import matrix_launch
 from .support.sequences import check_host_lengths, offsets_of
 
@@ -98,6 +99,22 @@ def flatten(device: Device, arrays: Sequence[Array], pad: int = 0) -> Array:
     return Y
 
 
+def _padded(*arrays: Array) -> Padded:
+    # thinc has its own names for the types of these arrays.
+    return Padded(*arrays)  # type: ignore[arg-type]
+
+
+def _lengths_and_order(
+    device: Device, lengths: Integers, indices: Integers
+) -> tuple[Integers, numpy.ndarray]:
+    """Waits once if both are on the device."""
+    if isinstance(lengths, device.array_type) and isinstance(indices, device.array_type):
+        joined = device.compute("concatenate", [device.cast(lengths, I64), device.cast(indices, I64)])
+        both = device.download(joined)
+        return both[: len(lengths)].tolist(), both[len(lengths) :]
+    return lengths, host_integers("indices", on_host(device, indices), 1)
+
+
 class BatchingMethods(KernelMethods):
     def pad(self, seqs: Sequence[Array], round_to: int = 1) -> Array:
         round_to = whole_number("round_to", round_to)
@@ -109,7 +126,7 @@ class BatchingMethods(KernelMethods):
         timesteps = max(map(len, seqs))
         return _pad(self._device, seqs, timesteps + -timesteps % round_to, time_first=False)
 
-    def unpad(self, padded: Array, lengths: Any) -> list[Array]:
+    def unpad(self, padded: Array, lengths: Integers) -> list[Array]:
         lengths = check_host_lengths(on_host(self._device, lengths)).tolist()
         if len(lengths) > len(padded) or (lengths and max(lengths) > padded.shape[1]):
             raise IndexError(
@@ -117,7 +134,9 @@ class BatchingMethods(KernelMethods):
             )
         return [padded[i, :length] for i, length in enumerate(lengths)]
 
-    def flatten(self, X: Sequence[Array], dtype: Any = None, pad: int = 0, ndim_if_empty: int = 2) -> Array:
+    def flatten(
+        self, X: Sequence[Array], dtype: DTypeLike | None = None, pad: int = 0, ndim_if_empty: int = 2
+    ) -> Array:
         device = self._device
         pad = whole_number("pad", pad, 0)
         if X is None or len(X) == 0:
@@ -127,14 +146,14 @@ class BatchingMethods(KernelMethods):
             return device.zeros(X[0].shape, dtype or X[0].dtype)
         if not any(isinstance(x, device.array_type) for x in arrays):
             # spaCy also joins host arrays with a GPU backend, and expects them to stay there.
-            return Ops().flatten(arrays, dtype, pad)
+            return Ops().flatten(arrays, dtype, pad)  # type: ignore[arg-type, return-value]
         if len(dtypes := {x.dtype for x in arrays}) > 1:
-            arrays = [cast(x, numpy.result_type(*dtypes)) for x in arrays]
+            arrays = [device.cast(x, numpy.result_type(*dtypes)) for x in arrays]
         _require_alike(device, "flatten", "X", arrays)
         Y = flatten(device, arrays, pad)
-        return Y if dtype is None else cast(Y, numpy.dtype(dtype))
+        return Y if dtype is None else device.cast(Y, numpy.dtype(dtype))
 
-    def unflatten(self, X: Array, lengths: Any, pad: int = 0) -> list[Array]:
+    def unflatten(self, X: Array, lengths: Integers, pad: int = 0) -> list[Array]:
         lengths, pad = check_host_lengths(on_host(self._device, lengths)), whole_number("pad", pad, 0)
         ends = numpy.cumsum(lengths + pad * (lengths > 0)).tolist()
         rows = ends[-1] if ends else 0
@@ -147,7 +166,7 @@ class BatchingMethods(KernelMethods):
     def list2padded(self, seqs: Sequence[Array]) -> Padded:
         device = self._device
         if len(seqs) == 0:
-            return Padded(device.zeros((0, 0, 0), F32), *(device.zeros(0, I32) for _ in range(3)))
+            return _padded(device.zeros((0, 0, 0), F32), *(device.zeros(0, I32) for _ in range(3)))
         if (
             len(seqs) == 1
             and not isinstance(seqs[0], device.array_type)
@@ -162,15 +181,13 @@ class BatchingMethods(KernelMethods):
         timesteps = int(lengths.max())
         size_at_t = len(seqs) - numpy.cumsum(numpy.bincount(lengths))[:timesteps]
         data = _pad(device, [seqs[i] for i in order], timesteps, time_first=True)
-        return Padded(data, *(device.upload(ints.astype(I32)) for ints in (size_at_t, lengths[order], order)))
+        return _padded(
+            data, *(device.upload(ints.astype(I32)) for ints in (size_at_t, lengths[order], order))
+        )
 
-    def padded2list(self, padded: Any) -> list[Array]:
+    def padded2list(self, padded: Padded) -> list[Array]:
         device = self._device
-        lengths, order = padded.lengths, padded.indices
-        if isinstance(lengths, device.array_type) and isinstance(order, device.array_type):
-            both = device.download(device.xp.concatenate([cast(lengths, I64), cast(order, I64)]))
-            lengths, order = both[: len(lengths)].tolist(), both[len(lengths) :].tolist()
-        order = host_integers("indices", on_host(device, order), 1)
+        lengths, order = _lengths_and_order(device, padded.lengths, padded.indices)  # type: ignore[arg-type]
         if not numpy.array_equal(numpy.sort(order), numpy.arange(len(lengths))):
             raise IndexError(f"indices must number the {len(lengths)} sequences once each, got {order}")
         sequences = self.unpad(device.dense(self.asarray(padded.data).swapaxes(0, 1)), lengths)  # type: ignore[attr-defined]

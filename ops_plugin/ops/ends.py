@@ -1,18 +1,16 @@
 """The first and last row of each sequence."""
 
-from typing import Any
-
 import numpy
 
-from ..device.arrays import Array
+from ..device.arrays import Array, Integers
 from ..device.base import Device
 from .support.base import KernelMethods
-from .support.checks import I32, I64, bits_of, cast, host_integers, on_host, require_array
+from .support.checks import I32, I64, bits_of, host_integers, on_host, require_array
 from .support.grid import matrix_launch, pack_size
 from .support.sequences import check_lengths
 
 
-def _move_rows(device: Device, short: Array, tall: Array, marks: Array, to_short: bool) -> None:
+def _move_rows(device: Device, short: Array, tall: Array, marks: Array | int, to_short: bool) -> None:
     n, width = short.shape
     V = pack_size(width, short)
     kernel = ("ends", "move_rows", bits_of(short.dtype), V, to_short)
@@ -21,9 +19,12 @@ def _move_rows(device: Device, short: Array, tall: Array, marks: Array, to_short
     )
 
 
-def take_rows(device: Device, X: Array, marks: Array, count: int | None = None) -> Array:
+def take_rows(device: Device, X: Array, marks: Array | int, count: int | None = None) -> Array:
     """With a count, `marks` may be an address."""
-    Y = device.empty((len(marks) if count is None else count, X.shape[1]), X.dtype)
+    if count is None:
+        assert not isinstance(marks, int)
+        count = len(marks)
+    Y = device.empty((count, X.shape[1]), X.dtype)
     _move_rows(device, Y, X, marks, True)
     return Y
 
@@ -40,7 +41,13 @@ def _matrix(device: Device, name: str, X: Array) -> Array:
     return device.dense(X)
 
 
-def _rising_marks(device: Device, name: str, marks: Any, count: int) -> numpy.ndarray:
+def _offsets(device: Device, lengths: Integers, rows: int) -> Array:
+    offsets = check_lengths(device, lengths, rows, allow_empty=False).offsets
+    assert offsets is not None
+    return offsets
+
+
+def _rising_marks(device: Device, name: str, marks: Integers, count: int) -> numpy.ndarray:
     marks = host_integers(name, on_host(device, marks), 1).astype(I64)
     if len(marks) != count:
         raise ValueError(f"{name} must have size {count} for this gradient, got {len(marks)}")
@@ -50,26 +57,26 @@ def _rising_marks(device: Device, name: str, marks: Any, count: int) -> numpy.nd
 
 
 class EndMethods(KernelMethods):
-    def reduce_first(self, X: Array, lengths: Any) -> tuple[Array, Array]:
+    def reduce_first(self, X: Array, lengths: Integers) -> tuple[Array, Array]:
         device = self._device
         X = _matrix(device, "X", X)
-        offsets = check_lengths(device, lengths, len(X), allow_empty=False).offsets
-        starts_ends = cast(offsets if len(X) else offsets[:0], I32 if len(X) < 2**31 else I64)
+        offsets = _offsets(device, lengths, len(X))
+        starts_ends = device.cast(offsets if len(X) else offsets[:0], I32 if len(X) < 2**31 else I64)
         return take_rows(device, X, offsets[:-1]), starts_ends
 
-    def reduce_last(self, X: Array, lengths: Any) -> tuple[Array, Array]:
+    def reduce_last(self, X: Array, lengths: Integers) -> tuple[Array, Array]:
         device = self._device
         X = _matrix(device, "X", X)
-        lasts = check_lengths(device, lengths, len(X), allow_empty=False).offsets[1:] - 1
+        lasts = device.compute("subtract", _offsets(device, lengths, len(X))[1:], 1)
         return take_rows(device, X, lasts), lasts
 
-    def backprop_reduce_first(self, d_firsts: Array, starts_ends: Any) -> Array:
+    def backprop_reduce_first(self, d_firsts: Array, starts_ends: Integers) -> Array:
         device = self._device
         dY = _matrix(device, "d_firsts", d_firsts)
         marks = _rising_marks(device, "starts_ends", starts_ends, len(dY) + 1 if len(dY) else 0)
         return put_rows(device, dY, device.upload(marks), int(marks.max(initial=0)))
 
-    def backprop_reduce_last(self, d_lasts: Array, lasts: Any) -> Array:
+    def backprop_reduce_last(self, d_lasts: Array, lasts: Integers) -> Array:
         device = self._device
         dY = _matrix(device, "d_lasts", d_lasts)
         marks = _rising_marks(device, "lasts", lasts, len(dY))

@@ -4,7 +4,6 @@ from ..device.arrays import Array
 from ..device.base import ALIGNMENT, Device
 from .support.base import KernelMethods
 from .support.checks import (
-    cast,
     floats,
     overlap,
     promote,
@@ -23,7 +22,7 @@ def matmul(
     *,
     trans_a: bool = False,
     trans_b: bool = False,
-    out: Array = None,
+    out: Array | None = None,
     accumulate: bool = False,
     tf32: bool = False,
 ) -> Array:
@@ -37,14 +36,14 @@ def matmul(
         address = device.address
         left, right = (address(a), a_columns, trans_a), (address(b), b_columns, trans_b)
         device.gemm(a.dtype, m, n, k, (address(out), n, False), left, right, accumulate, tf32)
-    elif not accumulate:
-        out.fill(0)
+    elif m and n and not accumulate:
+        device.assign(out, device.zeros(out.shape, out.dtype))
     return out
 
 
 class GemmMethods(KernelMethods):
     def gemm(
-        self, x: Array, y: Array, out: Array = None, trans1: bool = False, trans2: bool = False
+        self, x: Array, y: Array, out: Array | None = None, trans1: bool = False, trans2: bool = False
     ) -> Array:
         device = self._device
         for name, array in (("x", x), ("y", y)):
@@ -52,12 +51,12 @@ class GemmMethods(KernelMethods):
                 raise ValueError(
                     f"{name} is a {type(array).__name__} on the host: convert it with ops.asarray"
                 )
-        a, b = promote(floats(device, "x", x, 2), floats(device, "y", y, 2))
+        a, b = promote(device, floats(device, "x", x, 2), floats(device, "y", y, 2))
         (m, k), (inner, n) = a.shape[:: -1 if trans1 else 1], b.shape[:: -1 if trans2 else 1]
         if k != inner:
             raise ValueError(f"cannot multiply x, {x.shape}, and y, {y.shape}, with {trans1=} and {trans2=}")
         dtype, target = a.dtype, None
-        a, b = cast(a, wide(dtype)), cast(b, wide(dtype))
+        a, b = device.cast(a, wide(dtype)), device.cast(b, wide(dtype))
         if out is not None:
             require_floats(device, "out", out)
             require_shape("out", out, "the product", (m, n))
@@ -69,4 +68,4 @@ class GemmMethods(KernelMethods):
                 out if is_usable and not overlap(device, out, a) and not overlap(device, out, b) else None
             )
         product = matmul(device, a, b, trans_a=bool(trans1), trans_b=bool(trans2), out=target)
-        return cast(product, dtype) if out is None else write_back(device, out, product)
+        return device.cast(product, dtype) if out is None else write_back(device, out, product)

@@ -1,17 +1,15 @@
 """Hashes of integer keys."""
 
-from typing import Any
-
 import numpy
 
-from ..device.arrays import Array
+from ..device.arrays import Array, Integers
 from .support.base import KernelMethods
 from .support.checks import integers, whole_number
 from .support.grid import flat_launch
 
 
 class HashMethods(KernelMethods):
-    def hash(self, ids: Any, seed: int) -> Array:
+    def hash(self, ids: Integers, seed: int) -> Array:
         device = self._device
         ids, seed = integers(device, "ids", ids, 1), whole_number("seed", seed, 0)
         if seed >= 2**32:
@@ -20,7 +18,7 @@ class HashMethods(KernelMethods):
         device.launch(("hash", "hash", ids.dtype), *flat_launch(len(ids)), keys, ids, len(ids), seed)
         return keys
 
-    def ngrams(self, n: int, keys: Any) -> Array:
+    def ngrams(self, n: int, keys: Integers) -> Array:
         device = self._device
         keys, n = integers(device, "keys", keys, 1), whole_number("n", n)
         hashes = device.empty(max(0, len(keys) - n + 1) if n > 0 else 0, numpy.uint64)

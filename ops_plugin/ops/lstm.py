@@ -1,16 +1,16 @@
 """LSTMs over a packed batch: all rows of timestep 0, then of timestep 1, and so on."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy
 
-from ..device.arrays import Array
+from ..device.arrays import Array, Integers, Shape
 from ..device.base import Device
 from .gemm import matmul
 from .reduce import column_sums
 from .support.base import KernelMethods
-from .support.checks import cast, floats, on_host, promote, require_shape, wide
+from .support.checks import floats, on_host, promote, require_shape, wide
 from .support.grid import flat_launch
 from .support.sequences import check_host_lengths, offsets_of
 
@@ -29,8 +29,16 @@ class _Tape(NamedTuple):
 
     X: Array
     gates: Array
-    H_before: Array
-    C_before: Array
+    H_before: Array | None
+    C_before: Array | None
+
+
+class _ForwardState(NamedTuple):
+    """What `backprop_lstm` needs from the forward pass."""
+
+    shape: Shape  # depth, directions and width
+    dtype: numpy.dtype
+    tapes: list[_Tape]
 
 
 def _split(params: Array, depth: int, directions: int, width: int, nI: int) -> Iterator[_Weights]:
@@ -49,7 +57,7 @@ def _split(params: Array, depth: int, directions: int, width: int, nI: int) -> I
         yield _Weights(*parts)
 
 
-def _timesteps(device: Device, name: str, size_at_t: Any, rows: int) -> Timesteps:
+def _timesteps(device: Device, name: str, size_at_t: Integers, rows: int) -> Timesteps:
     sizes = check_host_lengths(on_host(device, size_at_t), rows)
     if (sizes[1:] > sizes[:-1]).any():
         raise ValueError(f"{name} must never grow from one step to the next, got {sizes}")
@@ -68,7 +76,7 @@ def _run(
     is_train: bool,
 ) -> _Tape:
     width, batch = len(h), timesteps[0][1] if timesteps else 0
-    H, C = (device.dense(device.xp.broadcast_to(state, (batch, width)).copy()) for state in (h, c))
+    H, C = (device.copy(device.compute("broadcast_to", state, (batch, width))) for state in (h, c))
     gates = matmul(device, X, weights.input, trans_b=True)
     before = [device.empty((len(X), width), X.dtype) if is_train else None for _ in range(2)]
     buffers = Y, gates, H, C, *before, weights.input_bias, weights.hidden_bias
@@ -90,6 +98,7 @@ def _backprop(
     direction: int,
 ) -> None:
     width, batch = weights.hidden.shape[1], timesteps[0][1] if timesteps else 0
+    assert tape.H_before is not None
     dH, dC = device.zeros((batch, width), dY.dtype), device.zeros((batch, width), dY.dtype)
     d_gates = device.empty(tape.gates.shape, dY.dtype)
     buffers = d_gates, dC, dH, dY, tape.gates, tape.C_before
@@ -107,17 +116,18 @@ def _backprop(
 
 class LstmMethods(KernelMethods):
     def _lstm(
-        self, params: Array, H0: Array, C0: Array, X: Array, size_at_t: Any, is_train: bool
-    ) -> tuple[Array, tuple]:
+        self, params: Array, H0: Array, C0: Array, X: Array, size_at_t: Integers, is_train: bool
+    ) -> tuple[Array, _ForwardState]:
         device = self._device
         arrays = promote(
+            device,
             floats(device, "params", params, 1),
             floats(device, "H0", H0, 3),
             floats(device, "C0", C0, 3),
             floats(device, "X", X, 2),
         )
         dtype = arrays[0].dtype
-        params, H0, C0, X = (cast(array, wide(dtype)) for array in arrays)
+        params, H0, C0, X = (device.cast(array, wide(dtype)) for array in arrays)
         require_shape("H0", H0, "C0", C0.shape)
         depth, directions, width = H0.shape
         if depth < 1 or directions not in (1, 2):
@@ -141,22 +151,26 @@ class LstmMethods(KernelMethods):
                 )
                 tapes += [tape] if is_train else []
             X = Y
-        return cast(X, dtype), (H0.shape, dtype, tapes)
+        return device.cast(X, dtype), _ForwardState(H0.shape, dtype, tapes)
 
     def lstm_forward_training(
-        self, params: Array, H0: Array, C0: Array, X: Array, size_at_t: Any
-    ) -> tuple[Array, tuple]:
+        self, params: Array, H0: Array, C0: Array, X: Array, size_at_t: Integers
+    ) -> tuple[Array, _ForwardState]:
         return self._lstm(params, H0, C0, X, size_at_t, True)
 
-    def lstm_forward_inference(self, params: Array, H0: Array, C0: Array, X: Array, size_at_t: Any) -> Array:
+    def lstm_forward_inference(
+        self, params: Array, H0: Array, C0: Array, X: Array, size_at_t: Integers
+    ) -> Array:
         return self._lstm(params, H0, C0, X, size_at_t, False)[0]
 
-    def backprop_lstm(self, dY: Array, lengths: Any, params: Array, fwd_state: tuple) -> tuple[Array, Array]:
+    def backprop_lstm(
+        self, dY: Array, lengths: Integers, params: Array, fwd_state: _ForwardState
+    ) -> tuple[Array, Array]:
         device = self._device
         (depth, directions, width), dtype, tapes = fwd_state
         dY, params = (
-            cast(floats(device, "dY", dY), wide(dtype)),
-            cast(floats(device, "params", params, 1), wide(dtype)),
+            device.cast(floats(device, "dY", dY), wide(dtype)),
+            device.cast(floats(device, "params", params, 1), wide(dtype)),
         )
         rows, nI = tapes[0].X.shape
         require_shape("dY", dY, "the output", (rows, directions * width))
@@ -179,4 +193,4 @@ class LstmMethods(KernelMethods):
                     d,
                 )
             dY = dX
-        return cast(dY, dtype), cast(d_params, dtype)
+        return device.cast(dY, dtype), device.cast(d_params, dtype)

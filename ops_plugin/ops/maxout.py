@@ -1,8 +1,6 @@
 """The best of several pieces."""
 
-from typing import Any
-
-from ..device.arrays import Array
+from ..device.arrays import Array, Integers
 from ..device.base import ALIGNMENT
 from .support.base import KernelMethods
 from .support.checks import I32, floats, integers, outside, require_shape, whole_number
@@ -30,7 +28,7 @@ class MaxoutMethods(KernelMethods):
         device.launch(("maxout", "maxout", X.dtype, _unrolled(pieces)), *launch, Y, which, X, Y.size, pieces)
         return Y, which
 
-    def backprop_maxout(self, dY: Array, which: Any, P: int) -> Array:
+    def backprop_maxout(self, dY: Array, which: Integers, P: int) -> Array:
         device = self._device
         dY, winners = floats(device, "dY", dY, 2), integers(device, "which", which)
         require_shape("which", winners, "dY", dY.shape)

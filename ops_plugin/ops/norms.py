@@ -1,15 +1,14 @@
 """Group norm, and layer norm as its case of one group."""
 
 import math
-from typing import Any
 
 import numpy
 
-from ..device.arrays import Array
+from ..device.arrays import Array, Integers
 from ..device.base import Device
 from .reduce import column_sums
 from .support.base import KernelMethods
-from .support.checks import cast, floats, matching_floats, non_negative, require_shape, whole_number, wide
+from .support.checks import floats, matching_floats, non_negative, require_shape, whole_number, wide
 from .support.sequences import check_lengths
 from .support.slices import Slicing, launch_slices, resident_teams, teamwork_for
 
@@ -25,7 +24,7 @@ def check_groups(shape: tuple[int, ...], n_groups: int) -> int:
     return n_groups
 
 
-def _slicing(device: Device, X: Array, n_groups: int, lengths: Any) -> Slicing:
+def _slicing(device: Device, X: Array, n_groups: int, lengths: Integers | None) -> Slicing:
     n_groups = check_groups(X.shape, n_groups)
     run = math.prod(X.shape[1:]) // n_groups
     if lengths is None:
@@ -38,16 +37,23 @@ def _wide_floats(
 ) -> Array:
     values = floats(device, name, values)
     require_shape(name, values, "what X needs", shape)
-    return cast(values, wide(dtype))
+    return device.cast(values, wide(dtype))
 
 
-def _per_channel(device: Device, name: str, values: Array, X: Array) -> Array:
+def _per_channel(device: Device, name: str, values: Array | None, X: Array) -> Array | None:
     return None if values is None else _wide_floats(device, name, values, X.shape[1:2], X.dtype)
 
 
 class NormMethods(KernelMethods):
     def group_norm(
-        self, X: Array, G: Array, b: Array, n_groups: int, *, eps: float = 1e-5, lengths: Any = None
+        self,
+        X: Array,
+        G: Array | None,
+        b: Array | None,
+        n_groups: int,
+        *,
+        eps: float = 1e-5,
+        lengths: Integers | None = None,
     ) -> tuple[Array, Array, Array]:
         """Returns (Y, mean, rstd). The statistics are (samples or sequences, groups)."""
         device = self._device
@@ -66,8 +72,16 @@ class NormMethods(KernelMethods):
         return Y, mean, rstd
 
     def backprop_group_norm(
-        self, dY: Array, X: Array, G: Array, mean: Array, rstd: Array, n_groups: int, *, lengths: Any = None
-    ) -> tuple[Array, Array, Array]:
+        self,
+        dY: Array,
+        X: Array,
+        G: Array | None,
+        mean: Array,
+        rstd: Array,
+        n_groups: int,
+        *,
+        lengths: Integers | None = None,
+    ) -> tuple[Array, Array | None, Array]:
         """Returns (dX, dG, db). dG and db have G's dtype. Without G, dG is None and db has dX's dtype."""
         device = self._device
         X, dY = matching_floats(device, X=X, dY=dY)
@@ -102,16 +116,29 @@ class NormMethods(KernelMethods):
             )
             sums = column_sums(device, partials)
             if spatial > 1:
-                sums = sums.reshape(-1, spatial).sum(axis=1)
-        sums = cast(sums, X.dtype if G is None else G.dtype)
+                sums = device.compute("sum", sums.reshape(-1, spatial), axis=1)
+        sums = device.cast(sums, X.dtype if G is None else G.dtype)
         return dX, None if G is None else sums[:channels], sums[channels:]
 
     def layer_norm(
-        self, X: Array, G: Array, b: Array, *, eps: float = LAYER_NORM_EPS, lengths: Any = None
+        self,
+        X: Array,
+        G: Array | None,
+        b: Array | None,
+        *,
+        eps: float = LAYER_NORM_EPS,
+        lengths: Integers | None = None,
     ) -> tuple[Array, Array, Array]:
         return self.group_norm(X, G, b, 1, eps=eps, lengths=lengths)
 
     def backprop_layer_norm(
-        self, dY: Array, X: Array, G: Array, mean: Array, rstd: Array, *, lengths: Any = None
-    ) -> tuple[Array, Array, Array]:
+        self,
+        dY: Array,
+        X: Array,
+        G: Array | None,
+        mean: Array,
+        rstd: Array,
+        *,
+        lengths: Integers | None = None,
+    ) -> tuple[Array, Array | None, Array]:
         return self.backprop_group_norm(dY, X, G, mean, rstd, 1, lengths=lengths)

@@ -11,7 +11,7 @@ _ROWS = 8
 
 
 class PositionMethods(KernelMethods):
-    def position_encode(self, N: int, D: int, period: int = 10000, out: Array = None) -> Array:
+    def position_encode(self, N: int, D: int, period: int = 10000, out: Array | None = None) -> Array:
         device = self._device
         rows, width, base = whole_number("N", N, 0), whole_number("D", D, 0), positive("period", period)
         if out is None:

@@ -4,7 +4,7 @@ from ..device.arrays import Array
 from ..device.base import Device
 from .reduce import column_sums
 from .support.base import KernelMethods
-from .support.checks import cast, floats, matching_floats, promote, wide
+from .support.checks import floats, matching_floats, promote, wide
 from .support.elementwise import output_for, write_back
 from .support.grid import THREADS, ceil_div, flat_launch, pack_size
 
@@ -39,8 +39,8 @@ class PreluMethods(KernelMethods):
     def prelu(self, X: Array, W: Array, inplace: bool = False) -> Array:
         device = self._device
         x = floats(device, "X", X)
-        x, W = promote(x, _slopes(device, W, x))
-        W = cast(W, wide(x.dtype))
+        x, W = promote(device, x, _slopes(device, W, x))
+        W = device.cast(W, wide(x.dtype))
         Y = output_for(device, "X", X, x, W) if inplace else device.empty(x.shape, x.dtype)
         if x.size:
             V, _, stride = _layout(x, W, ceil_div(x.size, _IN_FLIGHT))
@@ -52,8 +52,8 @@ class PreluMethods(KernelMethods):
     def backprop_prelu(self, dY: Array, X: Array, W: Array, inplace: bool = False) -> tuple[Array, Array]:
         device = self._device
         x, dy = matching_floats(device, X=X, dY=dY)
-        x, dy, W = promote(x, dy, _slopes(device, W, x))
-        W = cast(W, wide(x.dtype))
+        x, dy, W = promote(device, x, dy, _slopes(device, W, x))
+        W = device.cast(W, wide(x.dtype))
         dX = output_for(device, "dY", dY, dy, x, W) if inplace else device.empty(x.shape, x.dtype)
         if x.size == 0:
             return dY if inplace else dX, device.zeros(W.shape, x.dtype)
@@ -65,4 +65,4 @@ class PreluMethods(KernelMethods):
         dW = column_sums(device, partials)
         if W.size == 1:
             dW = column_sums(device, dW.reshape(-1, 1))
-        return write_back(device, dY, dX) if inplace else dX, cast(dW, x.dtype).reshape(W.shape)
+        return write_back(device, dY, dX) if inplace else dX, device.cast(dW, x.dtype).reshape(W.shape)

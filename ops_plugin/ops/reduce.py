@@ -1,9 +1,7 @@
 """Sums, means and maxima over the rows of each sequence."""
 
-from typing import Any
-
-from ..device.arrays import Array, Shape
-from ..device.base import Device
+from ..device.arrays import Array, Integers, Shape
+from ..device.base import Argument, Device
 from ..device.source import Kernel
 from .support.base import KernelMethods
 from .support.checks import I32, I64, floats, integers, outside, require_shape
@@ -31,16 +29,16 @@ def _chunk_block(packs_per_row: int) -> Shape:
 
 
 def _launch_columns(
-    device: Device, kernel: Kernel, n_blocks: int, block: Shape, width: int, *arguments: Any
+    device: Device, kernel: Kernel, V: int, n_blocks: int, block: Shape, width: int, *arguments: Argument
 ) -> None:
     """A grid has room for millions of columns. Wider rows take several launches."""
-    per_block = block[0] * kernel[-1]
+    per_block = block[0] * V
     for first in range(0, width, per_block * _MAX_GRID_Y):
         grid = n_blocks, min(ceil_div(width - first, per_block), _MAX_GRID_Y)
         device.launch(kernel, grid, block, *arguments, first)
 
 
-def reduce_rows(device: Device, reduction: str, X: Array, sequences: Sequences) -> tuple[Array, Array]:
+def reduce_rows(device: Device, reduction: str, X: Array, sequences: Sequences) -> tuple[Array, Array | None]:
     """Applies "Sum", "Mean" or "Max". The second result is the winning rows, for "Max" only."""
     rows, width = X.shape
     Y = device.empty((sequences.n, width), X.dtype)
@@ -55,13 +53,13 @@ def reduce_rows(device: Device, reduction: str, X: Array, sequences: Sequences) 
     block = _chunk_block(width // V)
     kernel = ("reduce", "reduce_chunks", reduction, X.dtype, V)
     inputs = X, offsets, sequences.n, rows, width, n_slots
-    _launch_columns(device, kernel, n_slots + sequences.n, block, width, *outputs, *inputs)
+    _launch_columns(device, kernel, V, n_slots + sequences.n, block, width, *outputs, *inputs)
 
     # Very long sequences have many partial results and few blocks, so those blocks are narrow and tall.
     if sequences.longest > 64 * CHUNK:
         block = min(block[0], 8), THREADS // 8
     kernel = ("reduce", "merge_chunks", reduction, X.dtype, V)
-    _launch_columns(device, kernel, n_slots, block, width, *outputs, offsets, rows, width)
+    _launch_columns(device, kernel, V, n_slots, block, width, *outputs, offsets, rows, width)
     return Y, which
 
 
@@ -70,7 +68,7 @@ def column_sums(device: Device, X: Array) -> Array:
 
 
 def spread_rows(
-    device: Device, reduction: str, dY: Array, sequences: Sequences, which: Array = None
+    device: Device, reduction: str, dY: Array, sequences: Sequences, which: Array | None = None
 ) -> Array:
     """The gradient of `reduce_rows`."""
     width = dY.shape[1]
@@ -84,6 +82,7 @@ def spread_rows(
     launch = (n_blocks, shares), (_SPREAD_THREADS,)
     sizes = sequences.offsets, sequences.n, sequences.rows, width, n_slots
     if reduction == "Max":
+        assert which is not None
         device.launch(
             ("reduce", "backprop_reduce_max", dY.dtype, V, which.dtype), *launch, dX, dY, which, *sizes
         )
@@ -116,7 +115,7 @@ def _check_which(device: Device, which: Array, lengths: Array) -> tuple[Sequence
 
 
 class ReduceMethods(KernelMethods):
-    def _reduce(self, reduction: str, X: Array, lengths: Any) -> tuple[Array, Array]:
+    def _reduce(self, reduction: str, X: Array, lengths: Integers) -> tuple[Array, Array | None]:
         device = self._device
         X = floats(device, "X", X, 2)
         sequences = check_lengths(device, lengths, len(X), allow_empty=reduction != "Max")
@@ -124,28 +123,30 @@ class ReduceMethods(KernelMethods):
             raise ValueError(f"lengths holds {sequences.longest}, more rows than an int32 `which` can number")
         return reduce_rows(device, reduction, X, sequences)
 
-    def _spread(self, reduction: str, name: str, dY: Array, lengths: Any) -> Array:
+    def _spread(self, reduction: str, name: str, dY: Array, lengths: Integers) -> Array:
         device = self._device
         dY, sequences = floats(device, name, dY, 2), check_lengths(device, lengths)
         _require_row_per_sequence(name, dY, sequences.n)
         return spread_rows(device, reduction, dY, sequences)
 
-    def reduce_sum(self, X: Array, lengths: Any) -> Array:
+    def reduce_sum(self, X: Array, lengths: Integers) -> Array:
         return self._reduce("Sum", X, lengths)[0]
 
-    def reduce_mean(self, X: Array, lengths: Any) -> Array:
+    def reduce_mean(self, X: Array, lengths: Integers) -> Array:
         return self._reduce("Mean", X, lengths)[0]
 
-    def reduce_max(self, X: Array, lengths: Any) -> tuple[Array, Array]:
-        return self._reduce("Max", X, lengths)
+    def reduce_max(self, X: Array, lengths: Integers) -> tuple[Array, Array]:
+        Y, which = self._reduce("Max", X, lengths)
+        assert which is not None
+        return Y, which
 
-    def backprop_reduce_sum(self, d_sums: Array, lengths: Any) -> Array:
+    def backprop_reduce_sum(self, d_sums: Array, lengths: Integers) -> Array:
         return self._spread("Sum", "d_sums", d_sums, lengths)
 
-    def backprop_reduce_mean(self, d_means: Array, lengths: Any) -> Array:
+    def backprop_reduce_mean(self, d_means: Array, lengths: Integers) -> Array:
         return self._spread("Mean", "d_means", d_means, lengths)
 
-    def backprop_reduce_max(self, d_maxes: Array, which: Any, lengths: Any) -> Array:
+    def backprop_reduce_max(self, d_maxes: Array, which: Integers, lengths: Integers) -> Array:
         device = self._device
         dY, winners = floats(device, "d_maxes", d_maxes, 2), integers(device, "which", which)
         require_shape("which", winners, "d_maxes", dY.shape)

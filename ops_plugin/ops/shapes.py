@@ -17,13 +17,17 @@ Sizes = SupportsInt | Sequence[SupportsInt]
 
 
 def host_shape(sizes: Sizes) -> Shape:
-    if type(sizes) is not tuple:
-        sizes = tuple(sizes) if isinstance(sizes, Iterable) and getattr(sizes, "ndim", 1) else (sizes,)
     # Layers allocate and reshape at every call, so the usual shape is passed on as it is.
-    for size in sizes:
-        if type(size) is not int:
-            return tuple([whole_number("shape", size) for size in sizes])
-    return sizes
+    if type(sizes) is tuple:
+        for size in sizes:
+            if type(size) is not int:
+                break
+        else:
+            return sizes
+    # An array of no dimensions counts as iterable, but is one size.
+    is_sequence = getattr(sizes, "shape", None) != ()
+    each_size = sizes if is_sequence and isinstance(sizes, Iterable) else [sizes]
+    return tuple([whole_number("shape", size) for size in each_size])
 
 
 class ShapeMethods(KernelMethods):

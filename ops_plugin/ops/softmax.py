@@ -2,10 +2,9 @@
 
 import inspect
 import math
-from typing import Any
 
-from ..device.arrays import Array
-from ..device.base import Device
+from ..device.arrays import Array, Integers
+from ..device.base import Argument, Device
 from .support.base import KernelMethods
 from .support.checks import axis_of, floats, matching_floats, positive
 from .support.elementwise import output_for, write_back
@@ -41,13 +40,13 @@ def _along(X: Array, axis: int) -> Slicing:
     return Slicing(outer, 1, 1, length) if inner == 1 else Slicing(outer, length, inner, 1)
 
 
-def _down_sequences(device: Device, name: str, X: Array, lengths: Any) -> Slicing:
+def _down_sequences(device: Device, name: str, X: Array, lengths: Integers) -> Slicing:
     if X.ndim not in (1, 2):
         raise ValueError(f"{name} must have 1 or 2 dimensions, got shape {X.shape}")
     return Slicing.ragged(check_lengths(device, lengths, len(X)), math.prod(X.shape[1:]), 1)
 
 
-def launch_softmax(device: Device, name: str, slicing: Slicing, out: Array, *arguments: Any) -> Array:
+def launch_softmax(device: Device, name: str, slicing: Slicing, out: Array, *arguments: Argument) -> Array:
     if out.size:
         launch_slices(
             device, ("softmax", name, out.dtype), slicing, teamwork_for(slicing, out), out, *arguments
@@ -70,7 +69,9 @@ class SoftmaxMethods(KernelMethods):
         dX, sharpness = device.empty(Y.shape, Y.dtype), 1 / positive("temperature", temperature)
         return launch_softmax(device, "backprop_softmax", _along(Y, axis), dX, dY, Y, sharpness)
 
-    def softmax_sequences(self, Xs: Array, lengths: Any, *, inplace: bool = False, axis: int = -1) -> Array:
+    def softmax_sequences(
+        self, Xs: Array, lengths: Integers, *, inplace: bool = False, axis: int = -1
+    ) -> Array:
         """Always down the rows: thinc ignores `axis` too."""
         device = self._device
         X = floats(device, "Xs", Xs)
@@ -79,7 +80,7 @@ class SoftmaxMethods(KernelMethods):
         launch_softmax(device, "softmax", slicing, Y, X, 1.0, SEQUENCE_LIMIT)
         return write_back(device, Xs, Y) if inplace else Y
 
-    def backprop_softmax_sequences(self, dY: Array, Y: Array, lengths: Any) -> Array:
+    def backprop_softmax_sequences(self, dY: Array, Y: Array, lengths: Integers) -> Array:
         device = self._device
         Y, dY = matching_floats(device, Y=Y, dY=dY)
         slicing = _down_sequences(device, "Y", Y, lengths)

@@ -1,17 +1,15 @@
 """Reading and updating the rows of a table by id."""
 
 import math
-from typing import Any
 
 import numpy
 
-from ..device.arrays import Array
+from ..device.arrays import Array, Integers
 from ..device.base import Device
 from .support.base import KernelMethods
 from .support.checks import (
     I32,
     I64,
-    cast,
     floats,
     host_integers,
     integers,
@@ -33,7 +31,7 @@ def add_rows(device: Device, table: Array, values: Array, keys: Array, keys_each
     n = len(keys)
     if n == 0 or table.size == 0:
         return
-    order = device.argsort(keys)
+    order: Array | None = device.argsort(keys)
     width = table.size // len(table)
     V = pack_size(width, table)
     kernel = ("tables", "add_sorted", table.dtype, V, keys.dtype)
@@ -46,6 +44,8 @@ def add_rows(device: Device, table: Array, values: Array, keys: Array, keys_each
         device.launch(
             kernel, *launch, table, carries, carry_keys, values, keys, order, n, span, keys_each, width
         )
+        if carries is None or carry_keys is None:
+            return
         values, keys, order, n, keys_each = carries, carry_keys, None, tiles, 1
 
 
@@ -54,12 +54,19 @@ def _refuse(stray: int | None, rows: int) -> None:
         raise IndexError(f"indices holds {stray}, out of range for a table of {rows} rows")
 
 
-def _table_rows(device: Device, ids: Array, on_device: bool, rows: int) -> Array:
+def _key_dtype(rows: int) -> numpy.dtype:
+    return I32 if rows < 2**31 else I64
+
+
+def _rows_of_host_ids(device: Device, ids: numpy.ndarray, rows: int) -> Array:
     """Flat row numbers on the device, checked before anything is written."""
-    dtype = I32 if rows < 2**31 else I64
-    if not on_device:
-        _refuse(outside(ids, -rows, rows), rows)
-        return device.upload((ids.astype(I64).ravel() % max(rows, 1)).astype(dtype))
+    _refuse(outside(ids, -rows, rows), rows)
+    return device.upload((ids.astype(I64).ravel() % max(rows, 1)).astype(_key_dtype(rows)))
+
+
+def _rows_of_device_ids(device: Device, ids: Array, rows: int) -> Array:
+    """The same, with one wait."""
+    dtype = _key_dtype(rows)
     keys, report = device.empty(ids.size, dtype), device.report()
     kernel = ("tables", "wrap_ids", dtype, ids.dtype)
     device.launch(kernel, *flat_launch(ids.size), keys, report.address, ids, ids.size, rows)
@@ -71,7 +78,7 @@ def _table_rows(device: Device, ids: Array, on_device: bool, rows: int) -> Array
 
 
 class TableMethods(KernelMethods):
-    def gather_add(self, table: Array, indices: Any) -> Array:
+    def gather_add(self, table: Array, indices: Integers) -> Array:
         device = self._device
         table, ids = floats(device, "table", table, 2), integers(device, "indices", indices, 2)
         table_rows, width = table.shape
@@ -89,7 +96,7 @@ class TableMethods(KernelMethods):
             report.dismiss()
         return Y
 
-    def scatter_add(self, table: Array, indices: Any, values: Array) -> Array:
+    def scatter_add(self, table: Array, indices: Integers, values: Array) -> Array:
         device = self._device
         dense_table = floats(device, "table", table)
         require_writable("table", table)
@@ -100,22 +107,24 @@ class TableMethods(KernelMethods):
             raise ValueError("table must have rows, got shape ()")
         if isinstance(indices, tuple) and any(numpy.ndim(part) for part in indices):
             raise TypeError("indices must be one array of row numbers, got a tuple of arrays")
-        on_device = isinstance(indices, device.array_type)
-        ids = integers(device, "indices", indices) if on_device else host_integers("indices", indices)
-        shape = ids.shape + table.shape[1:]
+        if isinstance(indices, device.array_type):
+            ids = integers(device, "indices", indices)
+            shape, keys = ids.shape + table.shape[1:], _rows_of_device_ids(device, ids, len(table))
+        else:
+            host_ids = host_integers("indices", indices)
+            shape, keys = host_ids.shape + table.shape[1:], _rows_of_host_ids(device, host_ids, len(table))
         if values.shape != shape:
             try:
-                values = device.xp.broadcast_to(values, shape)
+                values = device.compute("broadcast_to", values, shape)
             except ValueError:
                 raise ValueError(
                     f"values has shape {values.shape}, but indices and table need {shape}"
                 ) from None
-        keys = _table_rows(device, ids, on_device, len(table))
         if math.prod(shape) == 0:
             return table
         dtype = numpy.promote_types(wide(table.dtype), wide(values.dtype))
-        sums, values = cast(dense_table, dtype), cast(device.dense(values), dtype)
+        sums, values = device.cast(dense_table, dtype), device.cast(device.dense(values), dtype)
         if overlap(device, sums, values):
-            values = values.copy()
+            values = device.copy(values)
         add_rows(device, sums, values, keys)
         return write_back(device, table, sums)

@@ -1,14 +1,13 @@
 """Permutations, diagonals, triangles and tiles."""
 
-from typing import Any
-
 import numpy
+from numpy.typing import DTypeLike
 
-from ..device.arrays import Array
+from ..device.arrays import Array, Integers
 from ..device.base import ALIGNMENT, Device
 from .reduce import CHUNK, column_sums
 from .support.base import KernelMethods
-from .support.checks import bits_of, cast, floats, integers, require_array, require_shape, whole_number, wide
+from .support.checks import bits_of, floats, integers, require_array, require_shape, whole_number, wide
 from .support.grid import THREADS, ceil_div, flat_launch, matrix_launch, pack_size
 from .support.slices import split_at
 
@@ -24,7 +23,7 @@ def _require_matrices(name: str, shape: tuple[int, ...]) -> None:
 
 
 def _diagonal(
-    device: Device, shape: tuple[int, ...], dtype: numpy.dtype, values: Array, constant: int = 0
+    device: Device, shape: tuple[int, ...], dtype: numpy.dtype, values: Array | None, constant: int = 0
 ) -> Array:
     Y = device.empty(shape, dtype)
     if Y.size:
@@ -62,10 +61,10 @@ def _sum_repeats(device: Device, X: Array, axis: int, repeats: int) -> Array:
 
 
 class TransformMethods(KernelMethods):
-    def invert_permutation(self, p: Any) -> Array:
+    def invert_permutation(self, p: Integers) -> Array:
         device = self._device
         on_device = isinstance(p, device.array_type)
-        if not on_device and not numpy.array_equal(numpy.sort(p), numpy.arange(len(p))):
+        if not on_device and not numpy.array_equal(numpy.sort(numpy.asarray(p)), numpy.arange(len(p))):
             raise ValueError(f"p is not a permutation of 0 to {len(p) - 1}: {numpy.asarray(p)}")
         p = integers(device, "p", p, 1)
         n = len(p)
@@ -104,7 +103,7 @@ class TransformMethods(KernelMethods):
         require_shape("dY", dY, "the trace of `shape`", shape[:-2])
         return _diagonal(device, shape, dY.dtype, dY)
 
-    def eye(self, n: int, m: int | None = None, dtype: Any = "float32") -> Array:
+    def eye(self, n: int, m: int | None = None, dtype: DTypeLike = "float32") -> Array:
         shape = whole_number("n", n, 0), whole_number("m", n if m is None else m, 0)
         one = numpy.ones(1, dtype)
         return _diagonal(self._device, shape, one.dtype, None, int.from_bytes(one.tobytes(), "little"))
@@ -126,9 +125,9 @@ class TransformMethods(KernelMethods):
             raise ValueError(f"dY has shape {dY.shape}, which no array tiled by reps={reps} has")
         axes = [axis for axis, count in enumerate(counts) if count > 1]
         if not axes:
-            return dY.copy()
+            return device.copy(dY)
         # 16-bit floats are rounded once, at the end.
-        dX = cast(dY, wide(dY.dtype)) if len(axes) > 1 else dY
+        dX = device.cast(dY, wide(dY.dtype)) if len(axes) > 1 else dY
         for axis in axes:
             dX = _sum_repeats(device, dX, axis, counts[axis])
-        return cast(dX, dY.dtype)
+        return device.cast(dX, dY.dtype)

@@ -131,7 +131,7 @@ def test_an_lstm_runs_on_a_list(ops):
             Ys, backprop = model.begin_update(matrices(ops))
             return model, predictions, host_arrays(ops, backprop(Ys))
 
-    (model, predictions, dXs), (stock, expected, _) = run(ops), run(CPU)
+    (_, predictions, dXs), (stock, expected, _) = run(ops), run(CPU)
     assert_same(predictions, expected)
 
     # The gradients of NumpyOps are wrong, so the slope of its loss along one direction stands in for them.

@@ -3,25 +3,28 @@
 import ctypes
 import struct
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeAlias
 
 import cupy
 import numpy
 from cupy.cuda import cublas, get_cublas_handle, get_current_stream, runtime
 from numpy.typing import DTypeLike
 
-from ..arrays import Array, Shape
-from ..base import ALIGNMENT, MAX_PARAMETERS, Device, Matrix, require_whole_items
+from ..arrays import Shape
+from ..base import ALIGNMENT, MAX_PARAMETERS, Argument, Device, Matrix, require_whole_items
 from ..errors import add_memory_advice
 from ..products import small_product
 from ..report import Findings, Report, ReportMemory
 from ..source import Kernel, identify
 from .nvrtc import compile_kernel
 
-_Array = cupy.ndarray
+_CupyArray: TypeAlias = cupy.ndarray
+# A kernel's handle, the function that packs its arguments, and the module that keeps the handle valid.
+_Loaded = tuple[int, Callable[..., None], object]
 _launch_kernel = cupy.cuda.driver.launchKernel
 
 # The driver copies up to this much pageable memory into its command stream, without waiting. That is
@@ -71,7 +74,7 @@ class Card(Device):
         self.arch = int(card.compute_capability)
         self.has_tf32 = self.arch >= 80
         self.multiprocessors = runtime.deviceGetAttribute(runtime.cudaDevAttrMultiProcessorCount, gpu_id)
-        self._functions: dict[Kernel, Any] = {}
+        self._functions: dict[Kernel, _Loaded] = {}
         self._per_thread = _PerThread()
 
     def launch(self, kernel: Kernel, grid: Shape, block: Shape, *arguments: Any) -> None:
@@ -92,21 +95,21 @@ class Card(Device):
         across, down = block if len(block) == 2 else (block[0], 1)
         _launch_kernel(function, x, y, 1, across, down, 1, 0, get_current_stream().ptr, thread.parameters, 0)
 
-    def _load(self, kernel: Kernel, arguments: tuple[Any, ...]) -> tuple[int, Any, Any]:
+    def _load(self, kernel: Kernel, arguments: tuple[Argument, ...]) -> _Loaded:
         code, name = compile_kernel(identify(kernel), self.arch)
         module = cupy.cuda.Module()
         module.load(code)
         layout = struct.Struct("".join("d" if type(a) is float else "q" for a in arguments))
         return self._functions.setdefault(kernel, (module.get_function(name).ptr, layout.pack_into, module))
 
-    def empty(self, shape: Shape | int, dtype: Any) -> Array:
+    def empty(self, shape: Shape | int, dtype: DTypeLike) -> _CupyArray:
         try:
-            return _Array(shape, dtype)
+            return _CupyArray(shape, dtype)
         except MemoryError as error:
             add_memory_advice(error)
             raise
 
-    def zeros(self, shape: Shape | int, dtype: Any) -> Array:
+    def zeros(self, shape: Shape | int, dtype: DTypeLike) -> _CupyArray:
         array = self.empty(shape, dtype)
         array.data.memset_async(0, array.nbytes)
         return array
@@ -115,7 +118,7 @@ class Card(Device):
     # CuPy builds `flags` afresh on each read.
     is_contiguous = staticmethod(attrgetter("_c_contiguous"))  # type: ignore[assignment]
 
-    def dense(self, array: Array) -> Array:
+    def dense(self, array: _CupyArray) -> _CupyArray:
         if array._c_contiguous and array.data.ptr % ALIGNMENT == 0:
             return array
         copy = self.empty(array.shape, array.dtype)
@@ -126,7 +129,7 @@ class Card(Device):
             cupy.copyto(copy, array)
         return copy
 
-    def assign(self, target: Array, values: Array) -> None:
+    def assign(self, target: _CupyArray, values: _CupyArray) -> None:
         # A byte copy works at any address. CuPy's copy kernels need whole items to be aligned.
         if target.flags.c_contiguous and target.dtype == values.dtype:
             target.data.copy_from_device_async(values.data, values.nbytes)
@@ -134,12 +137,12 @@ class Card(Device):
             require_whole_items(self, target)
             target[...] = values
 
-    def split(self, rows: Array, ends: list[int]) -> list[Array]:
+    def split(self, rows: _CupyArray, ends: list[int]) -> list[_CupyArray]:
         # CuPy's split makes views much sooner than its slicing does.
         return cupy.split(rows, ends[:-1]) if len(ends) > 1 else [rows[:] for _ in ends]
 
-    def spanning_view(self, first: Array, last: Array, shape: Shape) -> Array | None:
-        return _Array(shape, first.dtype, first.data) if first.data.mem is last.data.mem else None
+    def spanning_view(self, first: _CupyArray, last: _CupyArray, shape: Shape) -> _CupyArray | None:
+        return _CupyArray(shape, first.dtype, first.data) if first.data.mem is last.data.mem else None
 
     def staging(self, n_bytes: int) -> numpy.ndarray:
         if n_bytes > _INLINE_UPLOAD_BYTES:
@@ -149,7 +152,7 @@ class Card(Device):
                 return _pinned_array(n_bytes, numpy.uint8)
         return numpy.empty(n_bytes, numpy.uint8)
 
-    def upload(self, array: numpy.ndarray) -> Array:
+    def upload(self, array: numpy.ndarray) -> _CupyArray:
         array = numpy.asarray(array, order="C")
         if array.nbytes > _INLINE_UPLOAD_BYTES:
             try:
@@ -163,7 +166,7 @@ class Card(Device):
         uploaded.data.copy_from_host_async(array.ctypes.data, array.nbytes)
         return uploaded
 
-    def download(self, array: Array, pinned: bool = False) -> numpy.ndarray:
+    def download(self, array: _CupyArray, pinned: bool = False) -> numpy.ndarray:
         if not pinned:
             return array.get()
         return array.get(out=_pinned_array(array.size, array.dtype).reshape(array.shape))
@@ -171,7 +174,7 @@ class Card(Device):
     def report(self) -> Report:
         return self._per_thread.report_memory.new_report(get_current_stream().synchronize)
 
-    def argsort(self, keys: Array) -> Array:
+    def argsort(self, keys: _CupyArray) -> _CupyArray:
         return keys.argsort()
 
     def gemm(

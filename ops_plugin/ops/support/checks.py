@@ -1,11 +1,11 @@
 """Checks arguments, and brings them into the form that kernels take."""
 
 import operator
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy
 
-from ...device.arrays import Array
+from ...device.arrays import Array, EitherArray, Integers
 from ...device.base import Device
 
 F32, F64, I32, I64 = (numpy.dtype(name) for name in ("float32", "float64", "int32", "int64"))
@@ -17,7 +17,7 @@ def is_float(dtype: numpy.dtype) -> bool:
     return dtype in _FLOATS or dtype.name == "bfloat16"
 
 
-def require_array(device: Device, name: str, array: Any, ndim: int | None = None) -> None:
+def require_array(device: Device, name: str, array: Array, ndim: int | None = None) -> None:
     if not isinstance(array, device.array_type):
         kind = f"{type(array).__module__}.{type(array).__name__}".removeprefix("builtins.")
         raise TypeError(
@@ -26,29 +26,29 @@ def require_array(device: Device, name: str, array: Any, ndim: int | None = None
     require_ndim(name, array, ndim)
 
 
-def require_ndim(name: str, array: Array, ndim: int | None) -> None:
+def require_ndim(name: str, array: EitherArray, ndim: int | None) -> None:
     if ndim is not None and array.ndim != ndim:
         raise ValueError(f"{name} must have {ndim} dimensions, got shape {array.shape}")
 
 
-def require_floats(device: Device, name: str, array: Any, ndim: int | None = None) -> None:
+def require_floats(device: Device, name: str, array: Array, ndim: int | None = None) -> None:
     require_array(device, name, array, ndim)
     if not is_float(array.dtype):
         raise TypeError(f"{name} must be float16, bfloat16, float32 or float64, got {array.dtype}")
 
 
-def floats(device: Device, name: str, array: Any, ndim: int | None = None) -> Array:
+def floats(device: Device, name: str, array: Array, ndim: int | None = None) -> Array:
     """A dense float array."""
     if ndim is not None or type(array) is not device.array_type or array.dtype not in _FLOATS:
         require_floats(device, name, array, ndim)
     return device.dense(array)
 
 
-def on_host(device: Device, values: Any) -> Any:
+def on_host(device: Device, values: Integers) -> Integers:
     return device.download(values) if isinstance(values, device.array_type) else values
 
 
-def host_integers(name: str, values: Any, ndim: int | None = None) -> numpy.ndarray:
+def host_integers(name: str, values: Integers, ndim: int | None = None) -> numpy.ndarray:
     try:
         array = numpy.asarray(values)
     except TypeError:
@@ -60,7 +60,7 @@ def host_integers(name: str, values: Any, ndim: int | None = None) -> numpy.ndar
     return array
 
 
-def integers(device: Device, name: str, values: Any, ndim: int | None = None) -> Array:
+def integers(device: Device, name: str, values: Integers, ndim: int | None = None) -> Array:
     """A dense integer array on the device, from either side."""
     if not isinstance(values, device.array_type):
         return device.upload(host_integers(name, values, ndim))
@@ -68,14 +68,14 @@ def integers(device: Device, name: str, values: Any, ndim: int | None = None) ->
     return device.dense(values)
 
 
-def outside(values: Any, low: int, high: Any) -> int | None:
+def outside(values: Integers, low: int, high: int | numpy.ndarray) -> int | None:
     """One of these host integers that is not in [low, high), if there is one."""
     values = numpy.asarray(values)
     strays = values[(values < low) | (values >= high)]
     return int(strays[0]) if strays.size else None
 
 
-def _require_integers(name: str, array: Array, ndim: int | None) -> None:
+def _require_integers(name: str, array: EitherArray, ndim: int | None) -> None:
     if array.dtype.kind not in "iu" or not array.dtype.isnative:
         raise TypeError(f"{name} must hold integers, got {array.dtype}")
     require_ndim(name, array, ndim)
@@ -100,27 +100,27 @@ def whole_number(name: str, value: object, minimum: int | None = None) -> int:
     return number
 
 
-def real_number(name: str, value: Any) -> float:
+def real_number(name: str, value: SupportsFloat) -> float:
     if not hasattr(value, "__float__"):
         raise TypeError(f"{name} must be a number, got {value!r}")
     return float(value)
 
 
-def non_negative(name: str, value: Any) -> float:
+def non_negative(name: str, value: SupportsFloat) -> float:
     number = real_number(name, value)
     if not number >= 0:
         raise ValueError(f"{name} must not be negative, got {number}")
     return number
 
 
-def positive(name: str, value: Any) -> float:
+def positive(name: str, value: SupportsFloat) -> float:
     number = real_number(name, value)
     if not number > 0:
         raise ValueError(f"{name} must be above zero, got {number}")
     return number
 
 
-def require_shape(name: str, array: Array, other_name: str, shape: tuple[int, ...]) -> None:
+def require_shape(name: str, array: EitherArray, other_name: str, shape: tuple[int, ...]) -> None:
     if array.shape != shape:
         raise ValueError(
             f"arrays have incompatible shapes: {name} is {array.shape} and {other_name} is {shape}"
@@ -136,15 +136,20 @@ def require_writable(name: str, array: Array) -> None:
         raise ValueError(f"cannot write to {name}: it is read-only")
 
 
-def promote(*arrays: Array) -> list[Array]:
-    """Dense arrays in their common dtype."""
+def common_dtype(*arrays: EitherArray) -> numpy.dtype:
     dtypes = {array.dtype for array in arrays}
     # The two 16-bit floats meet in float32, so the widest computing dtype is always the answer.
-    dtype = dtypes.pop() if len(dtypes) == 1 else F64 if F64 in dtypes else F32
-    return [cast(array, dtype) for array in arrays]
+    return dtypes.pop() if len(dtypes) == 1 else F64 if F64 in dtypes else F32
 
 
-def cast(array: Array, dtype: numpy.dtype) -> Array:
+def promote(device: Device, *arrays: Array) -> list[Array]:
+    """Dense arrays in their common dtype."""
+    dtype = common_dtype(*arrays)
+    return [device.cast(array, dtype) for array in arrays]
+
+
+def cast(array: Any, dtype: numpy.dtype) -> Any:
+    """For an array of any backend. Code that has a `Device` calls its `cast`, so that the work is counted."""
     return array if array.dtype == dtype else array.astype(dtype)
 
 
@@ -160,19 +165,19 @@ def bits_of(dtype: numpy.dtype) -> str:
     return f"u{8 * dtype.itemsize}"
 
 
-def axis_of(array: Array, axis: Any) -> int:
+def axis_of(array: EitherArray, axis: int) -> int:
     axis = whole_number("axis", axis)
     if not -array.ndim <= axis < array.ndim:
         raise ValueError(f"axis {axis} is out of range for shape {array.shape}")
     return axis % array.ndim
 
 
-def matching_floats(device: Device, ndim: int | None = None, **arrays: Any) -> list[Array]:
+def matching_floats(device: Device, ndim: int | None = None, **arrays: Array) -> list[Array]:
     """Dense float arrays of one shape, in their common dtype."""
     dense = [floats(device, name, array, ndim) for name, array in arrays.items()]
     for name, array in zip(arrays, dense, strict=True):
         require_shape(name, array, next(iter(arrays)), dense[0].shape)
-    return promote(*dense)
+    return promote(device, *dense)
 
 
 def overlap(device: Device, a: Array, b: Array) -> bool:

@@ -1,9 +1,7 @@
 """Launches the kernels built on kernels/elementwise.cuh, and gives them all `inplace`."""
 
-from typing import Any
-
 from ...device.arrays import Array
-from ...device.base import ALIGNMENT, Device
+from ...device.base import ALIGNMENT, Argument, Device
 from ...device.source import Kernel
 from .checks import overlap, require_writable
 
@@ -14,7 +12,7 @@ _BYTES_PER_BLOCK = _THREADS * 2 * ALIGNMENT
 _BLOCK = (_THREADS,)
 
 
-def launch_map(device: Device, kernel: Kernel, out: Array, *arguments: Any) -> Array:
+def launch_map(device: Device, kernel: Kernel, out: Array, *arguments: Argument) -> Array:
     device.launch(kernel, (-(-out.nbytes // _BYTES_PER_BLOCK),), _BLOCK, out, *arguments)
     return out
 

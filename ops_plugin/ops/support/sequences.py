@@ -1,10 +1,11 @@
 """Checks the lengths of sequences, and turns them into offsets on the device."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy
 
-from ...device.arrays import Array
+from ...device.arrays import Array, Integers
 from ...device.base import Device
 from ...device.report import Report
 from .checks import I32, I64, host_integers, integers
@@ -18,7 +19,7 @@ _TOO_LONG = 2**40
 
 
 class Sequences(NamedTuple):
-    offsets: Array  # int64, n + 1 of them; None for one sequence
+    offsets: Array | None  # int64, n + 1 of them; None for one sequence
     n: int
     rows: int
     longest: int
@@ -28,7 +29,7 @@ def one_sequence(rows: int) -> Sequences:
     return Sequences(None, 1, rows, rows)
 
 
-def offsets_of(lengths: Any) -> numpy.ndarray:
+def offsets_of(lengths: numpy.ndarray | Sequence[int]) -> numpy.ndarray:
     offsets = numpy.zeros(len(lengths) + 1, I64)
     numpy.cumsum(lengths, dtype=I64, out=offsets[1:])
     return offsets
@@ -48,7 +49,7 @@ def upload_lengths(device: Device, lengths: numpy.ndarray) -> Sequences:
 
 def check_lengths(
     device: Device,
-    lengths: Any,
+    lengths: Integers,
     rows: int | None = None,
     *,
     allow_empty: bool = True,
@@ -70,7 +71,9 @@ def check_lengths(
     return Sequences(offsets, n, found.total, found.longest)
 
 
-def check_host_lengths(lengths: Any, rows: int | None = None, *, allow_empty: bool = True) -> numpy.ndarray:
+def check_host_lengths(
+    lengths: Integers, rows: int | None = None, *, allow_empty: bool = True
+) -> numpy.ndarray:
     lengths = host_integers("lengths", lengths, 1)
     _judge(int(lengths.min(initial=1)), int(lengths.max(initial=0)), int(lengths.sum()), rows, allow_empty)
     return lengths.astype(I64, copy=False)

@@ -2,10 +2,11 @@
 
 import math
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ...device.arrays import Array
-from ...device.base import Device
+from ...device.base import Argument, Device
+from ...device.source import Kernel
 from .grid import WARP, ceil_div, pack_size
 from .sequences import Sequences
 
@@ -29,7 +30,7 @@ class Slicing(NamedTuple):
     length: int  # of the longest sequence
     per_row: int
     run: int
-    offsets: Array = None
+    offsets: Array | None = None
 
     @classmethod
     def ragged(cls, sequences: Sequences, per_row: int, run: int) -> "Slicing":
@@ -75,10 +76,10 @@ def resident_teams(device: Device, slicing: Slicing, teamwork: Teamwork) -> int:
 
 def launch_slices(
     device: Device,
-    kernel: tuple[Any, ...],
+    kernel: Kernel,
     slicing: Slicing,
     teamwork: Teamwork,
-    *arguments: Any,
+    *arguments: Argument,
     n_teams: int = 0,
 ) -> None:
     """`kernel` leaves out its first template argument, the slice class."""
