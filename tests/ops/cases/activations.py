@@ -103,11 +103,21 @@ def gradient_scale(case, args):
 
 
 def activation(
-    name, value, derivative, variants=(), scalars=None, reads=("X",), required=None, bad=(), in_torch=None
+    name,
+    value,
+    derivative,
+    variants=(),
+    scalars=None,
+    reads=("X",),
+    required=None,
+    bad=(),
+    in_torch=None,
+    has_flat_parts=False,
 ):
     """The forward and backward cases.
 
     `reads` names what the backprop takes after dY. `required` holds the scalars that have no default.
+    With `has_flat_parts`, a slope of 0 gives 0 whatever dY holds.
     """
     required = required or {}
     forward = Case(
@@ -142,7 +152,7 @@ def activation(
     def reference(dY, **args):
         at = args[point]
         slopes = derivative(at, **{n: v for n, v in args.items() if n not in reads})
-        return np.where(np.isnan(at), np.nan, dY * slopes)
+        return np.where(np.isnan(at), np.nan, times(dY, slopes) if has_flat_parts else dY * slopes)
 
     def edge(points, dY=1.5):
         def build(dtype):
@@ -159,6 +169,7 @@ def activation(
             "extremes": edge(extremes),
             "kinks": edge(kinks),
             "nan_dY": edge(lambda dtype: np.full(9, 0.5, dtype), np.nan),
+            **({"infinite_dY": edge(kinks, np.inf)} if has_flat_parts else {}),
         },
         bad=[
             wrong_dtype("dY"),
@@ -176,7 +187,7 @@ def activation(
 
 
 CASES = [
-    *activation("relu", lambda X: np.maximum(X, 0), lambda Y: Y > 0, reads=("Y",)),
+    *activation("relu", lambda X: np.maximum(X, 0), lambda Y: Y > 0, reads=("Y",), has_flat_parts=True),
     *activation("gelu", lambda X: times(X, normal_cdf(X)), d_gelu),
     *activation("swish", lambda X: times(X, logistic(X)), d_swish, reads=("X", "Y")),
     *activation("mish", mish, d_mish, [{"threshold": 1.5}, {"threshold": 1000.0}], {"threshold": 2}),
@@ -192,6 +203,7 @@ CASES = [
             {"min_val": -np.inf, "max_val": np.inf},
         ],
         {"slope": 2, "offset": 1, "min_val": -3, "max_val": 4},
+        has_flat_parts=True,
     ),
     *activation(
         "relu_k",
@@ -199,9 +211,10 @@ CASES = [
         lambda X, n=6.0: d_clipped_linear(X, max_val=n),
         [{"n": 1.5}],
         {"n": 6},
+        has_flat_parts=True,
     ),
-    *activation("hard_sigmoid", *clipped(slope=0.2, offset=0.5)),
-    *activation("hard_tanh", *clipped(min_val=-1.0)),
-    *activation("hard_swish", *hard_swish(2.5)),
-    *activation("hard_swish_mobilenet", *hard_swish(3.0)),
+    *activation("hard_sigmoid", *clipped(slope=0.2, offset=0.5), has_flat_parts=True),
+    *activation("hard_tanh", *clipped(min_val=-1.0), has_flat_parts=True),
+    *activation("hard_swish", *hard_swish(2.5), has_flat_parts=True),
+    *activation("hard_swish_mobilenet", *hard_swish(3.0), has_flat_parts=True),
 ]

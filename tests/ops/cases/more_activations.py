@@ -104,6 +104,7 @@ CASES = [
         [{"lambd": 1.5}, {"lambd": 0.0}, {"lambd": -1.0}],
         {"lambd": 2},
         in_torch=lambda torch, X, **scalars: torch.nn.functional.hardshrink(X, **scalars),
+        has_flat_parts=True,
     ),
     *activation(
         "soft_shrink",
@@ -113,6 +114,7 @@ CASES = [
         {"lambd": 2},
         bad=[bad_scalar("lambd", -0.5)],
         in_torch=lambda torch, X, **scalars: torch.nn.functional.softshrink(X, **scalars),
+        has_flat_parts=True,
     ),
     *activation(
         "threshold",
@@ -122,5 +124,6 @@ CASES = [
         {"threshold": 2, "value": -3},
         required={"threshold": 0.5, "value": -1.5},
         in_torch=lambda torch, X, threshold, value: torch.nn.functional.threshold(X, threshold, value),
+        has_flat_parts=True,
     ),
 ]
