@@ -109,8 +109,9 @@ def _lengths_and_order(
 ) -> tuple[Integers, numpy.ndarray]:
     """Waits once if both are on the device."""
     if isinstance(lengths, device.array_type) and isinstance(indices, device.array_type):
-        joined = device.compute("concatenate", [device.cast(lengths, I64), device.cast(indices, I64)])
-        both = device.download(joined)
+        if lengths.dtype != indices.dtype:
+            lengths, indices = device.cast(lengths, I64), device.cast(indices, I64)
+        both = device.download(device.compute("concatenate", [lengths, indices]))
         return both[: len(lengths)].tolist(), both[len(lengths) :]
     return lengths, host_integers("indices", on_host(device, indices), 1)
 
