@@ -2,7 +2,7 @@
 
 import sys
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .acceleration import accelerate, explain, restore
@@ -22,11 +22,13 @@ _HOMES = {
 }
 
 
-if "cupy" not in sys.modules:
+# This is for a program that imports us first. One that only loads our entry points has imported thinc by
+# now, and its environment stays as it is.
+if "thinc" not in sys.modules and "cupy" not in sys.modules:
     import_module(".device.cache", __name__).find_room_for_cupy()
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_HOMES[name], __name__), name)
