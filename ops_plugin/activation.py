@@ -6,6 +6,7 @@ import warnings
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+import numpy
 import thinc.backends
 import thinc.model
 import thinc.optimizers
@@ -136,9 +137,11 @@ def _switch_to(target: _Target) -> Ops:
         WHILE_ACTIVE.replace(thinc.model, "CupyOps", CudaOps)
     elif target.backend == EmulatorOps.name:
         ops = EmulatorOps()
-        WHILE_ACTIVE.replace(
-            thinc.optimizers, "get_array_ops", lambda X: ops if is_numpy_array(X) else get_array_ops(X)
-        )
+        if ops.xp is numpy:
+            # The optimizer chooses its backend by the array's type, and would choose NumpyOps.
+            WHILE_ACTIVE.replace(
+                thinc.optimizers, "get_array_ops", lambda X: ops if is_numpy_array(X) else get_array_ops(X)
+            )
     else:
         ops = get_ops("cpu")
     WHILE_ACTIVE.replace(thinc.backends, "context_ops", _CurrentOps(ops, target.card))

@@ -1,12 +1,18 @@
 """The GPU backend's kernels and launch code, run on the CPU."""
 
-from thinc.backends.numpy_ops import NumpyOps
+from typing import TYPE_CHECKING
 
 from .device.base import Device
+from .device.emulator import STRICT
 from .ops.methods import AllMethods
 
+if STRICT and not TYPE_CHECKING:
+    from .device.emulator.backend import StrictOps as _ArrayOps
+else:
+    from thinc.backends.numpy_ops import NumpyOps as _ArrayOps
 
-class EmulatorOps(AllMethods, NumpyOps):
+
+class EmulatorOps(AllMethods, _ArrayOps):
     """For tests and debugging. It says nothing about a card's speed or rounding."""
 
     name = "cuda-emulator"

@@ -1,8 +1,13 @@
 """Fixtures that cross a test with the devices, and the markers that select among tests."""
 
 import functools
+import os
 
 import pytest
+
+# The emulator's arrays then behave as a card's do, here and in every subprocess. This must come before the
+# emulator is imported. It changes nothing for a real card.
+os.environ["CUDA_OPS_STRICT_EMULATOR"] = "1"
 
 pytest.register_assert_rewrite("ops.checks", "ops.launchers", "fusion.compare", "fusion.launchers")
 

@@ -11,20 +11,17 @@ from .layouts import embed
 ROUNDINGS = 16
 
 
+def is_emulator(ops):
+    return ops.name == "cuda-emulator"
+
+
 def upload(ops, array):
     array = np.ascontiguousarray(array)
-    return ops._device.upload(array) if ops.xp is np else ops.xp.asarray(array)
+    return ops._device.upload(array) if is_emulator(ops) else ops.xp.asarray(array)
 
 
 def download(array):
-    if array is None:
-        return None
-    return np.array(array) if isinstance(array, np.ndarray) else array.get()
-
-
-def to_host(ops, array):
-    """The same values as host data. The emulator takes NumPy arrays for device arrays."""
-    return array.tolist() if ops.xp is np else array
+    return None if array is None else array.get()
 
 
 def spacing(value, dtype):
@@ -79,7 +76,7 @@ class Call:
         self.args = {}
         for name, value in args.items():
             if name in host:
-                self.args[name] = map_arrays(lambda array: to_host(ops, array), value)
+                self.args[name] = value
             else:
                 chosen = layout if isinstance(layout, str) else layout.get(name, "contiguous")
                 self.args[name] = map_arrays(lambda a, n=name, c=chosen: self._place(n, a, c), value)
@@ -103,6 +100,7 @@ class Call:
             assert results[0] is self.args[written[0]]
             others = () if self.case.mutates else results[1:]
             return (*(new_values[name] for name in written), *map(download, others))
+        address = self.ops._device.address
         inputs = {address(base) for _, base, _, _ in self.buffers}
         assert not any(array.size and address(array) in inputs for array in arrays)
         return tuple(download(result) for result in results)
@@ -120,10 +118,6 @@ class Call:
             unchanged = after.tobytes() == before.tobytes()
             assert unchanged, f"the buffer of {name} was written where it must not be"
         return new_values
-
-
-def address(array):
-    return array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr
 
 
 def check(ops, case, args, layout="contiguous", host=()):

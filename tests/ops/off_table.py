@@ -40,12 +40,11 @@ def make_product(rng, m, k, n, trans1=False, trans2=False):
     return {"x": x, "y": y, "trans1": trans1, "trans2": trans2}
 
 
-# It launches no kernel of ours.
 gemm = Case(
     "gemm",
     make_product,
     lambda x, y, trans1, trans2: (x.T if trans1 else x) @ (y.T if trans2 else y),
-    # On a card, the longer product goes to cuBLAS and the shorter to our kernel.
+    # The longer product goes to cuBLAS and the shorter to our kernel.
     sizes=[
         dict(m=5, k=k, n=12, trans1=a, trans2=b)
         for k in (7, 2100)

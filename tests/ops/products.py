@@ -1,4 +1,4 @@
-"""The kernel for small matrix products, which only a card's `gemm` chooses."""
+"""The kernel for small matrix products."""
 
 from itertools import product
 

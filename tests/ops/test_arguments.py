@@ -133,9 +133,7 @@ def test_scalars_of_any_kind(ops, case):
 )
 def test_errors_leave_arrays_unchanged_and_the_next_call_works(ops, case, bad):
     messages = [check_refused(ops, case, bad)]
-    # The emulator's host data is a list, and NumPy reads a list that mixes in integers past int64 as floats.
-    changed = arrays_in(bad.change(case.args()))
-    if case.indices and not (ops.xp is np and any(array.dtype == "uint64" for array in changed)):
+    if case.indices:
         messages.append(check_refused(ops, case, bad, host=case.indices))
     for pattern, message in itertools.product(bad.mentions, messages):
         assert re.search(pattern, message)

@@ -5,7 +5,7 @@ import pytest
 from thinc.api import NumpyOps
 
 from .case import FLOATS
-from .checks import download, to_host, upload
+from .checks import download, upload
 from .layouts import LAYOUTS
 from .off_table import assert_lists_equal, check_list2padded
 
@@ -17,7 +17,7 @@ def sequences(lengths):
 
 def on_either_side(ops, lengths):
     lengths = np.array(lengths, "int32")
-    return upload(ops, lengths), to_host(ops, lengths)
+    return upload(ops, lengths), lengths
 
 
 @pytest.mark.parametrize("lengths", [[], [4], [3, 1, 6, 3], [0, 2, 0], [2, 1, 3] * 100], ids=len)

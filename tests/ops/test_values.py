@@ -10,7 +10,7 @@ from thinc.api import Ops
 
 from .case import arrays_in, as_tuple, cast, is_float, map_arrays
 from .cases import CASES
-from .checks import Call, assert_close, check, error_scales
+from .checks import Call, assert_close, check, error_scales, is_emulator
 from .layouts import LAYOUTS
 
 each_case = pytest.mark.parametrize("case", CASES, ids=str)
@@ -118,7 +118,7 @@ def test_same_bits_every_time(ops, case, monkeypatch):
         args = case.args(size=size)
         first = bits(args)
         with monkeypatch.context() as patch:
-            if ops.xp is np:
+            if is_emulator(ops):
                 patch.setattr(ops._device, "reverse", True)
             same = bits(args) == first
         assert same, size

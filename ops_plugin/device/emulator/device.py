@@ -1,22 +1,28 @@
-"""Runs the CUDA sources on the CPU, built to make their bugs show. NumPy arrays stand for device memory."""
+"""Runs the CUDA sources on the CPU, built to make their bugs show."""
 
 import ctypes
 import math
 import mmap
-from collections import Counter
+import operator
 from functools import cache
 from typing import Any
 
 import numpy
 
 from ..arrays import Array, Shape
-from ..base import ALIGNMENT, Device, Matrix
+from ..base import ALIGNMENT, Device, Matrix, require_whole_items
+from ..products import small_product
 from ..report import Findings, Report
 from ..source import Kernel, KernelId, identify
+from . import STRICT, xp
+from .array import DeviceArray, unwrap, wrap
+from .counting import COUNTS, as_one_launch, count_wait
 from .host_compiler import HostKernel
+from .introductions import introduce_to_spacy
 
 _MAX_THREADS = 1024
 _MAX_GRID = (2**31 - 1, 65535)
+_ARRAYS = DeviceArray, numpy.ndarray
 
 
 @cache
@@ -41,19 +47,51 @@ def _to_tf32(values: numpy.ndarray) -> numpy.ndarray:
     return (values.view(numpy.uint32) + 0x1000 & 0xFFFFE000).view(numpy.float32)
 
 
+def _guarded(shape: Shape | int, dtype: Any) -> numpy.ndarray:
+    """All ones (NaN, or -1), and ending at a page that cannot be touched."""
+    sizes = shape if isinstance(shape, tuple) else (shape,)
+    n_bytes = math.prod(map(operator.index, sizes)) * numpy.dtype(dtype).itemsize
+    guard = n_bytes + -n_bytes % mmap.PAGESIZE
+    pages = numpy.frombuffer(mmap.mmap(-1, guard + mmap.PAGESIZE, flags=mmap.MAP_PRIVATE), numpy.uint8)
+    _mprotect()(pages.ctypes.data + guard, mmap.PAGESIZE, 0)
+    pages[:guard] = 0xFF
+    start = (guard - n_bytes) // ALIGNMENT * ALIGNMENT
+    return numpy.ndarray(shape, dtype, pages[start:guard].data)
+
+
+def _memory_of(array: object) -> numpy.ndarray:
+    """NumPy's view of a device array's memory."""
+    if not isinstance(array, Emulator.array_type):
+        raise TypeError(f"the device was given a {type(array).__name__} on the host: upload it first")
+    return unwrap(array)
+
+
+def _on_device(memory: numpy.ndarray) -> Array:
+    return wrap(memory) if STRICT else memory
+
+
+def _copy_to_device(values: numpy.ndarray) -> Array:
+    memory = _guarded(values.shape, values.dtype)
+    memory[...] = values
+    return _on_device(memory)
+
+
 class Emulator(Device):
-    xp = numpy
-    array_type = numpy.ndarray
+    """Its arrays are NumPy's own, except in the strict form."""
+
+    xp = xp if STRICT else numpy
+    array_type = DeviceArray if STRICT else numpy.ndarray
     # Few, so that small inputs already make grid-stride loops go round.
     multiprocessors = 2
+    counts = COUNTS
 
     def __init__(self) -> None:
         self.reverse = False
-        self.counts: Counter[str] = Counter()
         self.launched: set[KernelId] = set()
         self._kernels: dict[Kernel, tuple[KernelId, HostKernel]] = {}
 
     def launch(self, kernel: Kernel, grid: Shape, block: Shape, *arguments: Any) -> None:
+        arguments = tuple(_memory_of(a) if isinstance(a, _ARRAYS) else a for a in arguments)
         if 0 in grid:
             return
         grid, block = (*grid, 1)[:2], (*block, 1)[:2]
@@ -67,66 +105,65 @@ class Emulator(Device):
         compiled.run((*grid, *block), arguments, self.reverse)
 
     def empty(self, shape: Shape | int, dtype: Any) -> Array:
-        """All ones (NaN, or -1), and ending at a page that cannot be touched."""
-        size = math.prod(shape) if isinstance(shape, tuple) else shape
-        n_bytes = size * numpy.dtype(dtype).itemsize
-        guard = n_bytes + -n_bytes % mmap.PAGESIZE
-        pages = numpy.frombuffer(mmap.mmap(-1, guard + mmap.PAGESIZE, flags=mmap.MAP_PRIVATE), numpy.uint8)
-        _mprotect()(pages.ctypes.data + guard, mmap.PAGESIZE, 0)
-        pages[:guard] = 0xFF
-        start = (guard - n_bytes) // ALIGNMENT * ALIGNMENT
-        return numpy.ndarray(shape, dtype, pages[start:guard].data)
+        return _on_device(_guarded(shape, dtype))
 
     def zeros(self, shape: Shape | int, dtype: Any) -> Array:
-        array = self.empty(shape, dtype)
-        array.fill(0)
-        return array
+        memory = _guarded(shape, dtype)
+        memory.fill(0)
+        return _on_device(memory)
 
     def address(self, array: Array) -> int:
-        return array.ctypes.data
+        return _memory_of(array).ctypes.data
 
     def is_contiguous(self, array: Array) -> bool:
-        return array.flags.c_contiguous
+        return _memory_of(array).flags.c_contiguous
 
     def dense(self, array: Array) -> Array:
-        if array.flags.c_contiguous and array.ctypes.data % ALIGNMENT == 0:
+        memory = _memory_of(array)
+        if memory.flags.c_contiguous and memory.ctypes.data % ALIGNMENT == 0:
             return array
+        if STRICT and not memory.flags.c_contiguous:
+            require_whole_items(self, array)
         self.counts["launches"] += 1
-        return self._copy(array)
+        return _copy_to_device(memory)
 
     def assign(self, target: Array, values: Array) -> None:
         self.counts["launches"] += 1
         with numpy.errstate(over="ignore"):
-            target[...] = values
+            _memory_of(target)[...] = _memory_of(values)
 
     def compute(self, function: str, *arguments: object, **options: object) -> Array:
-        self.counts["launches"] += 1
-        return super().compute(function, *arguments, **options)
+        with as_one_launch():
+            return super().compute(function, *arguments, **options)
 
     def split(self, rows: Array, ends: list[int]) -> list[Array]:
+        _memory_of(rows)
         return [rows[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
     def spanning_view(self, first: Array, last: Array, shape: Shape) -> Array | None:
-        if first is not last and (first.base is None or first.base is not last.base):
+        start, end = _memory_of(first), _memory_of(last)
+        if start is not end and (start.base is None or start.base is not end.base):
             return None
         strides = [first.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-        return numpy.lib.stride_tricks.as_strided(first, shape, strides)
+        return _on_device(numpy.lib.stride_tricks.as_strided(start, shape, strides))
 
     def upload(self, array: numpy.ndarray) -> Array:
+        values = numpy.asarray(array)
         self.counts["uploads"] += 1
-        return self._copy(array)
+        return _copy_to_device(values)
 
     def download(self, array: Array, pinned: bool = False) -> numpy.ndarray:
-        self._wait()
-        return numpy.array(array)
+        memory = _memory_of(array)
+        count_wait()
+        return memory.copy()
 
     def report(self) -> Report:
-        words = self.empty(len(Findings._fields), numpy.int64)
-        return Report(words, words.ctypes.data, self._wait)
+        words = _guarded(len(Findings._fields), numpy.int64)
+        return Report(words, words.ctypes.data, count_wait)
 
     def argsort(self, keys: Array) -> Array:
         self.counts["launches"] += 1
-        return self._copy(numpy.argsort(keys, kind="stable"))
+        return _copy_to_device(numpy.argsort(_memory_of(keys), kind="stable"))
 
     def gemm(
         self,
@@ -140,6 +177,8 @@ class Emulator(Device):
         accumulate: bool = False,
         tf32: bool = False,
     ) -> None:
+        if dtype == numpy.float32 and not tf32 and small_product(self, m, n, k, out, a, b, accumulate):
+            return
         self.counts["launches"] += 1
         result = _view(out, dtype, m, n)
         with numpy.errstate(all="ignore"):
@@ -147,15 +186,12 @@ class Emulator(Device):
             product = _to_tf32(left) @ _to_tf32(right) if tf32 else left @ right
             result[...] = result + product if accumulate else product
 
-    def _wait(self) -> None:
-        self.counts["waits"] += 1
 
-    def _copy(self, array: numpy.ndarray) -> Array:
-        copy = self.empty(array.shape, array.dtype)
-        copy[...] = array
-        return copy
+_EMULATOR = Emulator()
 
 
-@cache
 def emulator() -> Emulator:
-    return Emulator()
+    if STRICT:
+        # spaCy may have been imported since the last call, and its models run ops before they need this.
+        introduce_to_spacy()
+    return _EMULATOR
