@@ -58,6 +58,8 @@ def test_new_models_get_the_plugin_in_every_thread(device, backend):
 
 @pytest.mark.parametrize(("device", "backend"), DEVICES)
 def test_activation_is_idempotent_and_leaves_no_trace(device, backend):
+    # The strict emulator's first backend introduces its arrays to thinc, for good.
+    backend()
     names, ops_before = upstream_names(), get_current_ops()
     ops = activate(device)
     assert upstream_names() != names

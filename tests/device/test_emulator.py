@@ -1,16 +1,20 @@
 """The emulator runs sound CUDA as a card would, and exposes the bugs planted here."""
 
+import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from thinc.api import get_ops
 
 from ops_plugin.device import source
+from ops_plugin.device.emulator import xp
 from ops_plugin.device.emulator.device import Emulator
 from ops_plugin.emulator_ops import EmulatorOps
+from ops_plugin.ops.gemm import matmul
 
 # Kept out of kernels/, since most of these are wrong on purpose.
 PROBES = """
@@ -56,6 +60,7 @@ def probes(tmp_path_factory):
 @pytest.fixture
 def device(probes, monkeypatch):
     monkeypatch.setattr(source, "KERNELS", probes)
+    Emulator.counts.clear()
     return Emulator()
 
 
@@ -66,7 +71,7 @@ def test_is_registered_with_thinc():
 def test_grid_and_scalar_arguments(device):
     out = device.empty(3 * 2 * 5 * 7, "int64")
     device.launch(("probes", "number_threads"), (3, 2), (5, 7), out, 2**40, 2.0)
-    np.testing.assert_array_equal(out, 2**40 + 2 * np.arange(out.size))
+    np.testing.assert_array_equal(out.get(), 2**40 + 2 * np.arange(out.size))
     assert device.launched == {source.KernelId("probes", "number_threads")}
 
 
@@ -83,7 +88,7 @@ def test_threads_and_blocks_run_in_either_order(device, reverse, last):
     device.reverse = reverse
     out = device.empty(1, "int64")
     device.launch(("probes", "last_writer"), (3,), (64,), out)
-    assert out[0] == last
+    assert out.item() == last
 
 
 @pytest.mark.parametrize("reverse", [False, True])
@@ -91,16 +96,16 @@ def test_a_missing_barrier_shows(device, reverse):
     device.reverse = reverse
     out = device.empty(64, "float32")
     device.launch(("probes", "mirror"), ONE, (64,), out, 1)
-    np.testing.assert_array_equal(out, np.arange(64)[::-1])
+    np.testing.assert_array_equal(out.get(), np.arange(64)[::-1])
     device.launch(("probes", "mirror"), ONE, (64,), out, 0)
-    assert np.isnan(out).sum() == 32
+    assert np.isnan(out.get()).sum() == 32
 
 
 def test_shuffles_and_ballots_stay_within_a_warp(device):
     sums, odd_lanes = device.empty(64, "int64"), device.empty(64, "int64")
     device.launch(("probes", "across_lanes"), ONE, (64,), sums, odd_lanes, 0)
-    np.testing.assert_array_equal(sums, np.repeat([sum(range(32)), sum(range(32, 64))], 32))
-    np.testing.assert_array_equal(odd_lanes, 0xAAAAAAAA)
+    np.testing.assert_array_equal(sums.get(), np.repeat([sum(range(32)), sum(range(32, 64))], 32))
+    np.testing.assert_array_equal(odd_lanes.get(), 0xAAAAAAAA)
 
 
 def test_a_deadlock_is_an_error(device):
@@ -111,13 +116,13 @@ def test_a_deadlock_is_an_error(device):
 
 def test_new_buffers_are_poisoned(device):
     for dtype in ("float16", "float32", "float64"):
-        assert np.isnan(device.empty((3, 5), dtype)).all()
+        assert np.isnan(device.empty((3, 5), dtype).get()).all()
 
 
 def test_shared_memory_is_poisoned_for_each_block(device):
     out = device.zeros(3, "float32")
     device.launch(("probes", "read_shared"), (3,), ONE, out, 2)
-    assert np.isnan(out).all()
+    assert np.isnan(out.get()).all()
 
 
 @pytest.mark.parametrize("index", [4, -1])
@@ -131,7 +136,7 @@ def test_a_misaligned_load_is_an_error_and_the_next_launch_works(device):
     with pytest.raises(RuntimeError, match="misaligned"):
         device.launch(("probes", "copy_pack"), ONE, ONE, out, values, 1)
     device.launch(("probes", "copy_pack"), ONE, ONE, out, values, 4)
-    np.testing.assert_array_equal(out, [4, 5, 6, 7])
+    np.testing.assert_array_equal(out.get(), [4, 5, 6, 7])
 
 
 def test_reading_past_a_buffer_ends_the_process(probes):
@@ -157,12 +162,12 @@ for offset in (4, 8):
 @pytest.mark.parametrize(
     "arguments, message",
     [
-        ((np.zeros(1, "int64"), 0), "takes 3 arguments, got 2"),
-        ((np.zeros(1, "int32"), 0, 1.0), "argument 0 .* int32"),
-        ((np.zeros(4, "int64")[::2], 0, 1.0), "argument 0 .* strided"),
-        ((np.zeros(1, "int64"), 0.0, 1.0), "argument 1 .* float"),
-        ((np.zeros(1, "int64"), np.int32(0), 1.0), "argument 1 .* int32"),
-        ((np.zeros(1, "int64"), 0, 1), "argument 2 .* int"),
+        ((xp.zeros(1, "int64"), 0), "takes 3 arguments, got 2"),
+        ((xp.zeros(1, "int32"), 0, 1.0), "argument 0 .* int32"),
+        ((xp.zeros(4, "int64")[::2], 0, 1.0), "argument 0 .* strided"),
+        ((xp.zeros(1, "int64"), 0.0, 1.0), "argument 1 .* float"),
+        ((xp.zeros(1, "int64"), np.int32(0), 1.0), "argument 1 .* int32"),
+        ((xp.zeros(1, "int64"), 0, 1), "argument 2 .* int"),
     ],
 )
 def test_arguments_must_match_the_signature(device, arguments, message):
@@ -190,6 +195,32 @@ def test_float16_conversions_round_as_numpy_does(device):
         floats = np.concatenate([exact, ties, np.nextafter(ties, np.inf), np.nextafter(ties, -np.inf)])
         expected = floats.astype("float16")
     narrowed, widened = device.empty(floats.size, "float16"), device.empty(floats.size, "float32")
-    device.launch(("probes", "convert"), ONE, ONE, narrowed, widened, floats, np.tile(halves, 4), floats.size)
-    np.testing.assert_array_equal(narrowed, expected)
-    np.testing.assert_array_equal(widened, np.tile(exact, 4))
+    inputs = device.upload(floats), device.upload(np.tile(halves, 4))
+    device.launch(("probes", "convert"), ONE, ONE, narrowed, widened, *inputs, floats.size)
+    np.testing.assert_array_equal(narrowed.get(), expected)
+    np.testing.assert_array_equal(widened.get(), np.tile(exact, 4))
+
+
+@pytest.mark.parametrize(
+    "dtype, k, tf32, is_small",
+    [
+        ("float32", 7, False, True),
+        ("float32", 2100, False, False),
+        ("float32", 7, True, False),
+        ("float64", 7, False, False),
+    ],
+)
+def test_small_float32_products_take_the_kernel_as_on_a_card(dtype, k, tf32, is_small):
+    device = Emulator()
+    a, b = device.upload(np.ones((2, k), dtype)), device.upload(np.ones((k, 3), dtype))
+    assert matmul(device, a, b, tf32=tf32).tolist() == [[k] * 3] * 2
+    assert {kernel.family for kernel in device.launched} == ({"products"} if is_small else set())
+
+
+def test_without_the_strict_form_arrays_are_numpys(tmp_path):
+    environment = {name: value for name, value in os.environ.items() if name != "CUDA_OPS_STRICT_EMULATOR"}
+    job = Path(__file__).with_name("numpy_form_job.py")
+    result = subprocess.run(
+        [sys.executable, job], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert (result.returncode, result.stdout) == (0, "ops\noptimizer\npipeline\n"), result.stderr

@@ -89,6 +89,7 @@ def exercise(model, X):
 
 
 def counted(work):
+    """What `work` asks of the emulator: launches, stray_launches, uploads and waits."""
     before = emulator().counts.copy()
     work()
     return emulator().counts - before

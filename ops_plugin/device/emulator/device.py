@@ -5,7 +5,7 @@ import math
 import mmap
 import operator
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy
 
@@ -67,7 +67,7 @@ def _memory_of(array: object) -> numpy.ndarray:
 
 
 def _on_device(memory: numpy.ndarray) -> Array:
-    return wrap(memory) if STRICT else memory
+    return wrap(memory) if STRICT else cast(Array, memory)
 
 
 def _copy_to_device(values: numpy.ndarray) -> Array:
