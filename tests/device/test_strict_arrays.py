@@ -82,6 +82,7 @@ def test_objects_cannot_be_uploaded(ops):
         "numpy's ufunc": lambda xp, X: np.maximum(X, 2),
         "out": lambda xp, X: xp.clip(X, 1, 4, out=X),
         "split": lambda xp, X: xp.split(X, np.array([1]))[1],
+        "function that uploads": lambda xp, X: xp.unique(HOST),
         "list of device arrays": lambda xp, X: xp.asarray([X[1], X[0]]),
         "copy": lambda xp, X: copy.deepcopy(X),
         "pickle": lambda xp, X: pickle.loads(pickle.dumps(X)),

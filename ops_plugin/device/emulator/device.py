@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, cast
 
 import numpy
+from numpy.typing import DTypeLike
 
 from ..arrays import Array, Shape
 from ..base import ALIGNMENT, Device, Matrix, require_whole_items
@@ -47,7 +48,7 @@ def _to_tf32(values: numpy.ndarray) -> numpy.ndarray:
     return (values.view(numpy.uint32) + 0x1000 & 0xFFFFE000).view(numpy.float32)
 
 
-def _guarded(shape: Shape | int, dtype: Any) -> numpy.ndarray:
+def _guarded(shape: Shape | int, dtype: DTypeLike) -> numpy.ndarray:
     """All ones (NaN, or -1), and ending at a page that cannot be touched."""
     sizes = shape if isinstance(shape, tuple) else (shape,)
     n_bytes = math.prod(map(operator.index, sizes)) * numpy.dtype(dtype).itemsize
@@ -80,7 +81,7 @@ class Emulator(Device):
     """Its arrays are NumPy's own, except in the strict form."""
 
     xp = xp if STRICT else numpy
-    array_type = DeviceArray if STRICT else numpy.ndarray
+    array_type = cast(type[Array], DeviceArray if STRICT else numpy.ndarray)
     # Few, so that small inputs already make grid-stride loops go round.
     multiprocessors = 2
     counts = COUNTS
@@ -104,10 +105,10 @@ class Emulator(Device):
         self.launched.add(kernel_id)
         compiled.run((*grid, *block), arguments, self.reverse)
 
-    def empty(self, shape: Shape | int, dtype: Any) -> Array:
+    def empty(self, shape: Shape | int, dtype: DTypeLike) -> Array:
         return _on_device(_guarded(shape, dtype))
 
-    def zeros(self, shape: Shape | int, dtype: Any) -> Array:
+    def zeros(self, shape: Shape | int, dtype: DTypeLike) -> Array:
         memory = _guarded(shape, dtype)
         memory.fill(0)
         return _on_device(memory)

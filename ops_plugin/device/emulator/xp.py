@@ -25,11 +25,23 @@ _CREATING = {"ones", "full", "eye", "identity", "tri", "ones_like", "zeros_like"
 _RANGES = {"arange", "linspace"}
 # CuPy calls the argument's own method, so a host array gives a host result.
 _FORWARDING = {"sum", "prod", "mean", "var", "std", "max", "min", "amax", "amin", "argmax", "argmin"}
-_FORWARDING |= {"squeeze", "reshape", "transpose", "swapaxes", "clip"}
+_FORWARDING |= {"squeeze", "reshape", "transpose", "swapaxes", "clip", "argpartition", "repeat", "trace"}
 # The arguments after the array are sizes or axes, which must be on the host.
 _SHAPING = {"reshape", "broadcast_to", "expand_dims", "tile", "repeat", "split", "array_split", "moveaxis"}
-# The second argument may be on either side.
-_UPLOADING = {"take", "delete", "append"}
+# CuPy uploads these functions' first argument, or their second, if it is on the host.
+_UPLOADING_FIRST = {
+    "unique",
+    "tile",
+    "triu",
+    "tril",
+    "diag",
+    "diff",
+    "around",
+    "isclose",
+    "average",
+    "append",
+}
+_UPLOADING_SECOND = {"take", "delete", "isclose", "append"}
 # The size of the result depends on the values.
 _WAITING = {"nonzero", "flatnonzero", "argwhere", "unique", "bincount", "delete"}
 
@@ -108,13 +120,15 @@ def _compute(function: Callable[..., Any], first: Any, *rest: Any, **options: An
     name = function.__name__
     if name in _FORWARDING and isinstance(first, numpy.ndarray | numpy.generic):
         return function(first, *rest, **options)
+    if name in _UPLOADING_FIRST and not _holds_device_arrays(first):
+        first = to_device(first)
     if isinstance(first, list | tuple) and first and not _holds_device_arrays(first):
         raise TypeError(f"{name} cannot take a {type(first).__name__} of host values: upload them first")
     if name in _WAITING or (name == "where" and not rest):
         count_wait()
     if name in _SHAPING:
         return run(lambda values: function(values, *rest, **options), (first,), {})
-    if name in _UPLOADING and rest and isinstance(rest[0], numpy.ndarray):
+    if name in _UPLOADING_SECOND and rest and isinstance(rest[0], numpy.ndarray):
         rest = to_device(rest[0]), *rest[1:]
     return run(function, (first, *rest), options)
 
