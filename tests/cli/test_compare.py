@@ -26,10 +26,11 @@ def pipeline(tmp_path_factory):
     path = tmp_path_factory.mktemp("pipeline")
     with use_ops("numpy"):
         nlp = spacy.blank("en", config={"nlp": {"before_creation": hook}})
-        deactivate()
         nlp.add_pipe("tagger").add_label("NN")
         nlp.initialize()
+        # spaCy saves the vectors through the current ops, which must be those of the vectors' device.
         nlp.to_disk(path)
+        deactivate()
     return str(path)
 
 

@@ -137,3 +137,13 @@ def test_errors_leave_arrays_unchanged_and_the_next_call_works(ops, case, bad):
         messages.append(check_refused(ops, case, bad, host=case.indices))
     for pattern, message in itertools.product(bad.mentions, messages):
         assert re.search(pattern, message)
+
+
+# spaCy gives `flatten` host arrays, and expects them to stay there.
+@cases_with(lambda case: float_names(case) and case.name != "flatten")
+def test_float_arrays_on_the_host_are_refused_by_name(ops, case):
+    for name in float_names(case):
+        call = Call(ops, case, case.args(), host=[name])
+        with pytest.raises((TypeError, ValueError), match=name):
+            call.start()
+        call.assert_unchanged()
