@@ -89,5 +89,6 @@ def test_device_work_does_not_grow_with_the_number_of_sequences(emulator_ops, na
 
     few = counts([3, 1, 2])
     assert counts([3, 1, 2] * 50) == few
-    assert few["launches"] <= 1
+    # padded2list also joins the lengths and the indices, to download them with one wait.
+    assert few["launches"] + few["stray_launches"] <= (2 if name == "padded2list" else 1)
     assert few["waits"] <= (name not in ("flatten", "list2padded"))

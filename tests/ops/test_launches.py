@@ -49,6 +49,7 @@ def test_runs_kernels_and_waits_at_most_once(emulator_ops, case):
         for layout in ("contiguous", "reversed"):
             counts = counts_of(emulator_ops, case, args, layout=layout)
             assert counts["launches"] >= 1
+            assert counts["stray_launches"] == 0
             assert counts["waits"] <= checks_device_data
 
 
