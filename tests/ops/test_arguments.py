@@ -133,9 +133,17 @@ def test_scalars_of_any_kind(ops, case):
 )
 def test_errors_leave_arrays_unchanged_and_the_next_call_works(ops, case, bad):
     messages = [check_refused(ops, case, bad)]
-    # The emulator's host data is a list, and NumPy reads a list that mixes in integers past int64 as floats.
-    changed = arrays_in(bad.change(case.args()))
-    if case.indices and not (ops.xp is np and any(array.dtype == "uint64" for array in changed)):
+    if case.indices:
         messages.append(check_refused(ops, case, bad, host=case.indices))
     for pattern, message in itertools.product(bad.mentions, messages):
         assert re.search(pattern, message)
+
+
+# spaCy gives `flatten` host arrays, and expects them to stay there.
+@cases_with(lambda case: float_names(case) and case.name != "flatten")
+def test_float_arrays_on_the_host_are_refused_by_name(ops, case):
+    for name in float_names(case):
+        call = Call(ops, case, case.args(), host=[name])
+        with pytest.raises((TypeError, ValueError), match=name):
+            call.start()
+        call.assert_unchanged()

@@ -5,7 +5,7 @@ import pytest
 from thinc.api import NumpyOps
 
 from .case import FLOATS
-from .checks import download, to_host, upload
+from .checks import download, upload
 from .layouts import LAYOUTS
 from .off_table import assert_lists_equal, check_list2padded
 
@@ -17,7 +17,7 @@ def sequences(lengths):
 
 def on_either_side(ops, lengths):
     lengths = np.array(lengths, "int32")
-    return upload(ops, lengths), to_host(ops, lengths)
+    return upload(ops, lengths), lengths
 
 
 @pytest.mark.parametrize("lengths", [[], [4], [3, 1, 6, 3], [0, 2, 0], [2, 1, 3] * 100], ids=len)
@@ -89,5 +89,6 @@ def test_device_work_does_not_grow_with_the_number_of_sequences(emulator_ops, na
 
     few = counts([3, 1, 2])
     assert counts([3, 1, 2] * 50) == few
-    assert few["launches"] <= 1
+    # padded2list also joins the lengths and the indices, to download them with one wait.
+    assert few["launches"] + few["stray_launches"] <= (2 if name == "padded2list" else 1)
     assert few["waits"] <= (name not in ("flatten", "list2padded"))
