@@ -2,39 +2,50 @@
 
 import multiprocessing
 import os
-import pickle
 import shutil
 import tempfile
 import threading
 import traceback
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from copy import copy
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import srsly
 from spacy.errors import Errors
 from spacy.language import Language
-from spacy.tokens import Doc, DocBin
-from spacy.tokens.underscore import Underscore
-from spacy.util import minibatch
+from spacy.tokens import Doc
+from spacy.util import minibatch, raise_error
 from thinc.api import get_current_ops
 
 from ...device.cuda import gpu
 from ...fusion.batch import to_host
 from ...ops.support.base import KernelMethods
+from .messages import Pipeline, pack_batch, pack_error, pack_pipeline
+from .pickling import loads
+from .spacy_internals import Stage, ensure_doc
 
 # One batch to work on and one waiting, so that no worker idles while the parent reads results.
 _BATCHES_PER_WORKER = 2
 
-# A text or a doc's bytes, with its context.
-_Item = tuple[Any, Any]
-# In a worker: the function that makes a doc, and the components' `pipe` functions.
-_pipeline: Any = None
+# In a worker: what it runs, and its list of the objects that it shares with the parent.
+_pipeline: Pipeline
+_shared: list[object]
+
+
+class _Reply(NamedTuple):
+    """The docs that a worker finished, and the error that stopped it there, if one did."""
+
+    docs: bytes
+    traceback: str | None = None
+    error: bytes | None = None
+
+
+class _Job(NamedTuple):
+    reply: Future[_Reply]
+    shared: list[object]
 
 
 def backend_of(nlp: Language) -> Any:
@@ -47,29 +58,30 @@ def pipe_in_workers(
     activate: Callable[..., object],
     nlp: Language,
     texts: Iterable[str | Doc],
-    pipes: list[Callable[..., Any]],
+    pipes: list[Stage],
     n_process: int,
     batch_size: int,
 ) -> Iterator[Doc]:
-    items = ((text.to_bytes(), text._context) if isinstance(text, Doc) else (text, None) for text in texts)
-    batches = minibatch(items, batch_size)
+    batches = minibatch(texts, batch_size)
+    first = next(batches, None)
+    if first is None:
+        return
     place = ("gpu", gpu.current_card()) if backend_of(nlp).device_type == "gpu" else ("emulator", None)
     with tempfile.TemporaryDirectory() as folder:
         # As an argument it would go to each worker in turn, and hang the parent if one died reading it.
         path = Path(folder, "pipeline")
-        path.write_bytes(_pickled(nlp, pipes))
+        shared = _write_pipeline(path, nlp, pipes, first)
         pool = ProcessPoolExecutor(
             n_process, multiprocessing.get_context("spawn"), _start, (activate, place, path)
         )
         try:
-            pending = deque(
-                pool.submit(_annotate, b) for b in islice(batches, _BATCHES_PER_WORKER * n_process)
-            )
+            jobs = _submit(pool, chain([first], batches), shared)
+            pending = deque(islice(jobs, _BATCHES_PER_WORKER * n_process))
             while pending:
-                finished = pending.popleft()
-                finished.exception()  # waits for it
-                pending.extend(pool.submit(_annotate, batch) for batch in islice(batches, 1))
-                yield from _read(nlp, finished)
+                job = pending.popleft()
+                reply = job.reply.result()
+                pending.extend(islice(jobs, 1))
+                yield from _read(nlp, reply, job.shared)
         except BrokenProcessPool as error:
             raise RuntimeError(
                 "A worker of nlp.pipe stopped: its own error, if it had one, is above. Workers on a GPU are "
@@ -80,29 +92,35 @@ def pipe_in_workers(
             pool.shutdown(cancel_futures=True)
 
 
-def _read(nlp: Language, finished: Future) -> Iterator[Doc]:
-    annotated, extras, error = finished.result()
-    if error:
-        nlp.default_error_handler(None, None, None, ValueError(Errors.E871.format(error=error)))  # type: ignore[arg-type]
-    # A DocBin would also make a lexeme of each lemma and label, which is slow.
-    while annotated.strings:
-        nlp.vocab.strings.add(annotated.strings.pop())
-    for doc, extra in zip(annotated.get_docs(nlp.vocab), extras, strict=True):
-        doc._context, doc.tensor, doc.sentiment = extra
-        yield doc
+def _write_pipeline(path: Path, nlp: Language, stages: list[Stage], first: list[str | Doc]) -> list[object]:
+    data, shared = pack_pipeline(nlp, stages, {doc.vocab for doc in first if isinstance(doc, Doc)})
+    path.write_bytes(data)
+    return shared
 
 
-def _pickled(nlp: Language, pipes: list[Callable[..., Any]]) -> bytes:
-    # Without its components, so that disabled ones stay behind.
-    maker = copy(nlp)
-    maker._components = []
+def _submit(pool: Executor, batches: Iterator[list[str | Doc]], shared: list[object]) -> Iterator[_Job]:
+    """An error in the input waits its turn, so that the docs before it come out, as in one process."""
     try:
-        return srsly.pickle_dumps((maker._ensure_doc_with_context, pipes, Underscore.get_state()))
-    except (TypeError, pickle.PicklingError) as error:
-        raise TypeError(
-            f"Workers on a GPU get the pipeline by pickle, which failed: {error}. "
-            "Disable the component or extension that holds this, or use n_process=1."
-        ) from error
+        for batch in batches:
+            data, shared_for_reply = pack_batch(batch, shared)
+            yield _Job(pool.submit(_annotate, data), shared_for_reply)
+    except Exception as error:
+        failure: Future[_Reply] = Future()
+        failure.set_exception(error)
+        yield _Job(failure, shared)
+
+
+def _read(nlp: Language, reply: _Reply, shared: Sequence[object]) -> Iterator[Doc]:
+    yield from loads(reply.docs, shared)[0]
+    if reply.traceback is None:
+        return
+    # The handlers have run in the worker, so one process would stop here.
+    report = ValueError(Errors.E871.format(error=reply.traceback))
+    error = loads(reply.error, shared)[0] if reply.error else None
+    if error is None or nlp.default_error_handler is raise_error:
+        # This is the error of spaCy's own workers, which programs catch.
+        raise report from error
+    raise error from report
 
 
 def _leave_with_parent(path: Path) -> None:
@@ -113,27 +131,31 @@ def _leave_with_parent(path: Path) -> None:
 
 
 def _start(activate: Callable[..., object], place: tuple[str, int | None], path: Path) -> None:
-    global _pipeline
+    global _pipeline, _shared
     threading.Thread(target=_leave_with_parent, args=(path,), daemon=True).start()
     activate(*place)
-    *_pipeline, extensions = pickle.loads(path.read_bytes())
-    Underscore.load_state(extensions)
+    _pipeline, _shared = loads(path.read_bytes())
+    _pipeline.install()
 
 
-def _annotate(items: list[_Item]) -> tuple[DocBin, list[tuple[Any, ...]], str | None]:
-    """The parent reads every doc, and reads a DocBin much sooner than it does `Doc.to_bytes`."""
-    make_doc, pipes = _pipeline
+def _annotate(data: bytes) -> _Reply:
+    texts, shared = loads(data, _shared)
+    _pipeline.lend_strings(shared[len(_shared) :])
+    stream: Iterator[Doc] = (ensure_doc(_pipeline.nlp, text) for text in texts)
+    for stage in _pipeline.stages:
+        stream = stage(stream)
+    docs: list[Doc] = []
     try:
-        stream = (make_doc(text, context) for text, context in items)
-        for pipe in pipes:
-            stream = pipe(stream)
-        docs = list(stream)
-        # A download per doc would wait for the card, which the other workers keep busy.
-        device = get_current_ops()._device  # type: ignore[attr-defined]
-        tensors = to_host(device, [doc.tensor for doc in docs])
-        extras = [(doc._context, tensor, doc.sentiment) for doc, tensor in zip(docs, tensors, strict=True)]
-        # Even when empty it is slow to store and read: each msgpack call scans all entry points.
-        has_user_data = any(doc.user_data for doc in docs)
-        return DocBin(store_user_data=has_user_data, docs=docs), extras, None
-    except Exception:
-        return DocBin(), [], traceback.format_exc()
+        for doc in stream:
+            docs.append(doc)
+    except Exception as error:
+        return _Reply(_pack_docs(docs, shared), traceback.format_exc(), pack_error(error, shared))
+    return _Reply(_pack_docs(docs, shared))
+
+
+def _pack_docs(docs: list[Doc], shared: Sequence[object]) -> bytes:
+    device = get_current_ops()._device  # type: ignore[attr-defined]
+    # A download per doc would wait for the card, which the other workers keep busy.
+    for doc, tensor in zip(docs, to_host(device, [doc.tensor for doc in docs]), strict=True):
+        doc.tensor = tensor
+    return pack_batch(docs, shared, download_from=device)[0]

@@ -1,0 +1,166 @@
+"""Every private name of spaCy's that the workers rely on. Its stubs leave most of them out, hence `Any`."""
+
+import ctypes
+import gc
+import struct
+from collections.abc import Callable, Iterator
+from copy import copy
+from typing import Any, NamedTuple
+
+import srsly
+from cymem.cymem import Pool
+from spacy import vocab as vocab_module
+from spacy.attrs import ID
+from spacy.language import Language
+from spacy.lookups import Lookups
+from spacy.matcher import PhraseMatcher
+from spacy.morphology import Morphology
+from spacy.pipeline._parser_internals.arc_eager import ArcEager
+from spacy.pipeline._parser_internals.ner import BiluoPushDown
+from spacy.strings import StringStore
+from spacy.tokens import Doc
+from spacy.tokens._dict_proxies import SpanGroups
+from spacy.tokens.underscore import Underscore
+from spacy.vectors import Vectors
+from spacy.vocab import Vocab
+
+__all__ = ["ArcEager", "BiluoPushDown", "SpanGroups", "Underscore"]
+
+# One step of `nlp.pipe`: a component with its options.
+Stage = Callable[[Iterator[Doc]], Iterator[Doc]]
+Callback = Callable[..., object] | None
+Pattern = list[dict[str, Any]]
+
+# The attributes that are None until something sets them.
+SPAN_CACHES = ("_vector", "_vector_norm")
+DOC_CACHES = (*SPAN_CACHES, "_context")
+
+# By class, the attributes in which a tokenizer keeps another library's objects. Its constructor makes them.
+NATIVE_HANDLES = {
+    "spacy.lang.ja.JapaneseTokenizer": {"tokenizer"},
+    "spacy.lang.ko.KoreanTokenizer": {"_mecab", "_mecab_tokenizer"},
+    "spacy.lang.vi.VietnameseTokenizer": {"ViTokenizer"},
+}
+
+# The C struct that holds an attribute's number and its value.
+_ATTRIBUTE_VALUE = struct.Struct("iQ")
+# A span in the bytes of a group.
+_SAVED_SPAN = struct.Struct(">QQQllll")
+SPAN_FIELDS = ("id", "kb_id", "label", "start", "end", "start_char", "end_char")
+
+
+def without_components(nlp: Language) -> Language:
+    bare = copy(nlp)
+    bare._components = []
+    return bare
+
+
+def ensure_doc(nlp: Language, text: str | Doc) -> Doc:
+    return nlp._ensure_doc(text)
+
+
+def name_of(stage: Any) -> str:
+    return stage.keywords["name"]
+
+
+def extensions() -> dict[str, dict[str, Any]]:
+    return dict(zip(("Token", "Span", "Doc"), Underscore.get_state(), strict=True))
+
+
+def set_extensions(by_class: dict[str, dict[str, Any]]) -> None:
+    Underscore.load_state((by_class["Token"], by_class["Span"], by_class["Doc"]))
+
+
+def extension_name(key: object) -> str | None:
+    """The extension whose value a doc keeps under this key of its `user_data`, if any."""
+    return key[1] if isinstance(key, tuple) and len(key) == 4 and key[0] == "._." else None
+
+
+def owner_of_underscore(underscore: Underscore) -> object:
+    return underscore._obj
+
+
+def doc_of_groups(groups: SpanGroups) -> Doc:
+    return groups._ensure_doc()
+
+
+def saved_spans(group: Any) -> list[tuple[int, ...]]:
+    """Each span's `SPAN_FIELDS`, even if merging tokens has left the span beyond the end of its doc."""
+    attrs, group.attrs = group.attrs, {}
+    try:
+        saved: Any = srsly.msgpack_loads(group.to_bytes())
+    finally:
+        group.attrs = attrs
+    return [_SAVED_SPAN.unpack(span) for span in saved["spans"]]
+
+
+def vocab_around(strings: StringStore, morphology: Morphology) -> Vocab:
+    """An empty vocabulary that uses this very store. The constructor would make its own."""
+    unpickle = vars(vocab_module)["unpickle_vocab"]
+    return unpickle(strings, Vectors(), morphology, None, srsly.pickle_dumps({}), Lookups(), None)
+
+
+def find_free_rows(vectors: Any) -> None:
+    vectors._sync_unset()
+
+
+def constructor_arguments(base: Any, instance: object) -> tuple[Any, ...]:
+    """What spaCy's own pickle gives to the constructor. C classes show some of it nowhere else."""
+    return base.__reduce__(instance)[1]
+
+
+class MatcherRule(NamedTuple):
+    patterns: list[Pattern]
+    on_match: Callback
+    greedy: str | None
+
+
+def matcher_rules(matcher: Any) -> dict[int, MatcherRule]:
+    return {
+        key: MatcherRule(patterns, matcher._callbacks[key], matcher._filter[key])
+        for key, patterns in matcher._patterns.items()
+    }
+
+
+def fuzzy_compare_of(matcher: Any) -> Callable[..., bool]:
+    return matcher._fuzzy_compare
+
+
+def keys_as_added(matcher: object) -> list[int]:
+    """The key of every pattern that a `Matcher` was ever given, oldest first.
+
+    Only its C structs have this order. Each pattern ends in a block that gives its key as the attribute ID,
+    and the matcher's memory pool lists its blocks as they were made.
+    """
+    (pool,) = (part for part in gc.get_referents(matcher) if isinstance(part, Pool))
+    blocks = (
+        _ATTRIBUTE_VALUE.unpack(ctypes.string_at(address, size))
+        for address, size in pool.addresses.items()
+        if size == _ATTRIBUTE_VALUE.size
+    )
+    return [value for attribute, value in blocks if attribute == ID]
+
+
+class Phrases(NamedTuple):
+    by_key: dict[str, set[tuple[int, ...]]]
+    callbacks: dict[str, Callback]
+    attribute: int
+
+
+def phrases_of(matcher: PhraseMatcher) -> Phrases:
+    return Phrases(*constructor_arguments(PhraseMatcher, matcher)[1:])
+
+
+class DependencyRules(NamedTuple):
+    by_key: dict[int, list[Pattern]]
+    callbacks: dict[int, Callback]
+    operators: dict[str, Callable[..., object]]
+    validate: bool
+
+
+def dependency_rules(matcher: Any) -> DependencyRules:
+    return DependencyRules(matcher._raw_patterns, matcher._callbacks, matcher._ops, matcher._matcher.validate)
+
+
+def set_dependency_options(matcher: Any, rules: DependencyRules) -> None:
+    matcher._ops, matcher._matcher.validate = rules.operators, rules.validate

@@ -1,0 +1,107 @@
+"""How to send a vocabulary and its parts. spaCy's own pickle leaves out the lexemes, and with them every
+flag that the user has changed, as well as some settings of the vocabulary and of its vectors."""
+
+import tempfile
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import numpy
+from spacy.kb import InMemoryLookupKB, KnowledgeBase
+from spacy.lexeme import Lexeme
+from spacy.morphology import Morphology
+from spacy.strings import StringStore
+from spacy.tokens import MorphAnalysis
+from spacy.vectors import Vectors
+from spacy.vocab import Vocab
+
+from . import spacy_internals
+from .recipes import Recipe, blank, construct, get_attributes
+
+_read_lexeme = attrgetter("orth", "norm", "flags", "rank", "lower", "shape", "prefix", "suffix", "lang")
+# Setting the lookups wraps one of the getters, so the getters come after them.
+_VOCAB_STATE = ("vectors", "lookups", "lex_attr_getters", "cfg", "writing_system", "get_noun_chunks")
+_FLORET_OPTIONS = ("minn", "maxn", "hash_count", "hash_seed", "bow", "eow")
+
+
+def for_vocab(vocab: Any) -> Recipe:
+    lexemes = numpy.array([_read_lexeme(lexeme) for lexeme in vocab], numpy.uint64)
+    arguments = (vocab.strings, vocab.morphology, lexemes)
+    return Recipe(_build_vocab, arguments, state=get_attributes(vocab, _VOCAB_STATE))
+
+
+def _build_vocab(
+    cls: type[Vocab], strings: StringStore, morphology: Morphology, lexemes: numpy.ndarray
+) -> Vocab:
+    vocab = spacy_internals.vocab_around(strings, morphology) if cls is Vocab else _copy(cls, morphology)
+    # The vocabulary has no getters yet, so each lexeme starts empty.
+    for orth, norm, *values in lexemes.tolist():
+        word: Any = Lexeme(vocab, orth)
+        word.flags, word.rank, word.lower, word.shape, word.prefix, word.suffix, word.lang = values
+        # Assigning the norm would also write it to the lookups.
+        word.set_attrs(NORM=norm)
+    return vocab
+
+
+def _copy(cls: type[Vocab], morphology: Morphology) -> Vocab:
+    """spaCy gives a subclass no way to adopt a store, so it gets a copy of the strings and analyses."""
+    vocab = construct(cls, Vocab)
+    for string in morphology.strings:
+        if morphology.get(vocab.strings.add(string)):
+            vocab.morphology.add(string)
+    return vocab
+
+
+def for_vectors(vectors: Vectors) -> Recipe:
+    options = get_attributes(vectors, ("strings", "data", "name", "mode", "attr", *_FLORET_OPTIONS))
+    return Recipe(_build_vectors, (options, vectors.key2row, vectors.is_full))
+
+
+def _build_vectors(
+    cls: type[Vectors], options: dict[str, Any], key2row: dict[int, int], is_full: bool
+) -> Vectors:
+    vectors = blank(cls)
+    Vectors.__init__(vectors, **options)
+    vectors.key2row = key2row
+    if not is_full:
+        spacy_internals.find_free_rows(vectors)
+    return vectors
+
+
+def for_lexeme(lexeme: Any) -> Recipe:
+    return Recipe(_build_lexeme, (lexeme.vocab, lexeme.text))
+
+
+def _build_lexeme(cls: type[Lexeme], vocab: Vocab, text: str) -> Lexeme:
+    return construct(cls, Lexeme, vocab, vocab.strings.add(text))
+
+
+def for_analysis(analysis: Any) -> Recipe:
+    return Recipe(_build_analysis, (analysis.vocab, analysis.vocab.strings[analysis.key]))
+
+
+def _build_analysis(cls: type[MorphAnalysis], vocab: Any, features: str) -> MorphAnalysis:
+    # A token that has no analysis differs from one whose analysis is empty.
+    return construct(cls, MorphAnalysis, vocab, features) if features else cls.from_id(vocab, 0)
+
+
+def for_knowledge_base(kb: KnowledgeBase) -> Recipe:
+    """For a user's own kind, whose contents are its attributes."""
+    return Recipe(construct, (KnowledgeBase, kb.vocab, kb.entity_vector_length))
+
+
+def for_lookup_knowledge_base(kb: InMemoryLookupKB) -> Recipe:
+    # Its `to_bytes` writes JSON, which rounds the vectors and probabilities. Its file is exact.
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "contents")
+        InMemoryLookupKB.write_contents(kb, path)
+        contents = path.read_bytes()
+    arguments = (InMemoryLookupKB, kb.vocab, kb.entity_vector_length)
+    return Recipe(construct, arguments, _read_contents, contents)
+
+
+def _read_contents(kb: InMemoryLookupKB, contents: bytes) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "contents")
+        path.write_bytes(contents)
+        InMemoryLookupKB.read_contents(kb, path)

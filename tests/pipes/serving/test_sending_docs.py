@@ -1,0 +1,186 @@
+"""Docs arrive whole, on a vocabulary that lacks their strings."""
+
+import gc
+from collections import Counter, defaultdict
+from fractions import Fraction
+
+import numpy
+import pytest
+import spacy
+from sending import sent, whole
+from spacy.attrs import DEP, HEAD, SENT_START
+from spacy.tokens import Doc, Span, SpanGroup
+
+from ops_plugin.pipes.serving.pickling import dumps, loads
+
+
+@pytest.fixture(scope="module")
+def vocab():
+    return spacy.blank("en").vocab
+
+
+def received(value, vocab):
+    return loads(dumps(value, [vocab])[0], [spacy.vocab.create_vocab("en", spacy.lang.en.English.Defaults)])[
+        0
+    ]
+
+
+def parsed(vocab, cls=Doc):
+    words, spaces = ["Ann", "met", "Bo", "Li", ".", "ROOT"], [True, True, True, False, True, False]
+    return cls(vocab, words, spaces, heads=[1, 1, 3, 1, 1, 5], deps=["a", "ROOT", "b", "c", "d", "ROOT"])
+
+
+def tokens_are_annotated(doc):
+    doc[0].lemma_, doc[0].norm_, doc[0].tag_, doc[0].pos_ = "a lemma", "a norm", "a tag", "PROPN"
+    doc[0].set_morph("Case=Nom,Acc|Odd=Yes")
+    doc[1].set_morph("")
+    entity = Span(doc, 2, 4, "a label", kb_id="Q1", span_id="an id")
+    doc.set_ents([entity], blocked=[doc[0:1]], missing=[doc[1:2]])
+
+
+def sentences_disagree_with_the_tree(doc):
+    doc.from_array([SENT_START], numpy.array([0, 1, -1, 0, 1, -1]).astype("uint64"))
+
+
+def the_tree_has_no_labels(doc):
+    doc.from_array([DEP], numpy.zeros(len(doc), "uint64"))
+
+
+def the_heads_were_never_linked(doc):
+    fresh = Doc(doc.vocab, ["a", "b"])
+    doc.user_data["other"] = fresh.from_array([HEAD], numpy.array([1, 0], "uint64"))
+
+
+def groups_have_everything(doc):
+    spans = [Span(doc, 0, 2, "x", kb_id="Q2", span_id="i"), doc[3:3], doc[6:6]]
+    attrs = {"scores": numpy.float32([0.5, 1]), "pair": (1, [2]), 3: {4}, "head": doc[1]}
+    doc.spans["key"] = SpanGroup(doc, name="another name", attrs=attrs, spans=spans)
+    doc.spans["empty"] = []
+
+
+def values_have_types(doc):
+    doc.cats = {"a": numpy.float32(0.25), ("b", 1): True}
+    doc.sentiment, doc.has_unknown_spaces, doc._context = 0.5, True, {"row": (1, [2])}
+    doc.user_data["._.", "notes", None, None] = ["a", {"b": [1, 2]}, (3,), {4}, b"5", Fraction(1, 3), 2**70]
+    doc.user_data[frozenset([1])] = Counter("aab"), numpy.int8(3), numpy.eye(2, dtype="float16")
+
+
+def values_are_parts_of_docs(doc):
+    other = parsed(doc.vocab)
+    doc.spans["key"] = [doc[1:3]]
+    doc.user_data["parts"] = [doc, doc[1], Span(doc, 0, 1, "new"), doc.spans["key"], other, other[1:2]]
+    doc.user_data["by span"] = {doc[0:2]: doc[3]}
+
+
+def dicts_are_of_other_types(doc):
+    doc.cats = defaultdict(float)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        tokens_are_annotated,
+        sentences_disagree_with_the_tree,
+        the_tree_has_no_labels,
+        the_heads_were_never_linked,
+        groups_have_everything,
+        values_have_types,
+        values_are_parts_of_docs,
+        dicts_are_of_other_types,
+    ],
+)
+def test_a_doc_arrives_whole(vocab, change):
+    doc = parsed(vocab)
+    change(doc)
+    assert whole(received(doc, vocab)) == whole(doc)
+
+
+@pytest.mark.parametrize("words", [None, [], ["a"], ["a", " ", "é\n"]])
+def test_bare_docs_arrive_whole(vocab, words):
+    doc = Doc(vocab, words)
+    assert whole(received(doc, vocab)) == whole(doc)
+
+
+def test_an_annotation_may_be_a_number_with_no_string(vocab):
+    doc = parsed(vocab)
+    doc[0].ent_id = 2**63 + 5
+    assert received(doc, vocab)[0].ent_id == 2**63 + 5
+
+
+def test_spans_that_merging_left_behind_stay_as_they_are(vocab):
+    doc = parsed(vocab)
+    doc.spans["key"] = SpanGroup(doc, attrs={"kept": [1]}, spans=[Span(doc, 0, 3, "x"), doc[4:6]])
+    with doc.retokenize() as retokenizer:
+        retokenizer.merge(doc[0:2])
+    copy = received(doc, vocab)
+    assert copy.spans["key"].to_bytes() == doc.spans["key"].to_bytes()
+    assert (copy.spans["key"][0].label_, doc.spans["key"].attrs) == ("x", {"kept": [1]})
+
+
+def test_hooks_vectors_and_the_tensor_arrive(vocab):
+    doc = parsed(vocab)
+    doc.user_hooks["similarity"] = lambda a, b: 1
+    doc.user_span_hooks["similarity"] = lambda a, b: 2
+    doc.user_token_hooks["similarity"] = lambda a, b: 3
+    doc.noun_chunks_iterator = lambda doc: [(2, 4, 0)]
+    doc.vector, doc.vector_norm, doc.tensor = numpy.float32([1, 2]), 7.0, numpy.eye(6)[:, ::2]
+    doc.user_data["span"] = Span(doc, 0, 1, vector=numpy.float32([3]), vector_norm=4.0)
+    copy = received(doc, vocab)
+    assert [part.similarity(copy) for part in (copy, copy[:1], copy[0])] == [1, 2, 3]
+    assert [chunk.text for chunk in copy.noun_chunks] == ["Bo Li"]
+    assert (copy.vector.tolist(), copy.vector_norm) == ([1, 2], 7)
+    assert (copy.user_data["span"].vector.tolist(), copy.user_data["span"].vector_norm) == ([3], 4)
+    numpy.testing.assert_array_equal(copy.tensor, doc.tensor, strict=True)
+    assert copy.tensor.flags.writeable
+
+
+class Letter(Doc):
+    __slots__ = ("__dict__", "sender")
+
+
+def test_a_subclass_keeps_its_class_and_attributes(vocab):
+    doc = parsed(vocab, Letter)
+    doc.sender, doc.greeting = "Ann", doc[0:1]
+    copy = received(doc, vocab)
+    assert whole(copy) == whole(doc)
+    assert (copy.sender, copy.greeting) == ("Ann", copy[0:1])
+
+
+@pytest.mark.parametrize(
+    "part_of",
+    [lambda doc: doc[1:3], lambda doc: doc[1], lambda doc: doc.spans["key"], lambda doc: doc.spans],
+    ids=["span", "token", "group", "groups"],
+)
+def test_a_part_may_come_before_the_doc_that_holds_it(vocab, part_of):
+    doc = parsed(vocab)
+    doc.spans["key"] = [doc[0:1]]
+    part = doc.user_data["part"] = part_of(doc)
+    part_copy, copy = received((part, doc), vocab)
+    assert part_copy is copy.user_data["part"]
+    assert part_copy == part_of(copy)
+    assert list(copy.spans["key"]) == [copy[0:1]]
+
+
+def test_a_group_keeps_its_doc_while_the_shared_objects_live(vocab):
+    doc = parsed(vocab)
+    group, _shared = loads(dumps(SpanGroup(doc, spans=[doc[0:2]]))[0])
+    gc.collect()
+    assert group[0].text == "Ann met"
+
+
+def test_analyses_lexemes_and_underscores_arrive(vocab):
+    doc = parsed(vocab)
+    tokens_are_annotated(doc)
+    copy, analyses, lexeme, underscore = received((doc, [t.morph for t in doc], doc[0].lex, doc._), vocab)
+    assert [(a.key, a.to_dict()) for a in analyses] == [(t.morph.key, t.morph.to_dict()) for t in doc]
+    assert (lexeme.text, lexeme.vocab) == ("Ann", copy.vocab)
+    assert underscore._obj is copy
+
+
+def test_docs_keep_their_own_vocabularies(vocab):
+    other = spacy.vocab.Vocab()
+    other["Ann"].is_stop = True
+    docs = [parsed(vocab), parsed(other), parsed(other)]
+    copies = sent(docs)
+    assert list(map(whole, copies)) == list(map(whole, docs))
+    assert copies[0].vocab is not copies[1].vocab is copies[2].vocab
