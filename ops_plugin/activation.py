@@ -91,9 +91,10 @@ def deactivate() -> None:
     """Give every thread the backend it had before `activate`. Models already built keep their ops."""
     global _active
     with _lock:
+        # An interrupted `activate` leaves rebindings, though nothing is active.
+        WHILE_ACTIVE.undo()
         if _active is None:
             return
-        WHILE_ACTIVE.undo()
         _active = None
         # thinc keeps a second, per-thread record of the ops, and spaCy warns in notebooks if they differ.
         set_current_ops(get_current_ops())

@@ -28,9 +28,10 @@ class Rebindings:
 
     def undo(self) -> None:
         with self._lock:
-            while self._originals:
-                (owner, name), original = self._originals.popitem()
+            # Each entry stays until all are back, so that a second call can finish an interrupted one.
+            for (owner, name), original in self._originals.items():
                 setattr(owner, name, original)
+            self._originals.clear()
 
 
 # Every rebinding that `deactivate` undoes.

@@ -9,7 +9,7 @@ import numpy
 from ..device.arrays import Array
 from ..device.base import Device
 from ..ops.batching import flatten
-from ..ops.support.checks import I32, I64, on_host
+from ..ops.support.checks import I32, I64, host_array
 from ..ops.support.sequences import Sequences, upload_lengths
 
 # Computes the rows from `start` up to `stop`.
@@ -53,7 +53,7 @@ class Lengths:
     @property
     def on_host(self) -> numpy.ndarray:
         if self._on_host is None:
-            self._on_host = numpy.asarray(on_host(self._device, self._for_thinc), I64)
+            self._on_host = host_array(self._device, self._for_thinc).astype(I64)
         return self._on_host
 
     @property

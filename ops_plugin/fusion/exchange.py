@@ -10,7 +10,7 @@ from thinc.types import Ragged
 
 from ..device.arrays import Array
 from ..device.base import Device
-from ..ops.support.checks import F32, F64, on_host, require_floats, require_shape
+from ..ops.support.checks import F32, F64, host_array, require_floats, require_shape
 from .batch import Batch, Form, Layout, Lengths, Ownership, lengths_of
 
 # Whatever passes between layers: a `Batch`, one of thinc's types, docs, or whatever a custom layer gives.
@@ -149,4 +149,4 @@ def to_host(device: Device, arrays: Sequence[Array | numpy.ndarray]) -> list[num
 
 def _one_to_host(device: Device, array: Array | numpy.ndarray) -> numpy.ndarray:
     is_empty = isinstance(array, device.array_type) and not array.size
-    return numpy.empty(array.shape, array.dtype) if is_empty else on_host(device, array)
+    return numpy.empty(array.shape, array.dtype) if is_empty else host_array(device, array)

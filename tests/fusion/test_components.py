@@ -206,17 +206,14 @@ def test_a_seed_fixes_the_weights_with_dropout(device, pipe):
     [*([pipe] for pipe in p.components()), p.SHARED, [p.tagging("tagger", p.encoder(p.hash_embed(8, True)))]],
     ids=[*(factory for factory, _ in p.components()), "listeners", "vectors"],
 )
-def test_device_calls_do_not_grow_with_the_docs(pipes, unfused, monkeypatch):
+def test_device_calls_do_not_grow_with_the_docs(pipes, unfused):
     def calls(n_docs):
         lengths = [5, 3, 0] * n_docs
-        examples = p.examples(nlp, lengths)
-        return counted(lambda: p.annotate(nlp, lengths)), counted(lambda: nlp.update(examples, drop=0.1))
+        examples, docs = p.examples(nlp, lengths), [each.predicted for each in p.examples(nlp, lengths)]
+        return counted(lambda: list(nlp.pipe(docs))), counted(lambda: nlp.update(examples, drop=0.1))
 
     activate("emulator")
     nlp = accelerate(p.initialized(p.blank(pipes, "default")))
-    # The emulator cannot count what spaCy's own loops do to each doc's array, so they must not run.
-    monkeypatch.setattr("spacy.pipeline.Tok2Vec.update", None)
-    monkeypatch.setattr("thinc.api.SequenceCategoricalCrossentropy.__call__", None)
     calls(1)
     fused = calls(2)
     assert calls(7) == fused

@@ -18,12 +18,16 @@ def build(depth=1):
     return randomize(api.chain(*layers, api.LayerNorm(7)).initialize())
 
 
-def step(model, optimizer, number=0):
+def add_gradients(model, number):
     for i, (node, name) in enumerate(parameters(model)):
         # Some tensors are clipped and some not, and one joins late, so step counts differ.
         if number or name != "G":
             gradient = noise(*node.get_param(name).shape, seed=10 * number + i) * 0.1
             node.inc_grad(name, node.ops.asarray(gradient))
+
+
+def step(model, optimizer, number=0):
+    add_gradients(model, number)
     model.finish_update(optimizer)
     optimizer.step_schedules()
 
@@ -76,7 +80,8 @@ def test_at_most_three_launches_and_no_wait():
     activate("emulator")
     model, optimizer = accelerate(build(depth=9)), Adam(0.01, L2=0.1)
     for number in range(3):
-        counts = counted(lambda n=number: step(model, optimizer, n))
+        add_gradients(model, number)
+        counts = counted(lambda: model.finish_update(optimizer))
         assert 1 <= counts["launches"] <= 3
         assert (counts["uploads"], counts["waits"]) == (1, 0)
 

@@ -32,7 +32,9 @@ SHORT_SET = [
 
 def run(*command, cwd, status=0):
     # With PYTHONPATH, the checkout could stand in for a file that the install lacks.
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    # The jobs are users' programs, which get the emulator's ordinary form.
+    left_out = "PYTHONPATH", "CUDA_OPS_STRICT_EMULATOR"
+    environment = {name: value for name, value in os.environ.items() if name not in left_out}
     done = subprocess.run(
         command, cwd=cwd, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     )

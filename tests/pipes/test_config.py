@@ -10,9 +10,11 @@ from spacy.language import Language
 from spacy.tokens import DocBin
 from thinc.api import NumpyOps, use_ops
 
+import ops_plugin
 from ops_plugin import CudaOps, callbacks, deactivate
 from ops_plugin.cli.sample import sample_docs
 from ops_plugin.emulator_ops import EmulatorOps
+from ops_plugin.fusion.steps import blocks
 
 REGISTRY_CFG = Path(__file__).parents[2] / "registry.cfg"
 CONFIG_PROPERTY = Language.config
@@ -46,13 +48,13 @@ def test_spacy_trains_with_registry_cfg(device, backend, tmp_path, monkeypatch):
     (tmp_path / "config.cfg").write_text(pasted)
 
     backward_passes = []
-    backprop_block = stack.backprop_block
+    backprop_block = blocks.backprop_block
 
     def counting(*args):
         backward_passes.append(1)
         return backprop_block(*args)
 
-    monkeypatch.setattr(stack, "backprop_block", counting)
+    monkeypatch.setattr(blocks, "backprop_block", counting)
     overrides = {
         "paths.train": str(tmp_path / "sample.spacy"),
         "paths.dev": str(tmp_path / "sample.spacy"),

@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 
 import ops_plugin
 from ops_plugin.cli.sample import sample_docs
+from ops_plugin.fusion.steps import blocks
 
 REGISTRY_CFG = Path(__file__).parents[2] / "registry.cfg"
 # None in sys.modules makes an import fail, and entry points are hidden as an uninstall would hide them.
@@ -34,9 +35,9 @@ ELSEWHERE = f"""
 def spacy_cli(device, monkeypatch):
     """Runs a command, and returns its output once it has seen fused blocks run on the device."""
     spacy.util.registry.cli.get_all()
-    devices, finish_block = [], stack.finish_block
+    devices, finish_block = [], blocks.finish_block
     monkeypatch.setattr(
-        stack, "finish_block", lambda *a: devices.append(type(a[0]).__name__) or finish_block(*a)
+        blocks, "finish_block", lambda *a: devices.append(type(a[0]).__name__) or finish_block(*a)
     )
 
     def run(*arguments, plain=False):
@@ -95,8 +96,8 @@ def test_the_command_and_a_configs_hooks(spacy_cli, config, tmp_path, monkeypatc
     config["nlp"]["before_creation"] = {"@callbacks": "ops_plugin.activate.v1", "gpu_id": 99}
     config["nlp"]["after_pipeline_creation"] = {"@callbacks": "ops_plugin.accelerate.v1", "precision": "tf32"}
     config.to_disk(tmp_path / "config.cfg", interpolate=False)
-    seen, matmul = set(), stack.matmul
-    monkeypatch.setattr(stack, "matmul", lambda *a, **k: seen.add(k["tf32"]) or matmul(*a, **k))
+    seen, matmul = set(), blocks.matmul
+    monkeypatch.setattr(blocks, "matmul", lambda *a, **k: seen.add(k["tf32"]) or matmul(*a, **k))
     spacy_cli(*options, "train", tmp_path / "config.cfg", "-g", 0)
     assert seen == {tf32}
 

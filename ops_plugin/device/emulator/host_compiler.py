@@ -14,7 +14,7 @@ from typing import Any
 import numpy
 
 from ..base import MAX_PARAMETERS
-from ..cache import cached_file
+from ..cache import load_cached
 from ..source import KernelId, c_type, family_source
 
 _HERE = Path(__file__).parent
@@ -45,7 +45,7 @@ def compiler_problem() -> str | None:
     return "The CUDA emulator needs Linux and g++ (on Debian or Ubuntu: apt install g++)"
 
 
-def _build(source: str, flags: tuple[str, ...]) -> str:
+def _build(source: str, flags: tuple[str, ...], mode: int = ctypes.DEFAULT_MODE) -> ctypes.PyDLL:
     def run_compiler() -> bytes:
         if problem := compiler_problem():
             raise RuntimeError(problem)
@@ -67,9 +67,8 @@ def _build(source: str, flags: tuple[str, ...]) -> str:
                 raise RuntimeError(f"g++ could not build a kernel for the emulator:\n{result.stderr}")
             return library.read_bytes()
 
-    return str(
-        cached_file(repr((platform.machine(), _COMMON_FLAGS, flags, _headers(), source)), run_compiler)
-    )
+    key = repr((platform.machine(), _COMMON_FLAGS, flags, _headers(), source))
+    return load_cached(key, run_compiler, lambda path: ctypes.PyDLL(path, mode))
 
 
 @cache
@@ -81,7 +80,7 @@ def _headers() -> list[str]:
 def _scheduler() -> Any:
     # PyDLL keeps the GIL during a launch, which is what protects the scheduler's global state.
     source = (_HERE / "fibers.cpp").read_text(encoding="utf-8")
-    run_grid = ctypes.PyDLL(_build(source, ("-O2",)), ctypes.RTLD_GLOBAL).run_grid
+    run_grid = _build(source, ("-O2",), ctypes.RTLD_GLOBAL).run_grid
     run_grid.restype = ctypes.c_char_p
     run_grid.argtypes = [*[ctypes.c_void_p] * 3, ctypes.c_bool, ctypes.c_void_p, ctypes.c_void_p]
     return run_grid
@@ -95,7 +94,7 @@ class HostKernel:
             f'#include "emulated_cuda.h"\n#define KERNEL {kernel.expression}\n'
             f'namespace emulated {{\n{family_source(kernel.family)}\n#include "emulated_entry.h"\n}}\n'
         )
-        self._library = ctypes.PyDLL(_build(source, _KERNEL_FLAGS))
+        self._library = _build(source, _KERNEL_FLAGS)
         parameters = (_Parameter * MAX_PARAMETERS)()
         count = self._library.signature(parameters)
         self._parameters = [(p.type.decode(), p.is_pointer) for p in parameters[:count]]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from thinc.model import Model
 
-from ...ops.fused.blocks import MAX_PIECES, row_plan
+from ...ops.fused.blocks import MAX_PIECES, row_teamwork
 from ..planner import in_sequence, kind_at
 from ..record import kind_of
 from ..thinc_internals import thinc_forward
@@ -69,4 +69,4 @@ def _block_under_residual(inner: Sequence[Model]) -> Block | None:
 def _fits_the_kernel(layer: Model) -> bool:
     """Sizes that are not yet known are checked with the weights."""
     width, pieces = layer.maybe_get_dim("nO"), layer.maybe_get_dim("nP")
-    return (not width or row_plan(width) is not None) and (pieces or 1) <= MAX_PIECES
+    return (not width or row_teamwork(width) is not None) and (pieces or 1) <= MAX_PIECES

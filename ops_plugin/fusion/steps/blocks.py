@@ -8,7 +8,7 @@ from thinc.model import Model
 
 from ...device.arrays import Array
 from ...ops.dropout import KEEP_ALL, draw
-from ...ops.fused.blocks import BlockWeights, Trace, backprop_block, finish_block, row_plan
+from ...ops.fused.blocks import BlockWeights, Trace, backprop_block, finish_block, row_teamwork
 from ...ops.fused.spacing import Spacing, close_up, no_spacing, space_out
 from ...ops.gemm import matmul
 from ...ops.support.checks import F32
@@ -101,7 +101,7 @@ class Blocks(Step):
                 n_outputs = bias[0]
             if block.norm and any(parameter_shape(device, block.norm, name) != (n_outputs,) for name in "Gb"):
                 return False
-            if (block.has_residual and n_outputs != width) or not row_plan(n_outputs):
+            if (block.has_residual and n_outputs != width) or not row_teamwork(n_outputs):
                 return False
             width = n_outputs
         return True

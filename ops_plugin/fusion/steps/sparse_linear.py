@@ -10,7 +10,7 @@ from ...device.base import Device
 from ...ops.fused.dense import backprop_bias
 from ...ops.fused.sparse import SparseInput
 from ...ops.support.base import KernelMethods
-from ...ops.support.checks import F32, on_host
+from ...ops.support.checks import F32, host_array
 from ...ops.support.sequences import check_host_lengths
 from ..batch import Batch
 from ..exchange import Value, export, gradient_rows
@@ -27,7 +27,7 @@ class SparseLinear(Step):
         return True
 
     def run(self, X: Value, is_train: bool) -> Result:
-        keys, values, lengths = (on_host(self.device, array) for array in X)
+        keys, values, lengths = (host_array(self.device, array) for array in X)
         lengths = check_host_lengths(lengths)
         # As in thinc, keys that are left over are ignored.
         keys, values = keys[: lengths.sum()], values[: lengths.sum()]

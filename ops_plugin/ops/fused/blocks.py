@@ -36,7 +36,7 @@ class Trace(NamedTuple):
     Z: Array | None = None
 
 
-def row_plan(width: int) -> Teamwork | None:
+def row_teamwork(width: int) -> Teamwork | None:
     """None if a row does not fit a team's registers."""
     return held_teamwork(width, 1 if width % 4 else 4, _VALUES_PER_THREAD)
 
@@ -60,7 +60,7 @@ def finish_block(
             device.empty((rows, width), "uint8") if pieces > 1 else None,
             Z if is_mish else None,
         )
-    plan = row_plan(width)
+    plan = row_teamwork(width)
     assert plan
     arguments = Y, *trace[:3], Z, bias, G, b, residual, *windows, *dropout
     launch_slices(device, ("blocks", "block", pieces, is_mish), Slicing(rows, 1, 1, width), plan, *arguments)
@@ -82,7 +82,7 @@ def backprop_block(
     """
     (d_plain, d_windowed, window), (width, pieces, is_mish, bias, G, _) = dY, weights
     rows = rows_of_either(d_plain, d_windowed)
-    slicing, plan = Slicing(rows, 1, 1, width), row_plan(width)
+    slicing, plan = Slicing(rows, 1, 1, width), row_teamwork(width)
     assert plan
     n_teams = min(resident_teams(device, slicing, plan), ceil_div(rows, _MIN_ROWS_PER_TEAM))
     dZ = device.empty((rows, width * pieces), F32)

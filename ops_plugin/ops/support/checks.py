@@ -48,6 +48,11 @@ def on_host(device: Device, values: Integers) -> Integers:
     return device.download(values) if isinstance(values, device.array_type) else values
 
 
+def host_array(device: Device, values: Any) -> numpy.ndarray:
+    """The values as a NumPy array, from either side."""
+    return numpy.asarray(on_host(device, values))
+
+
 def host_integers(name: str, values: Integers, ndim: int | None = None) -> numpy.ndarray:
     try:
         array = numpy.asarray(values)

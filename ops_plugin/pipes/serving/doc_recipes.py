@@ -27,9 +27,9 @@ from spacy.strings import StringStore
 from spacy.tokens import Doc, Span, SpanGroup, Token
 from spacy.vocab import Vocab
 
-from . import spacy_internals
+from . import private_state
+from .private_state import DOC_CACHES, SPAN_CACHES, SPAN_FIELDS, SpanGroups
 from .recipes import Recipe, blank, construct, get_attributes, set_attributes
-from .spacy_internals import DOC_CACHES, SPAN_CACHES, SPAN_FIELDS, SpanGroups
 
 _TEXTUAL = [DEP, NORM, LEMMA, TAG, MORPH, ENT_TYPE, ENT_ID, ENT_KB_ID]
 _ANNOTATIONS = [*_TEXTUAL, HEAD, POS, ENT_IOB, SENT_START]
@@ -175,7 +175,7 @@ def for_group(group: Any) -> Recipe:
     try:
         spans = [_read_span(SpanGroup.__getitem__(group, i)) for i in range(SpanGroup.__len__(group))]
     except IndexError:
-        spans = spacy_internals.saved_spans(group)
+        spans = private_state.saved_spans(group)
     arguments = (group.doc, _strings_of_spans(group.doc, spans), spans)
     return Recipe(_build_group, arguments, state=get_attributes(group, ("name", "attrs")))
 
@@ -190,7 +190,7 @@ def _build_group(
 
 
 def for_groups(groups: SpanGroups) -> Recipe:
-    doc = spacy_internals.doc_of_groups(groups)
+    doc = private_state.doc_of_groups(groups)
     return Recipe(_build_groups, (doc, groups is doc.spans), rebuilt={"doc_ref"})
 
 

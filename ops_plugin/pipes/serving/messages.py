@@ -10,9 +10,9 @@ from spacy.vocab import Vocab
 from thinc.api import Model
 
 from ...device.base import Device
-from . import spacy_internals
+from . import private_state
 from .pickling import Unpicklable, dumps, loads
-from .spacy_internals import Stage
+from .private_state import Stage
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Pipeline:
     last_model_id: int
 
     def install(self) -> None:
-        spacy_internals.set_extensions(self.extensions)
+        private_state.set_extensions(self.extensions)
         # The language's module has this set too, so it changes in place.
         stop_words, wanted = self.nlp.Defaults.stop_words, set(self.stop_words)
         if stop_words != wanted and isinstance(stop_words, set):
@@ -67,10 +67,10 @@ def pack_pipeline(
 ) -> tuple[bytes, list[object]]:
     """A pickle of a `Pipeline`, and the parent's list of shared objects."""
     pipeline = Pipeline(
-        spacy_internals.without_components(nlp),
+        private_state.without_components(nlp),
         stages,
         list(vocabs),
-        spacy_internals.extensions(),
+        private_state.extensions(),
         nlp.Defaults.stop_words,
         Model.global_id,
     )
@@ -88,7 +88,7 @@ def _check_pipeline(nlp: Language, pipeline: Pipeline, members: list[object]) ->
     parts: dict[str, object] = {"the vocabulary": nlp.vocab, "the tokenizer": nlp.tokenizer}
     parts |= {f"nlp.{name}": value for name, value in vars(pipeline.nlp).items()}
     for stage in pipeline.stages:
-        name = spacy_internals.name_of(stage)
+        name = private_state.name_of(stage)
         parts |= {f"the component {name!r}": components[name], f"the options of {name!r}": stage}
     for owner, extensions in pipeline.extensions.items():
         parts |= {f"the extension {owner}._.{name}": value for name, value in extensions.items()}
@@ -137,10 +137,10 @@ def pack_batch(
 def _parts_of(doc: Doc) -> dict[str, object]:
     parts: dict[str, object] = {}
     for key, value in doc.user_data.items():
-        extension = spacy_internals.extension_name(key)
+        extension = private_state.extension_name(key)
         parts[f"the extension {extension!r}" if extension else f"doc.user_data[{key!r}]"] = value
     parts |= {f"doc.spans[{key!r}]": group for key, group in doc.spans.items()}
-    names = ("cats", "user_hooks", "user_span_hooks", "user_token_hooks", *spacy_internals.DOC_CACHES)
+    names = ("cats", "user_hooks", "user_span_hooks", "user_token_hooks", *private_state.DOC_CACHES)
     return parts | {f"doc.{name}": getattr(doc, name) for name in names}
 
 

@@ -30,9 +30,9 @@ from srsly import cloudpickle
 from thinc.api import Model
 
 from ...device.base import Device
-from . import doc_recipes, rule_recipes, spacy_internals, vocab_recipes
+from . import doc_recipes, private_state, rule_recipes, vocab_recipes
+from .private_state import NATIVE_HANDLES, ArcEager, BiluoPushDown, SpanGroups, Underscore
 from .recipes import Recipe
-from .spacy_internals import NATIVE_HANDLES, ArcEager, BiluoPushDown, SpanGroups, Underscore
 
 _Describe = Callable[[Any], Recipe]
 
@@ -129,7 +129,7 @@ class _Pickler(cloudpickle.CloudPickler):
         if self._device and isinstance(value, self._device.array_type):
             return _itself, (self._device.download(value),)
         if cls is Underscore:
-            return getattr, (spacy_internals.owner_of_underscore(value), "_")
+            return getattr, (private_state.owner_of_underscore(value), "_")
         if (code := super().reducer_override(value)) is not NotImplemented:
             # This function or class goes by value. If it came back so, it would overwrite the original.
             self.newly_shared.append(value)

@@ -15,7 +15,7 @@ from spacy.tokens import MorphAnalysis
 from spacy.vectors import Vectors
 from spacy.vocab import Vocab
 
-from . import spacy_internals
+from . import private_state
 from .recipes import Recipe, blank, construct, get_attributes
 
 _read_lexeme = attrgetter("orth", "norm", "flags", "rank", "lower", "shape", "prefix", "suffix", "lang")
@@ -33,7 +33,7 @@ def for_vocab(vocab: Any) -> Recipe:
 def _build_vocab(
     cls: type[Vocab], strings: StringStore, morphology: Morphology, lexemes: numpy.ndarray
 ) -> Vocab:
-    vocab = spacy_internals.vocab_around(strings, morphology) if cls is Vocab else _copy(cls, morphology)
+    vocab = private_state.vocab_around(strings, morphology) if cls is Vocab else _copy(cls, morphology)
     # The vocabulary has no getters yet, so each lexeme starts empty.
     for orth, norm, *values in lexemes.tolist():
         word: Any = Lexeme(vocab, orth)
@@ -64,7 +64,7 @@ def _build_vectors(
     Vectors.__init__(vectors, **options)
     vectors.key2row = key2row
     if not is_full:
-        spacy_internals.find_free_rows(vectors)
+        private_state.find_free_rows(vectors)
     return vectors
 
 

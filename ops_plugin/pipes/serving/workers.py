@@ -12,20 +12,20 @@ from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from spacy.errors import Errors
 from spacy.language import Language
 from spacy.tokens import Doc
 from spacy.util import minibatch, raise_error
-from thinc.api import get_current_ops
+from thinc.api import Model, get_current_ops
 
 from ...device.cuda import gpu
 from ...fusion.exchange import to_host
-from ...ops.support.base import KernelMethods
+from ...fusion.record import on_card_of
 from .messages import Pipeline, pack_batch, pack_error, pack_pipeline
 from .pickling import loads
-from .spacy_internals import Stage, ensure_doc
+from .private_state import Stage, ensure_doc
 
 # One batch to work on and one waiting, so that no worker idles while the parent reads results.
 _BATCHES_PER_WORKER = 2
@@ -48,25 +48,22 @@ class _Job(NamedTuple):
     shared: list[object]
 
 
-def backend_of(nlp: Language) -> Any:
-    """The plugin's ops, if a component runs on them."""
-    found = (getattr(getattr(pipe, "model", None), "ops", None) for _, pipe in nlp.components)
-    return next((ops for ops in found if isinstance(ops, KernelMethods)), None)
-
-
 def pipe_in_workers(
     activate: Callable[..., object],
+    model: Model,
     nlp: Language,
     texts: Iterable[str | Doc],
     pipes: list[Stage],
     n_process: int,
     batch_size: int,
 ) -> Iterator[Doc]:
+    """`model` is one that runs on our backend, and the workers use its card."""
     batches = minibatch(texts, batch_size)
     first = next(batches, None)
     if first is None:
         return
-    place = ("gpu", gpu.current_card()) if backend_of(nlp).device_type == "gpu" else ("emulator", None)
+    with on_card_of(model):
+        place = ("gpu", gpu.current_card()) if model.ops.device_type == "gpu" else ("emulator", None)
     with tempfile.TemporaryDirectory() as folder:
         # As an argument it would go to each worker in turn, and hang the parent if one died reading it.
         path = Path(folder, "pipeline")

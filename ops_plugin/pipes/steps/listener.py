@@ -11,7 +11,7 @@ from ...fusion.batch import Batch, Form, Ownership, lengths_of
 from ...fusion.exchange import Value, adopt, export
 from ...fusion.record import own_forward
 from ...fusion.step import Result, Step
-from ...ops.support.checks import on_host
+from ...ops.support.checks import host_array
 from ..docs.columns import batch_id
 from ..spacy_internals import listened_batch
 
@@ -45,6 +45,6 @@ class Listener(Step):
         if not any(isinstance(tensor, numpy.ndarray) for tensor in tensors):
             return tensors
         # An empty doc's tensor comes from the listener itself. Fetching it would be a wait for nothing.
-        filled = [on_host(self.device, tensor) for tensor in tensors if len(tensor)]
-        rows = self.device.upload(numpy.concatenate(filled or [on_host(self.device, tensors[0])]))
+        filled = [host_array(self.device, tensor) for tensor in tensors if len(tensor)]
+        rows = self.device.upload(numpy.concatenate(filled or [host_array(self.device, tensors[0])]))
         return self.device.split(rows, lengths_of(tensors).cumsum().tolist())

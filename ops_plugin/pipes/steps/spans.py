@@ -9,7 +9,7 @@ from ...fusion.batch import Batch, Form, Layout, Lengths
 from ...fusion.exchange import Value, adopt, gradient_rows, input_gradient, is_batch
 from ...fusion.step import Result, Step
 from ...ops.ends import take_rows
-from ...ops.support.checks import F32, I64, on_host
+from ...ops.support.checks import F32, I64, host_array
 from ...ops.support.sequences import offsets_of, ranges
 from ...ops.tables import add_rows
 
@@ -28,7 +28,7 @@ class ExtractSpans(Step):
         vectors, spans = adopt(self.device, X[0]), X[1]
         if not is_batch(vectors, Form.RAGGED) or not isinstance(spans, Ragged) or not spans.data.size:
             return False
-        counts = on_host(self.device, spans.lengths)
+        counts = host_array(self.device, spans.lengths)
         if len(counts) != len(vectors.lengths) or counts.sum() != len(spans.data) or counts.min() < 0:
             return False
         starts, lengths = self._locate(vectors, spans)
@@ -36,9 +36,7 @@ class ExtractSpans(Step):
         return bool(are_inside and lengths.min() >= 0 and lengths.any())
 
     def _locate(self, vectors: Batch, spans: Ragged) -> _Spans:
-        bounds, counts = (
-            numpy.asarray(on_host(self.device, part), I64) for part in (spans.data, spans.lengths)
-        )
+        bounds, counts = (host_array(self.device, part).astype(I64) for part in (spans.data, spans.lengths))
         doc_starts = numpy.repeat(offsets_of(vectors.lengths)[:-1], counts)
         return _Spans(doc_starts + bounds[:, 0], bounds[:, 1] - bounds[:, 0])
 

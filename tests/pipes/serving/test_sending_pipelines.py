@@ -1,6 +1,6 @@
 """spaCy's objects keep what spaCy's own pickle leaves out.
 
-Between them, these tests and those of sending docs use every name in `spacy_internals`.
+Between them, these tests and those of sending docs use every name in `private_state`.
 """
 
 import importlib
@@ -23,7 +23,7 @@ from spacy.util import SimpleFrozenDict, SimpleFrozenList, ignore_error
 from spacy.vectors import Vectors
 from spacy.vocab import Vocab
 
-from ops_plugin.pipes.serving import spacy_internals
+from ops_plugin.pipes.serving import private_state
 from ops_plugin.pipes.serving.pickling import dumps, loads
 
 
@@ -109,23 +109,15 @@ def test_a_matcher_keeps_its_filters_callbacks_and_options(nlp):
     assert (len(copy), copy.validate) == (3, True)
 
 
-def test_a_matcher_keeps_the_order_of_its_patterns(nlp):
+def test_a_matcher_keeps_the_order_of_its_keys(nlp):
     matcher = Matcher(nlp.vocab)
     matcher.add("C", [[{"ORTH": "gone"}]])
     matcher.remove("C")
-    for key, word in ["Ax", "By", "Cy", "Ay", "Cx", "Bx"]:
+    for key, word in ["Bx", "By", "Cy", "Cx", "Ay", "Ax"]:
         matcher.add(key, [[{"ORTH": word}]])
     doc = nlp("x y")
-    assert [nlp.vocab.strings[key] for key, _, _ in matcher(doc)] == list("ACBBCA")
+    assert [nlp.vocab.strings[key] for key, _, _ in matcher(doc)] == list("BCABCA")
     assert sent(matcher)(doc) == matcher(doc)
-
-
-def test_a_matcher_whose_order_is_hidden_warns_and_keeps_its_patterns(nlp, monkeypatch):
-    monkeypatch.setattr(spacy_internals, "keys_as_added", lambda matcher: [])
-    matcher = Matcher(nlp.vocab)
-    matcher.add("A", [[{"ORTH": "x"}]])
-    with pytest.warns(RuntimeWarning, match="order"):
-        assert sent(matcher)(nlp("x")) == matcher(nlp("x"))
 
 
 class Finder:
@@ -289,7 +281,7 @@ def test_what_went_by_value_comes_back_as_the_original(nlp):
     assert (type(instance), Local.method, vocab) == (Local, method, nlp.vocab)
 
 
-@pytest.mark.parametrize(("path", "handles"), spacy_internals.NATIVE_HANDLES.items())
+@pytest.mark.parametrize(("path", "handles"), private_state.NATIVE_HANDLES.items())
 def test_tokenizers_keep_other_libraries_where_we_expect(path, handles):
     module, _, name = path.rpartition(".")
     cls = getattr(importlib.import_module(module), name)

@@ -15,7 +15,7 @@ from spacy.util import ignore_error
 from thinc.api import Linear, get_current_ops
 
 import ops_plugin
-from ops_plugin.pipes.serving import spacy_internals, workers
+from ops_plugin.pipes.serving import private_state, workers
 
 TEXTS = ["Ann went via Rome.", "", "The zebra met Bo Li. They left.", "Rome via Oslo", "One more."]
 LISTENER = {"@architectures": "spacy.Tok2VecListener.v1", "width": 32}
@@ -33,10 +33,10 @@ ENCODER = {
 
 @pytest.fixture(autouse=True)
 def own_extensions():
-    before = spacy_internals.extensions()
-    spacy_internals.set_extensions({owner: {} for owner in before})
+    before = private_state.extensions()
+    private_state.set_extensions({owner: {} for owner in before})
     yield
-    spacy_internals.set_extensions(before)
+    private_state.set_extensions(before)
     ops_plugin.deactivate()
 
 

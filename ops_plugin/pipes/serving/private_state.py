@@ -1,16 +1,12 @@
 """Every private name of spaCy's that the workers rely on. Its stubs leave most of them out, hence `Any`."""
 
-import ctypes
-import gc
 import struct
 from collections.abc import Callable, Iterator
 from copy import copy
 from typing import Any, NamedTuple
 
 import srsly
-from cymem.cymem import Pool
 from spacy import vocab as vocab_module
-from spacy.attrs import ID
 from spacy.language import Language
 from spacy.lookups import Lookups
 from spacy.matcher import PhraseMatcher
@@ -42,8 +38,6 @@ NATIVE_HANDLES = {
     "spacy.lang.vi.VietnameseTokenizer": {"ViTokenizer"},
 }
 
-# The C struct that holds an attribute's number and its value.
-_ATTRIBUTE_VALUE = struct.Struct("iQ")
 # A span in the bytes of a group.
 _SAVED_SPAN = struct.Struct(">QQQllll")
 SPAN_FIELDS = ("id", "kb_id", "label", "start", "end", "start_char", "end_char")
@@ -124,21 +118,6 @@ def matcher_rules(matcher: Any) -> dict[int, MatcherRule]:
 
 def fuzzy_compare_of(matcher: Any) -> Callable[..., bool]:
     return matcher._fuzzy_compare
-
-
-def keys_as_added(matcher: object) -> list[int]:
-    """The key of every pattern that a `Matcher` was ever given, oldest first.
-
-    Only its C structs have this order. Each pattern ends in a block that gives its key as the attribute ID,
-    and the matcher's memory pool lists its blocks as they were made.
-    """
-    (pool,) = (part for part in gc.get_referents(matcher) if isinstance(part, Pool))
-    blocks = (
-        _ATTRIBUTE_VALUE.unpack(ctypes.string_at(address, size))
-        for address, size in pool.addresses.items()
-        if size == _ATTRIBUTE_VALUE.size
-    )
-    return [value for attribute, value in blocks if attribute == ID]
 
 
 class Phrases(NamedTuple):
