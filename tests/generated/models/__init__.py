@@ -1,0 +1,1 @@
+"""Generated thinc models, accelerated against unaccelerated on the same backend."""
