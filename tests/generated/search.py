@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from textwrap import indent
 from typing import NamedTuple
 
 import pytest
@@ -33,14 +34,14 @@ class Findings:
 
     def fail_if_any(self):
         if self._by_kind:
-            pytest.fail("\n\n".join(map(self._report, sorted(self._by_kind))), pytrace=False)
+            pytest.fail(self._report(), pytrace=False)
 
-    def _report(self, kind):
-        cases = self._by_kind[kind]
-        seed = min(cases, key=lambda seed: len(cases[seed][0]))
-        description, detail = cases[seed]
-        return (
-            f"{kind}: seeds {list(cases)}\n"
-            f"Run the shortest again with GENERATED_SEED={seed} {self._variable}=1\n"
-            f"{description}\n{detail}"
-        )
+    def _report(self):
+        examples = defaultdict(list)
+        for kind, cases in sorted(self._by_kind.items()):
+            seed = min(cases, key=lambda seed: len(cases[seed][0]))
+            description, detail = cases[seed]
+            examples[f"GENERATED_SEED={seed} {self._variable}=1\n{description}"].append(
+                f"* {kind} (seeds {', '.join(map(str, cases))})\n{indent(detail.strip(), '  ')}"
+            )
+        return "\n\n".join("\n".join([example, *kinds]) for example, kinds in examples.items())

@@ -1,0 +1,1 @@
+"""Generated spaCy pipelines and docs, accelerated against stock spaCy on the CPU."""

@@ -1,0 +1,130 @@
+"""Finds where an accelerated pipeline's docs differ from those of stock spaCy on the CPU."""
+
+import math
+import threading
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+from thinc.api import NumpyOps
+
+from ops_plugin import accelerate, activate, deactivate, restore
+
+from ..search import Difference
+from ..snapshot import differences, snapshot
+from .building import add_rules, build_stock, load, parameters
+from .docs import learn_labels, make_input
+
+# The share by which each weight moves in the search for a near tie: some ten times a score's rounding error.
+NUDGE = 1e-5
+N_NUDGES = 3
+
+
+class Route(NamedTuple):
+    """A way to put docs through a pipeline."""
+
+    batch_size: int | None = None  # None calls `nlp` on each.
+    n_threads: int = 1  # Each annotates all the docs.
+    n_process: int = 1
+    is_restored: bool = False
+
+    def __str__(self):
+        call = (
+            f"pipe(batch_size={self.batch_size}, n_process={self.n_process})" if self.batch_size else "nlp()"
+        )
+        return (
+            call
+            + f" in {self.n_threads} threads" * (self.n_threads > 1)
+            + " once restored" * self.is_restored
+        )
+
+    @property
+    def serial(self):
+        """The route whose docs this one must give. A Mish encoder's depend on the batches."""
+        return Route(self.batch_size)
+
+    def annotate(self, nlp, sources):
+        inputs = [[make_input(nlp, source) for source in sources] for _ in range(self.n_threads)]
+        if self.n_threads == 1:
+            return self._annotate(nlp, inputs[0])
+        start = threading.Barrier(self.n_threads)
+
+        def work(own_inputs):
+            start.wait()
+            return self._annotate(nlp, own_inputs)
+
+        with ThreadPoolExecutor(self.n_threads) as pool:
+            return [doc for docs in pool.map(work, inputs) for doc in docs]
+
+    def _annotate(self, nlp, inputs):
+        if self.batch_size is None:
+            docs = list(map(nlp, inputs))
+        else:
+            docs = list(nlp.pipe(inputs, batch_size=self.batch_size, n_process=self.n_process))
+        return [learn_labels(doc, nlp) for doc in docs]
+
+
+class Stock:
+    """The pipeline on the CPU. `expected` has the snapshots for each serial route on which it works."""
+
+    def __init__(self, case, routes):
+        self.case, self._nlp, self.expected = case, build_stock(case), {}
+        self.saved = self._nlp.to_bytes()
+        add_rules(self._nlp)
+        for route in dict.fromkeys(route.serial for route in routes):
+            try:
+                self.expected[route] = self._snapshots(route)
+            except Exception:  # Some layers refuse empty docs, and a second parse can leave a cycle.
+                continue
+
+    def _snapshots(self, route):
+        return [snapshot(doc, NumpyOps()) for doc in route.annotate(self._nlp, self.case.sources)]
+
+    def has_near_tie(self, route):
+        """Whether a slight change of the weights, one way or the other, changes any of stock's choices."""
+        weights = [(node, name, node.get_param(name)) for node, name in parameters(self._nlp)]
+        try:
+            for seed in range(N_NUDGES):
+                for size in (NUDGE, -NUDGE):
+                    rng = np.random.default_rng(seed)
+                    for node, name, array in weights:
+                        node.set_param(name, array * (1 + size * rng.standard_normal(array.shape, "float32")))
+                    pairs = zip(self._snapshots(route), self.expected[route], strict=True)
+                    if any(differences(*pair, rounding=math.inf) for pair in pairs):
+                        return True
+            return False
+        finally:
+            for node, name, array in weights:
+                node.set_param(name, array)
+
+
+def differences_from(stock, device, routes):
+    """For each route, in order, how the accelerated pipeline's docs differ."""
+    ops = activate(device)
+    try:
+        nlp = add_rules(load(stock.case, stock.saved))
+        accelerate(nlp, host_tensors=stock.case.host_tensors)
+        return {route: _differences_on(route, nlp, ops, stock) for route in routes}
+    finally:
+        deactivate()
+
+
+def _differences_on(route, nlp, ops, stock):
+    where = "workers" if route.n_process > 1 else "threads" if route.n_threads > 1 else "one thread"
+    try:
+        docs = route.annotate(restore(nlp) if route.is_restored else nlp, stock.case.sources)
+        actual = [snapshot(doc, ops) for doc in docs]
+    except Exception as error:
+        detail = f"through {route}\n{traceback.format_exc(limit=-3)}"
+        return [Difference(f"{where}: {type(error).__name__} {str(error)[:24]}", detail)]
+    expected = stock.expected[route.serial] * route.n_threads
+    found = [
+        Difference(f"{where}: {part}", f"through {route}, in doc {i}, {part}{mismatch}")
+        for i, pair in enumerate(zip(actual, expected, strict=True))
+        for part, mismatch in differences(*pair).items()
+    ]
+    must_be_on_host = stock.case.host_tensors and not route.is_restored
+    if must_be_on_host and any(type(doc.tensor) is not np.ndarray for doc in docs):
+        found.append(Difference(f"{where}: a tensor is not on the host", f"through {route}"))
+    return found
