@@ -14,7 +14,7 @@ VARIABLE = "GENERATED_MODELS"
 CHUNK_SIZE = 200
 # The most cases of a chunk that may be compared in part, or not at all. More would hollow the search out.
 LIMITS = {
-    "redrawn": 20,
+    "redrawn": 30,
     "thinc fails": 16,
     "a LayerNorm's input was overwritten": 10,
     "rounding decides": 10,

@@ -10,10 +10,10 @@ from .pipelines.drawing import draw_case
 from .search import Findings, seed_chunks
 
 VARIABLE = "GENERATED_PIPELINES"
-CHUNK_SIZE = 10
-CHUNKS = seed_chunks(VARIABLE, 20, CHUNK_SIZE)
+CHUNK_SIZE = 15
+CHUNKS = seed_chunks(VARIABLE, 30, CHUNK_SIZE)
 # The most that a chunk may leave out. More would hollow the search out.
-LIMITS = {"routes on which stock fails": 12, "cases redrawn": 4}
+LIMITS = {"routes on which stock fails": 15, "cases redrawn": 6}
 
 
 def draw_routes(seed):

@@ -148,6 +148,8 @@ def _set_parse(doc, rng, share):
         root = rng.choice(sentence)
         for token in sentence:
             token.head, token.dep_ = root, "ROOT" if token == root else rng.choice(DEPS)
+    # Setting heads one by one leaves the subtrees' edges and the sentence boundaries out of date.
+    doc.from_array(["HEAD", "DEP"], doc.to_array(["HEAD", "DEP"]))
 
 
 def _set_ents(doc, rng, share, labels=(*ENTITY_TYPES, NEW_ENTITY_TYPES[0])):
