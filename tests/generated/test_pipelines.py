@@ -13,7 +13,7 @@ VARIABLE = "GENERATED_PIPELINES"
 CHUNK_SIZE = 15
 CHUNKS = seed_chunks(VARIABLE, 30, CHUNK_SIZE)
 # The most that a chunk may leave out. More would hollow the search out.
-LIMITS = {"routes on which stock fails": 15, "cases redrawn": 6}
+LIMITS = {"routes on which stock fails": 25, "cases redrawn": 6}
 
 
 def draw_routes(seed):

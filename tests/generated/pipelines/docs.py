@@ -88,9 +88,11 @@ def gold_docs(vocab):
 
 def _vocab_like(nlp):
     vocab = create_vocab(nlp.lang, nlp.Defaults)
-    vocab.vectors = nlp.vocab.vectors
-    # Stock spaCy cannot show an entity whose type the doc's own vocabulary lacks.
-    for label in (*ENTITY_TYPES, *NEW_ENTITY_TYPES):
+    # Assigning the pipeline's vectors would bring all its strings along.
+    if nlp.vocab.vectors.size:
+        vocab.vectors.from_bytes(nlp.vocab.vectors.to_bytes(exclude=["strings"]))
+    # Stock spaCy fails on an entity, a span or an arc whose label the doc's own vocabulary lacks.
+    for label in (*ENTITY_TYPES, *NEW_ENTITY_TYPES, *SPAN_LABELS, *DEPS, "ROOT", "dep"):
         vocab.strings.add(label)
     return vocab
 

@@ -51,13 +51,17 @@ def draw_case(seed, attempt, *, for_workers=False):
     # Starting workers takes seconds, so they get pipelines that have most things in them.
     n_trainable, n_rules = (7, len(RULES)) if for_workers else (rng.randint(1, 5), rng.randint(0, 3))
     factories = rng.sample(TRAINABLE, n_trainable) + rng.sample(RULES, n_rules)
+    # On stock, floret vectors read every word from one vocabulary, and workers rebuild every doc in one.
+    have_own_vocabs = vectors != "floret" and not for_workers and rng.random() < 0.25
+    if have_own_vocabs:
+        # These two turn keys into texts and back, so the vocabulary matters most to them.
+        factories += [name for name in ("morphologizer", "trainable_lemmatizer") if name not in factories]
     rng.shuffle(factories)
     if rng.random() < 0.7:
         factories.insert(rng.choice((0, 0, 1)), "tok2vec")
     drawer = Drawer(rng, bool(vectors), host_tensors)
     components = [(factory, drawer.config(factory)) for factory in factories]
-    # A worker rebuilds each doc in the pipeline's vocabulary, on stock too.
-    sources = draw_sources(rng, have_own_vocabs=not for_workers and rng.random() < 0.2)
+    sources = draw_sources(rng, have_own_vocabs)
     return Case(components, vectors, host_tensors, sources, rng.getrandbits(32))
 
 
