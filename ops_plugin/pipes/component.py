@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from spacy.vocab import Vocab
 from thinc.api import Model
 
 from ..fusion.record import is_fusable
@@ -48,6 +49,7 @@ class FastTrainable(FastComponent):
     __slots__ = ()
     model: Model
     name: str
+    vocab: Vocab
     cfg: dict[str, Any]
 
     def _obstacle(self) -> str | None:

@@ -115,7 +115,7 @@ def test_embeddings_match_spacy(device, embed, vectors, unfused, monkeypatch):
         return whole, cut, losses, {key: d for key, d in found["tagger"].items() if "charembed" not in key}
 
     check(device, [p.tagging("tagger", p.encoder(embed))], work, vectors)
-    assert unfused <= {"charembed"}
+    assert all(name.startswith("charembed") for name in unfused)
 
 
 def test_embedding_dropout_takes_the_same_columns_in_both_passes(device):
@@ -218,4 +218,5 @@ def test_device_calls_do_not_grow_with_the_docs(pipes, unfused):
     fused = calls(2)
     assert calls(7) == fused
     assert all(counts["launches"] for counts in fused)
+    assert not fused[0]["stray_launches"]
     assert unfused <= CHEAP

@@ -162,7 +162,7 @@ def test_backprop_after_prediction(device):
 def test_gradients_of_the_wrong_shape_are_refused(device, shapes):
     ops, X = activate(device), docs(8, [3, 2])
     _, backprop = accelerate(ready(ENCODERS["mish"][0], X)).begin_update(place(ops, X))
-    with pytest.raises(ValueError, match="shape"):
+    with pytest.raises(ValueError, match="shape|differ on other dimensions"):
         backprop([ops.alloc(shape) for shape in shapes])
 
 

@@ -3,12 +3,15 @@
 import gc
 import weakref
 
+import numpy as np
 import pytest
 from thinc import api
 from thinc.api import Adam
 
 from ops_plugin import accelerate, activate, restore
+from ops_plugin.device.emulator.device import emulator
 
+from . import pipelines as p
 from .compare import assert_close, counted, gradients, host, noise, parameters, randomize, weights
 
 
@@ -113,3 +116,38 @@ def test_a_plain_training_loop(device):
     expected = train(restore)
     activate(device)
     assert_close(train(accelerate), expected)
+
+
+def test_a_bag_of_words_does_not_keep_the_optimizers_memory(device):
+    activate(device)
+    nlp, optimizer = accelerate(p.initialized(p.blank([("textcat", {"model": p.bow()})]))), Adam(0.01)
+    p.train(nlp, optimizer)
+    moments = [weakref.ref(moment) for moment in optimizer.mom1.values()]
+    del optimizer
+    gc.collect()
+    assert [moment() for moment in moments] == [None, None]
+
+
+TIES = {
+    "one array": lambda W: W,
+    "transposed": lambda W: W.T,
+    "a view": lambda W: W.reshape(-1).reshape(W.shape),
+}
+
+
+@pytest.mark.parametrize("tie", TIES.values(), ids=TIES)
+def test_tied_weights_take_thincs_steps_every_time(device, tie, monkeypatch):
+    def run(prepare):
+        model = randomize(api.chain(api.Linear(96, 96), api.Linear(96, 96)).initialize())
+        model.layers[1].set_param("W", tie(model.layers[0].get_param("W")))
+        optimizer = Adam(0.1, L2=0.5, L2_is_weight_decay=False, eps=0.1)
+        for number in range(2):
+            step(prepare(model), optimizer, number)
+        return weights(model)
+
+    activate(device)
+    # Blocks that run in another order show a race, which the emulator otherwise never has.
+    monkeypatch.setattr(emulator(), "reverse", True)
+    expected = run(restore)
+    for _ in range(10 if device == "gpu" else 1):
+        np.testing.assert_equal(run(accelerate), expected)

@@ -8,6 +8,7 @@ import pytest
 from thinc.api import Linear, Maxout, Mish, chain, expand_window, use_ops, with_array
 
 from ops_plugin import accelerate, restore
+from ops_plugin.fusion.record import record_of
 
 
 def set_weights(model):
@@ -64,3 +65,33 @@ def test_weights_are_freed_with_the_model(ops):
         assert [store() for store in stores] == [None, None]
     finally:
         gc.enable()
+
+
+def test_moving_to_the_cpu_frees_the_weights_on_the_device(ops):
+    with use_ops(ops.name):
+        model = build()
+    model.predict([ops.alloc2f(2, 8)])
+    old = [weakref.ref(node.get_param(name)) for node in model.walk() for name in node.param_names]
+    model.to_cpu()
+    assert [weights() for weights in old] == [None] * 4
+
+
+def test_a_copy_does_not_keep_its_original_alive(ops):
+    with use_ops(ops.name):
+        model = build()
+        copied = model.copy()
+    for each in (model, copied):
+        each.predict([ops.alloc2f(2, 8)])
+    weights = weakref.ref(model.layers[1].layers[0].get_param("W"))
+    del model
+    assert weights() is None
+
+
+def test_restore_empties_the_record(ops):
+    with use_ops(ops.name):
+        model = build()
+    model.predict([ops.alloc2f(2, 8)])
+    (record,) = {record_of(node) for node in model.walk()}
+    assert len(record.plans) == 2
+    restore(model)
+    assert not record.plans

@@ -14,7 +14,7 @@ from spacy.training import Example
 from thinc.api import use_ops
 
 from ops_plugin.pipes.docs.alignment import FrozenExample
-from ops_plugin.pipes.parser import oracles
+from ops_plugin.pipes.parser import arc_oracle, dependencies, entities
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:\[W030\]")
 
@@ -74,9 +74,9 @@ def test_the_oracle_chooses_spacys_moves(kind):
         example = random_example(nlp.vocab, seed)
         expected = or_error(moves.get_oracle_sequence, example)
         if kind == "ner":
-            actual = oracles.biluo_oracle(example, names, "wrong")
+            actual = entities.biluo_oracle(example, names, "wrong")
         else:
-            actual = or_error(oracles.arc_eager_oracle, example, names)
+            actual = or_error(arc_oracle.arc_eager_oracle, example, names)
         if actual is not None and expected:
             assert actual == expected, seed
             compared += 1
@@ -100,11 +100,13 @@ def test_docs_are_cut_where_spacy_cuts_them(emulator_ops, kind):
             assert or_error(cuts, type(pipe), frozen) == or_error(cuts, Parser, examples), seed
 
 
-@pytest.mark.parametrize("kind, oracle", [("parser", "arc_eager_oracle"), ("ner", "biluo_oracle")])
-def test_an_update_asks_our_oracle(emulator_ops, kind, oracle):
+@pytest.mark.parametrize(
+    "kind, module, oracle", [("parser", dependencies, "arc_eager_oracle"), ("ner", entities, "biluo_oracle")]
+)
+def test_an_update_asks_our_oracle(emulator_ops, kind, module, oracle):
     with (
         accelerated(emulator_ops, Spec(kind, settings=(("update_with_oracle_cut_size", 2),))) as nlp,
-        mock.patch(f"ops_plugin.pipes.parser.cuts.{oracle}", wraps=getattr(oracles, oracle)) as asked,
+        mock.patch.object(module, oracle, wraps=getattr(module, oracle)) as asked,
     ):
         gold = Doc(nlp.vocab, [*"abcde"], heads=[0] * 5, deps=["ROOT", *"aaaa"], ents=["B-A", *"OOOO"])
         nlp.update([Example(Doc(nlp.vocab, [*"abcde"]), gold)])

@@ -71,8 +71,8 @@ def config(corpus):
 @pytest.mark.parametrize("route", ["spacy cuda", "registry.cfg"])
 def test_train_here_and_serve_there(spacy_cli, device, config, tmp_path, route):
     if route == "registry.cfg":
-        for section, blocks in Config().from_str(f"[nlp]\n[training]\n{REGISTRY_CFG.read_text()}").items():
-            config[section].update(blocks)
+        for section, settings in Config().from_str(f"[nlp]\n[training]\n{REGISTRY_CFG.read_text()}").items():
+            config[section].update(settings)
         config["nlp"]["before_creation"]["device"] = device
     config.to_disk(tmp_path / "config.cfg", interpolate=False)
     spacy_cli(

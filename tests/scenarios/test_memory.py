@@ -76,8 +76,8 @@ def test_listeners_read_the_batchs_vectors_without_a_copy(device, monkeypatch):
     nlp = listening_pipeline(device)
     monkeypatch.setattr(batch, "flatten", None)
     docs = list(nlp.pipe(TEXTS))
-    assert batch.common_rows([doc.tensor for doc in docs]).shape == (sum(map(len, docs)), 96)
-    assert batch.common_rows([doc.tensor for doc in [docs[0], *docs[:0:-1]]]) is None
+    with pytest.raises(TypeError, match="not callable"):
+        list(nlp.get_pipe("tagger").pipe(docs[::-1]))
 
 
 def test_an_uneven_batch_takes_the_work_of_an_even_one(trained_folder):

@@ -38,15 +38,19 @@ class Attention(Step):
         keys, Q = adopt(device, keys), parameter(device, self.node, "Q").reshape(-1, 1)
         if not is_batch(keys, Form.MATRIX) or keys.shape != (X.n_rows, len(Q)):
             return finish_in_own_forward(self.node, rows.viewed(layout), [(keys, backprop_keys)], is_train)
-        values, K = rows.rows, keys.rows
-        each_sequence, weights = Slicing.ragged(layout.lengths.for_kernels, 1, 1), matmul(device, K, Q)
+        values, K = rows.matrix, keys.matrix
+        each_sequence, weights = (
+            Slicing.ragged(layout.lengths.for_kernels, 1, 1),
+            matmul(device, device.dense(K), Q),
+        )
         launch_softmax(device, "softmax", each_sequence, weights, weights, 1.0, SEQUENCE_LIMIT)
 
         def backprop(d_output: Value) -> Value:
             dY = gradient_rows(device, d_output, values.shape)
             d_scores = device.compute("sum", device.compute("multiply", values, dY), axis=1, keepdims=True)
             launch_softmax(device, "backprop_softmax", each_sequence, d_scores, d_scores, weights, 1.0)
-            matmul(device, K, d_scores, trans_a=True, out=gradient(device, self.node, "Q"), accumulate=True)
+            dQ = gradient(device, self.node, "Q")
+            matmul(device, device.dense(K), d_scores, trans_a=True, out=dQ, accumulate=True)
             by_keys = backprop_keys(Batch.of(device, matmul(device, d_scores, Q, trans_b=True)))
             by_values = device.compute("multiply", dY, weights)
             dX = device.compute("add", by_values, gradient_rows(device, by_keys, values.shape))

@@ -177,6 +177,9 @@ class Blocks(Step):
         device, window = self.device, self._blocks[0].window
         tape: list[_Recorded] = []
         Y = self._forward(loaded, self._first_input(X, spacing, 0, spacing.rows), tape)
+        if not window and not spacing.pad:
+            # As in thinc, the backward pass reads the input where it lies, and not a copy.
+            tape[0] = tape[0]._replace(X=X.matrix)
         x_shape, y_shape = X.shape, (X.n_rows, Y.shape[1])
         if spacing.pad:
             Y = close_up(device, device.empty(y_shape, F32), Y, spacing, 0)
@@ -212,13 +215,6 @@ class Blocks(Step):
         )
         if product is None or W is None:
             return _Gradient(by_residual, dZ)
-        matmul(
-            device,
-            dZ,
-            recorded.X,
-            trans_a=True,
-            out=gradient(device, product, "W"),
-            accumulate=True,
-            tf32=tf32,
-        )
+        dW = gradient(device, product, "W")
+        matmul(device, dZ, device.dense(recorded.X), trans_a=True, out=dW, accumulate=True, tf32=tf32)
         return _Gradient(by_residual, matmul(device, dZ, W, tf32=tf32))

@@ -25,8 +25,11 @@ class _Affine(Step):
 
     def _multiply(self, batch: Batch, temperature: float) -> Result:
         device, node, tf32 = self.device, self.node, self.tf32
-        X, W = batch.rows, parameter(device, node, "W")
-        Y = add_bias(device, matmul(device, X, W, trans_b=True, tf32=tf32), parameter(device, node, "b"))
+        # As in thinc, the backward pass reads the input where it lies, and not a copy.
+        X, W = batch.matrix, parameter(device, node, "W")
+        Y = add_bias(
+            device, matmul(device, device.dense(X), W, trans_b=True, tf32=tf32), parameter(device, node, "b")
+        )
         shape = Y.shape
 
         def backprop(d_output: Value) -> Value:
@@ -34,7 +37,8 @@ class _Affine(Step):
             if temperature != 1:
                 dY = device.compute("divide", dY, temperature)
             backprop_bias(device, gradient(device, node, "b"), dY)
-            matmul(device, dY, X, trans_a=True, out=gradient(device, node, "W"), accumulate=True, tf32=tf32)
+            dW = gradient(device, node, "W")
+            matmul(device, dY, device.dense(X), trans_a=True, out=dW, accumulate=True, tf32=tf32)
             return input_gradient(device, matmul(device, dY, W, tf32=tf32), None, d_output)
 
         return Batch.of(device, Y), backprop

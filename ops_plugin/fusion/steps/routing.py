@@ -119,7 +119,8 @@ class WithArray(_Routing):
 
     def _close_up(self, matrix: Value, layout: Layout, spacing: Spacing) -> Value:
         batch, lengths = adopt(self.device, matrix), layout.lengths.on_host
-        if is_batch(batch, Form.MATRIX) and batch.n_rows == spacing.rows:
+        # thinc gives views, and an unknown layer may have kept the matrix to see what happens to them.
+        if self._inner.is_fused and is_batch(batch, Form.MATRIX) and batch.n_rows == spacing.rows:
             closed = self.device.empty((int(lengths.sum()), batch.width), F32)
             return Batch.of(self.device, close_up(self.device, closed, batch.rows, spacing, 0), layout)
         return self.node.ops.unflatten(export(matrix), cast(Ints1d, lengths), pad=self._pad)

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy
-from spacy.strings import get_string_id
+from spacy.strings import StringStore, get_string_id
 
 from ...ops.support.checks import I32
 
@@ -14,10 +14,10 @@ Moves = Any
 class Classes:
     """`letters` are the first letters of the moves' names, in the order of the kernel's `Move`."""
 
-    def __init__(self, moves: Moves, letters: str) -> None:
+    def __init__(self, moves: Moves, letters: str, strings: StringStore) -> None:
         # spaCy makes a new dict when it sets the classes afresh, and otherwise only adds to them.
         self._labels_by_move, self._count = moves.labels, moves.n_moves
-        _revive_labels(moves)
+        _revive_labels(moves, strings)
         self.names: list[str] = [moves.get_class_name(i) for i in range(moves.n_moves)]
         self.labels = [name.partition("-")[2] for name in self.names]
         self.moves = numpy.array([letters.index(name[0]) for name in self.names], I32)
@@ -29,9 +29,9 @@ class Classes:
         return moves.labels is self._labels_by_move and moves.n_moves == self._count
 
 
-def _revive_labels(moves: Moves) -> None:
+def _revive_labels(moves: Moves, strings: StringStore) -> None:
     """A label that was first met inside a memory zone lost its string with the zone, but not its class."""
     for labels in moves.labels.values():
         for label in labels:
             if isinstance(label, str):
-                moves.strings.add(label)
+                strings.add(label)

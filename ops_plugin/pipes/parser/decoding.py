@@ -126,7 +126,9 @@ class Decoding(FastTrainable, Generic[ClassesT]):
         with _RESIZING:
             classes = self._known_classes
             if classes is None or not classes.are_those_of(self.moves):
-                classes = self._known_classes = self._classes_type(self.moves, self._move_letters)
+                classes = self._known_classes = self._classes_type(
+                    self.moves, self._move_letters, self.vocab.strings
+                )
             return classes
 
     def _take_snapshot(self, docs: Sequence[Doc], preset_labels: numpy.ndarray) -> _Snapshot | None:

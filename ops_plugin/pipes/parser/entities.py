@@ -62,15 +62,7 @@ class EntityRecognizer(Cutting[_EntityClasses], spacy.pipeline.EntityRecognizer)
         write_columns(docs, list(columns), numpy.array(list(columns.values())).T)
 
     def _oracle(self, example: Example) -> list[int] | None:
-        """The gold tags, as long as they are complete and nothing rules one of them out."""
-        iob, is_space, sentence_starts = example.predicted.to_array([ENT_IOB, IS_SPACE, SENT_START]).T
-        if iob.any() or sentence_starts[1:].any() or example.reference.spans.get(self.moves.neg_key):
-            return None
-        tags, numbers = example.get_aligned_ner(), {name: i for i, name in enumerate(self._classes().names)}
-        # No entity may start on whitespace.
-        if not numbers.keys() >= set(tags) or any(tags[i][0] in "BU" for i in is_space.nonzero()[0]):
-            return None
-        return [numbers[tag] for tag in tags]
+        return biluo_oracle(example, self._classes().names, self.moves.neg_key)
 
     def _apply(self, state: object, actions: Sequence[int]) -> None:
         names = self._classes().names
@@ -79,6 +71,18 @@ class EntityRecognizer(Cutting[_EntityClasses], spacy.pipeline.EntityRecognizer)
 
     def _is_all_gold(self, example: Example) -> bool:
         return len(example.reference) > 0 and bool(example.reference.to_array(ENT_IOB).all())
+
+
+def biluo_oracle(example: Example, names: Sequence[str], negatives_key: str | None) -> list[int] | None:
+    """The gold tags, as long as they are complete and nothing rules one of them out."""
+    iob, is_space, sentence_starts = example.predicted.to_array([ENT_IOB, IS_SPACE, SENT_START]).T
+    if iob.any() or sentence_starts[1:].any() or example.reference.spans.get(negatives_key):
+        return None
+    tags, numbers = example.get_aligned_ner(), {name: i for i, name in enumerate(names)}
+    # No entity may start on whitespace.
+    if not numbers.keys() >= set(tags) or any(tags[i][0] in "BU" for i in is_space.nonzero()[0]):
+        return None
+    return [numbers[tag] for tag in tags]
 
 
 def _latest_start(is_start: numpy.ndarray) -> numpy.ndarray:

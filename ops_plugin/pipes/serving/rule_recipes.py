@@ -51,7 +51,7 @@ def for_matcher(matcher: Any) -> Recipe:
 def _fill_matcher(
     matcher: Any, state: tuple[Vocab, bool, Callable[..., bool], dict[int, MatcherRule]]
 ) -> None:
-    """The patterns come key by key. Only the matcher's C structs know in what order the keys took turns."""
+    """The patterns come key by key. Only the matcher's C structs know whether the keys took turns."""
     vocab, validate, fuzzy_compare, rules = state
     # The patterns have been accepted once, and validating them is slow.
     Matcher.__init__(matcher, vocab, validate=False, fuzzy_compare=fuzzy_compare)

@@ -7,6 +7,7 @@ import numpy as np
 from thinc.api import Adam, get_current_ops
 
 from .recipes import build, parameters
+from .thinc_faults import in_the_weights_dtype
 from .values import Caller, Noise, arrays_in, indices_in, outline
 
 
@@ -57,9 +58,8 @@ class Run:
         dY = Y if self._case.gradient_layout == "the output itself" else caller.make_like(Y)
         dX = self._backprop(dY)
         self._record("input gradient", dX)
-        self._record(
-            "weight gradients", [n.get_grad(name) for n, name in self._weights() if n.has_grad(name)]
-        )
+        gradients = [node.get_grad(name) for node, name in self._weights() if node.has_grad(name)]
+        self._record("weight gradients", list(map(in_the_weights_dtype, gradients)))
         self._record("the caller's gradient afterwards", (dY, caller.memory))
         self._record("the caller's input afterwards", (X, self._caller.memory))
         self._record("the output afterwards", Y)

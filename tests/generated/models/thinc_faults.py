@@ -1,4 +1,4 @@
-"""The two places where thinc is wrong and the fused layers are right. Only the reference gets these."""
+"""The three places where thinc is wrong and the fused layers are right."""
 
 from importlib import import_module
 
@@ -28,6 +28,11 @@ def sum_concatenated_gradients(model):
         return Y, summing_backprop if isinstance(X, list) else backprop
 
     _replace_forward(model, _concatenate, forward)
+
+
+def in_the_weights_dtype(gradient):
+    """After a float64 `dY`, thinc keeps a float64 gradient for float32 weights, which NumpyOps cannot apply."""
+    return gradient.astype("float32") if gradient.dtype == "float64" else gradient
 
 
 def watch_layer_norm_inputs(model):
