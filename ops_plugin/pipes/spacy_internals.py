@@ -62,7 +62,7 @@ def lemmatizer_guesses(lemmatizer: Any, docs: Sequence[Doc], scores: Sequence[ob
 
 
 def add_labels_of(parser: Any, docs: Sequence[Doc]) -> None:
-    """Gives the parser or recognizer a class for each label on the docs, as spaCy does before it decodes."""
+    """Gives the recognizer classes for each label on the docs, as spaCy does before it decodes."""
     parser._ensure_labels_are_added(docs)
 
 

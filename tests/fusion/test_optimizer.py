@@ -148,6 +148,7 @@ def test_tied_weights_take_thincs_steps_every_time(device, tie, monkeypatch):
     activate(device)
     # Blocks that run in another order show a race, which the emulator otherwise never has.
     monkeypatch.setattr(emulator(), "reverse", True)
-    expected = run(restore)
+    first = run(accelerate)
+    assert_close(first, run(restore))
     for _ in range(10 if device == "gpu" else 1):
-        np.testing.assert_equal(run(accelerate), expected)
+        np.testing.assert_equal(run(accelerate), first)

@@ -33,7 +33,10 @@ OVERWRITERS = {
 @pytest.mark.parametrize("build", OVERWRITERS.values(), ids=OVERWRITERS)
 def test_the_callers_arrays_are_not_overwritten(device, build, n_arrays):
     def run(prepare):
-        model, rows = prepare(randomize(build().initialize())), noise(6, 4)
+        model, rows = prepare(build()), noise(6, 4)
+        for node in model.walk():
+            if node.param_names:
+                randomize(node.initialize())
         # Views of one matrix are what fused steps can use without a copy.
         X = list(model.ops.asarray(rows.copy()).reshape(n_arrays, -1, 4))
         predicted = host(model.predict(X))

@@ -70,7 +70,7 @@ def test_the_classes_afterwards_are_spacys(ops, kind):
         expected = classes_after_a_call(load(Spec(kind)))
     with accelerated(ops, Spec(kind)) as nlp:
         assert classes_after_a_call(nlp) == expected
-    assert {"L-old", "B-OLD"} & set(expected)
+    assert ("B-OLD" in expected) == (kind == "ner")
 
 
 @pytest.mark.parametrize("kind", both)

@@ -33,13 +33,14 @@ class Morphologizer(ArgmaxClassifier, spacy.pipeline.Morphologizer):
         return find
 
     def set_annotations(self, docs: Any, batch_tag_ids: Any) -> None:
-        # `from_array` looks each analysis up in the doc's vocabulary. spaCy's loop works with any vocabulary.
-        is_at_home = are_choices_of(batch_tag_ids, docs) and vocabularies_of(docs) == [self.vocab]
-        if self.cfg["extend"] or not is_at_home:
+        if self.cfg["extend"] or not are_choices_of(batch_tag_ids, docs):
             return super().set_annotations(docs, batch_tag_ids)
         choices, labels = numpy.concatenate(batch_tag_ids), self.labels
         meanings = numpy.zeros((len(labels), 2), "uint64")
-        for i in numpy.unique(choices).tolist():
-            morph = self.vocab.morphology.add(self.cfg["labels_morph"].get(labels[i], 0))
-            meanings[i] = self.cfg["labels_pos"].get(labels[i], 0), morph
+        chosen = numpy.unique(choices).tolist()
+        # `from_array` looks each analysis up in the doc's own vocabulary.
+        for vocab in vocabularies_of(docs):
+            for i in chosen:
+                morph = vocab.morphology.add(self.cfg["labels_morph"].get(labels[i], 0))
+                meanings[i] = self.cfg["labels_pos"].get(labels[i], 0), morph
         (write_columns if self.cfg["overwrite"] else fill_columns)(docs, [POS, MORPH], meanings[choices])

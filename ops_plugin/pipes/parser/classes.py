@@ -22,8 +22,6 @@ class Classes:
         self.labels = [name.partition("-")[2] for name in self.names]
         self.moves = numpy.array([letters.index(name[0]) for name in self.names], I32)
         self.label_ids = numpy.array(list(map(get_string_id, self.labels)), "uint64")
-        # The labels that are known to have all their classes. spaCy adds the missing ones as it meets them.
-        self.settled_labels: set[int] = set()
 
     def are_those_of(self, moves: Moves) -> bool:
         return moves.labels is self._labels_by_move and moves.n_moves == self._count

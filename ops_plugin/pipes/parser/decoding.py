@@ -17,7 +17,7 @@ from ...ops.fused.decode import Network, System, decode
 from ...ops.support.checks import F32, I32
 from ..component import FastTrainable
 from ..docs.columns import Attribute, read_columns
-from ..spacy_internals import Component, add_labels_of, share_training_state
+from ..spacy_internals import Component, share_training_state
 from .classes import Classes, Moves
 from .weights import Weights, encoder_of, model_obstacle, read_weights, token_vectors, weights_fit
 
@@ -46,7 +46,7 @@ class Decoding(FastTrainable, Generic[ClassesT]):
     _move_letters: ClassVar[str]
     # The sizes of spaCy's two sets of state features.
     _feature_counts: ClassVar[tuple[int, int]]
-    # What earlier components may have said of each token. The first of these attributes holds labels.
+    # What earlier components may have said of each token.
     _preset_attributes: ClassVar[Sequence[Attribute]]
     _classes_type: type[ClassesT]
     _known_classes: ClassesT | None = None
@@ -59,6 +59,9 @@ class Decoding(FastTrainable, Generic[ClassesT]):
         self, docs: Sequence[Doc], classes: ClassesT, presets: numpy.ndarray, results: numpy.ndarray
     ) -> None:
         raise NotImplementedError
+
+    def _add_preset_labels(self, docs: Sequence[Doc], presets: numpy.ndarray) -> None:
+        """Makes classes for the labels that the docs come with, where spaCy does."""
 
     @classmethod
     def _adopt(cls, stock: Component) -> Component:
@@ -116,7 +119,7 @@ class Decoding(FastTrainable, Generic[ClassesT]):
             are_independent = encoder is not None and encoder.reach() == 0
             for group in [docs] if are_independent else _spacys_groups(docs, batch_size):
                 presets = read_columns(group, self._preset_attributes)
-                snapshot = self._take_snapshot(group, presets[:, 0]) if encoder and len(presets) else None
+                snapshot = self._take_snapshot(group, presets) if encoder and len(presets) else None
                 if encoder and snapshot:
                     self._decode(group, encoder, snapshot, presets)
                 else:
@@ -131,13 +134,11 @@ class Decoding(FastTrainable, Generic[ClassesT]):
                 )
             return classes
 
-    def _take_snapshot(self, docs: Sequence[Doc], preset_labels: numpy.ndarray) -> _Snapshot | None:
-        """First adds classes for the labels on the docs. Gives None if the weights do not fit the classes."""
-        device, labels = device_of(self.model), set(preset_labels[preset_labels != 0].tolist()) | {0}
+    def _take_snapshot(self, docs: Sequence[Doc], presets: numpy.ndarray) -> _Snapshot | None:
+        """Gives None if the weights do not fit the classes."""
+        device = device_of(self.model)
         with _RESIZING:
-            if not labels <= self._classes().settled_labels:
-                add_labels_of(self, docs)
-                self._classes().settled_labels |= labels
+            self._add_preset_labels(docs, presets)
             if not weights_fit(device, self.model):
                 return None
             classes, weights = self._classes(), read_weights(device, self.model)

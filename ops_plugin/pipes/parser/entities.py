@@ -13,6 +13,7 @@ from ...fusion.batch import lengths_of
 from ...ops.fused.decode import BILUO
 from ...ops.support.sequences import offsets_of
 from ..docs.columns import write_columns
+from ..spacy_internals import add_labels_of
 from .classes import Classes
 from .cuts import Cutting
 
@@ -23,6 +24,11 @@ _SPACE_BIT, _SENTENCE_BIT, _FIRST_LABEL_BIT = 2, 3, 4
 
 
 class _EntityClasses(Classes):
+    @cached_property
+    def settled_types(self) -> set[int]:
+        """The labels that are known to have all their classes. spaCy adds missing ones as it meets them."""
+        return set()
+
     @cached_property
     def types(self) -> numpy.ndarray:
         """The distinct labels' ids, in order. The kernel knows a label by its place here, and 0 is none."""
@@ -36,6 +42,13 @@ class _EntityClasses(Classes):
 class EntityRecognizer(Cutting[_EntityClasses], spacy.pipeline.EntityRecognizer):
     _system, _move_letters, _feature_counts, _classes_type = BILUO, "MBILUO", (3, 6), _EntityClasses
     _preset_attributes = ENT_TYPE, ENT_IOB, ENT_KB_ID, IS_SPACE, SENT_START
+
+    def _add_preset_labels(self, docs: Sequence[Doc], presets: numpy.ndarray) -> None:
+        types = presets[:, 0]
+        labels = set(types[types != 0].tolist())
+        if not labels <= self._classes().settled_types:
+            add_labels_of(self, docs)
+            self._classes().settled_types.update(labels)
 
     def _encode(self, classes: _EntityClasses, presets: numpy.ndarray) -> tuple[numpy.ndarray, numpy.ndarray]:
         types, iob, _, is_space, sentence_starts = presets.T

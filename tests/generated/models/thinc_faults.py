@@ -31,7 +31,7 @@ def sum_concatenated_gradients(model):
 
 
 def in_the_weights_dtype(gradient):
-    """After a float64 `dY`, thinc keeps a float64 gradient for float32 weights, which NumpyOps cannot apply."""
+    """After a float64 `dY`, thinc gives float32 weights a float64 gradient, which NumpyOps refuses."""
     return gradient.astype("float32") if gradient.dtype == "float64" else gradient
 
 
