@@ -17,12 +17,12 @@ ROOT = HERE.parents[1]
 # What leans hardest on thinc's and spaCy's internals.
 SHORT_SET = [
     "tests/test_activation.py",
-    "tests/pipes/test_config.py",
-    "tests/fused/test_alignment.py",
-    "tests/fused/test_components.py::test_matches_spacy",
-    "tests/fused/test_components.py::test_listeners_match_spacy",
-    "tests/fused/test_layers.py::test_matches_thinc",
-    "tests/fused/test_optimizer.py",
+    "tests/test_callbacks.py",
+    "tests/pipes/docs/test_alignment.py",
+    "tests/pipes/components/test_components.py::test_matches_spacy",
+    "tests/pipes/components/test_components.py::test_listeners_match_spacy",
+    "tests/fusion/test_layers.py::test_matches_thinc",
+    "tests/fusion/test_optimizer.py",
     "tests/pipes/test_parser_components.py",
     "tests/pipes/test_parser_decoding.py::test_arcs",
     "tests/pipes/test_parser_decoding.py::test_entities",

@@ -5,14 +5,14 @@ import json
 from pathlib import Path
 from typing import Any
 
+from ..ops.measure import bar_of
+from ..ops.records import Case
+from ..ops.suite import CASES, FAMILIES
+from ..ops.verdicts import figure, mean_speedup, misses, speedup
+from ..results import RESULTS, Row
 from . import chart
-from .measure import bar_of
-from .records import Case
-from .results import RESULTS, Row
-from .suite import CASES, FAMILIES
-from .verdicts import figure, mean_speedup, misses, speedup
 
-PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
+PAGE = Path(__file__).parents[2] / "docs" / "benchmarks.md"
 START, END = "<!-- results:start -->", "<!-- results:end -->"
 BAR_NAMES = {"bandwidth": "bandwidth", "torch": "PyTorch", "stock": "stock"}
 GROUPS = {

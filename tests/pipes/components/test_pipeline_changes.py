@@ -3,14 +3,13 @@
 import numpy as np
 import pytest
 import spacy
+from fusion import pipelines as p
+from fusion.compare import assert_close, host
 from spacy.tokens import Doc
 from thinc.api import Model, NumpyOps, chain, with_array, with_debug
 
 import ops_plugin
 from ops_plugin import accelerate, activate, restore
-
-from . import pipelines as p
-from .compare import assert_close, host
 
 ENTITIES = "ner", {"model": {"tok2vec": p.LISTENER, "hidden_width": 16}}
 

@@ -17,7 +17,7 @@ from thinc.api import use_ops
 import ops_plugin
 from ops_plugin.device.cuda import gpu
 
-from .results import Row
+from ..results import Row
 
 # Prepares a turn, untimed, and returns the work to time.
 Turn = Callable[[], Callable[[], Any]]

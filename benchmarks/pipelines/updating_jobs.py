@@ -13,8 +13,8 @@ from thinc.api import get_current_ops, set_dropout_rate
 
 import ops_plugin
 
+from ..corpus import read_docs, training_config
 from .contest import REPEATS, Contest, Job, Turn, repeated, row
-from .corpus import read_docs, training_config
 
 BATCH_WORDS, DROPOUT, PIECES = 1000, 0.1, 3
 STEP_BARS = {

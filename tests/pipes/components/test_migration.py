@@ -7,13 +7,12 @@ import sys
 
 import pytest
 import spacy
+from fusion import pipelines as p
+from fusion.compare import assert_close, host, parameters
 from spacy.pipeline import Tagger
 from thinc.api import Model, RAdam, fix_random_seed, with_debug
 
 from ops_plugin import accelerate, activate, explain, restore
-
-from . import pipelines as p
-from .compare import assert_close, host, parameters
 
 PIPES = [p.SHARED[0], p.tagging("tagger", p.LISTENER), p.ensemble(), p.spancat("spancat", p.LISTENER)]
 

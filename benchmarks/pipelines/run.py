@@ -9,7 +9,6 @@ import json
 import multiprocessing
 import os
 import re
-import sys
 import tempfile
 import time
 import traceback
@@ -17,10 +16,11 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
-from . import annotating_jobs, results, updating_jobs
+from .. import results
+from ..corpus import corpus_folder
+from ..results import Row
+from . import annotating_jobs, updating_jobs
 from .contest import Contest
-from .corpus import corpus_folder
-from .results import Row
 
 JOBS = annotating_jobs.JOBS | updating_jobs.JOBS
 
@@ -69,7 +69,3 @@ def main() -> int:
                 results.save("pipelines", args.out, run, rows)
                 failed |= not all(row["met"] for row in rows)
     return int(failed)
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -3,13 +3,12 @@
 import numpy as np
 import pytest
 import spacy
+from fusion import pipelines as p
+from fusion.compare import assert_close, counted, gradient_for, gradients, host, randomize
 from thinc.api import NumpyOps, Ragged, fix_random_seed, set_dropout_rate
 
 from ops_plugin import accelerate, activate
 from ops_plugin.fusion.steps import blocks
-
-from . import pipelines as p
-from .compare import assert_close, counted, gradient_for, gradients, host, randomize
 
 
 @spacy.registry.misc("ops_plugin_tests.pairs.v1")

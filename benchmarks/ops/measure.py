@@ -10,9 +10,9 @@ from typing import Any
 
 import torch
 
+from ..results import Row, describe_error
 from .cases import LARGE
 from .records import Case, Data, Size, Work, tensors_in
-from .results import Row, describe_error
 from .rigs import Rig
 from .timing import BusyTimes, Call, repeats_for, total_us, wall_clock
 

@@ -6,14 +6,13 @@ import sys
 from pathlib import Path
 
 import spacy
+from fusion import pipelines as p
 from spacy.tokens import DocBin
 from thinc.api import Config
 
 from ops_plugin import explain
 
-from . import pipelines as p
-
-REGISTRY_CFG = Path(__file__).parents[2] / "registry.cfg"
+REGISTRY_CFG = Path(__file__).parents[3] / "registry.cfg"
 
 
 def test_fresh_processes_write_the_same_weights(device, tmp_path):

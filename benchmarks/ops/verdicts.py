@@ -3,8 +3,8 @@
 from collections import defaultdict
 from statistics import geometric_mean
 
+from ..results import Row
 from .records import Case
-from .results import Row
 
 SIDES = ("ours", "stock", "torch")
 # A fault in shared code fails every case; the rest are in the saved rows.

@@ -16,7 +16,7 @@ from ops_plugin.cli.sample import sample_docs
 from ops_plugin.emulator_ops import EmulatorOps
 from ops_plugin.fusion.steps import blocks
 
-REGISTRY_CFG = Path(__file__).parents[2] / "registry.cfg"
+REGISTRY_CFG = Path(__file__).parents[1] / "registry.cfg"
 CONFIG_PROPERTY = Language.config
 
 

@@ -13,8 +13,8 @@ from typing import Any
 
 from spacy.language import Language
 
+from ..corpus import read_docs
 from .contest import REPEATS, Contest, Job, Turn, repeated, row
-from .corpus import read_docs
 
 BATCH_SIZE = 256
 MICRO, MILLI = 1e6, 1e3

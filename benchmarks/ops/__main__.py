@@ -11,10 +11,11 @@ from pathlib import Path
 
 import torch
 
-from . import results, verdicts
+from .. import results
+from ..results import Row
+from . import verdicts
 from .measure import WARM_UP, Bench, DeviceLost, new_row
 from .records import Case
-from .results import Row
 from .rigs import DryRig, GpuRig
 from .suite import CASES
 

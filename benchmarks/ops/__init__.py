@@ -1,0 +1,1 @@
+"""Each op beside stock CupyOps and PyTorch."""

@@ -1,0 +1,1 @@
+"""Whole components and pipelines beside stock CupyOps."""

@@ -1,0 +1,1 @@
+"""Turns saved results into the tables and the chart of the docs."""
