@@ -10,8 +10,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from ops_plugin.device.cuda import gpu
-
 Row = dict[str, Any]
 
 RESULTS = Path(__file__).parent / "results"
@@ -37,7 +35,8 @@ def describe_run(on_gpu: bool = True) -> dict[str, Any]:
     import cupy
 
     versions |= {"cupy": cupy.__version__, "nvrtc": ".".join(map(str, cupy.cuda.nvrtc.getVersion()))}
-    return run | {"card": gpu.card_name(), "driver": _driver()}
+    card = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())["name"].decode()
+    return run | {"card": card, "driver": _driver()}
 
 
 def _version(package: str) -> str | None:

@@ -9,7 +9,7 @@ from .ops.methods import AllMethods
 if STRICT and not TYPE_CHECKING:
     from .device.emulator.backend import StrictOps as _ArrayOps
 else:
-    from thinc.backends.numpy_ops import NumpyOps as _ArrayOps
+    from thinc.backends import NumpyOps as _ArrayOps
 
 
 class EmulatorOps(AllMethods, _ArrayOps):

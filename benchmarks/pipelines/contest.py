@@ -15,7 +15,6 @@ from spacy.language import Language
 from thinc.api import use_ops
 
 import ops_plugin
-from ops_plugin.device.cuda import gpu
 
 from ..results import Row
 
@@ -55,7 +54,9 @@ class Contest:
 
     def wait(self) -> None:
         if not self.dry_run:
-            gpu.synchronize()
+            import cupy
+
+            cupy.cuda.runtime.deviceSynchronize()
 
     def seconds(self, turns: dict[str, Turn], rounds: int) -> dict[str, float]:
         """Each side's median, with the sides taking turns."""

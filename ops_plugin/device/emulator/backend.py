@@ -1,6 +1,6 @@
 """What the strict emulator's backend has in the place of `CupyOps`."""
 
-from thinc.backends.cupy_ops import CupyOps
+from thinc.backends import CupyOps
 from thinc.types import DeviceTypes
 
 from . import xp
