@@ -27,7 +27,7 @@ from .run import JOBS
 
 TOLERANCE = 1.1
 # The jobs' own numbers of rounds are kept small for the sake of stock, which does not run here.
-MORE_ROUNDS = 3
+ROUNDS = 15
 WAITS = "cudaStreamSynchronize", "cudaEventSynchronize", "cudaMemcpy"
 
 
@@ -51,23 +51,23 @@ class Duel(Contest):
         ours = {side: turn for side, turn in turns.items() if side.startswith("ours")}
         is_measuring, samples = self.state.get("is_measuring"), []
         # A single round is a first call, or takes seconds.
-        for _ in range(rounds * MORE_ROUNDS if is_measuring and rounds > 1 and not self.dry_run else 1):
+        for _ in range(max(rounds, ROUNDS) if is_measuring and rounds > 1 and not self.dry_run else 1):
             self.in_step.wait()
             samples.append(super().seconds(ours, 1))
         if is_measuring and "ours" in ours and not self.dry_run:
-            self.state["calls"] = self._device_calls(ours["ours"])
+            self.state["calls"] = self.device_calls(ours["ours"])
         return {side: median(sample.get(side, 1) for sample in samples) for side in turns}
 
     def mebibytes(self, turns: dict[str, Turn]) -> dict[str, float]:
         ours = super().mebibytes({side: turn for side, turn in turns.items() if side.startswith("ours")})
         return dict.fromkeys(turns, 1.0) | ours
 
-    def _device_calls(self, turn: Turn) -> dict[str, int]:
+    def device_calls(self, turn: Turn) -> dict[str, int]:
         from torch.profiler import ProfilerActivity, profile
 
         with self.on("ours"):
             work = turn()
-            with profile(activities=[ProfilerActivity.CUDA]) as profiler:
+            with profile(activities=[ProfilerActivity.CUDA], acc_events=True) as profiler:
                 work()
                 self.wait()
         calls = Counter(event.name for event in profiler.events())
@@ -93,6 +93,9 @@ def run_job(name: str, duel: Duel, site: str, all_warm: Any, go: Any) -> list[Ro
     try:
         try:
             next(job := ALL_JOBS[name](duel))
+            # The profiler's first use takes seconds, which all the processes can spend at once.
+            if not duel.dry_run:
+                duel.device_calls(lambda: lambda: None)
         finally:
             all_warm.wait()
         go.wait()
