@@ -13,7 +13,15 @@ from ..ops.support.base import KernelMethods
 from .exchange import Value, export
 from .record import Record, Replacement, device_of, is_fusable, kind_of, on_card_of, record_of, replacement_of
 from .step import Plan, Result, Step, Unfused
-from .thinc_internals import Forward, forward_of, lifeline_of, snapshot, structure_of, thinc_forward
+from .thinc_internals import (
+    Forward,
+    forward_of,
+    lifeline_of,
+    outline_of,
+    snapshot,
+    structure_of,
+    thinc_forward,
+)
 
 CHAIN, RESIZABLE = map(thinc_forward, ("chain", "resizable"))
 # The step that a kind of layer starts, or why it has none, or None if it only calls its layers in turn.
@@ -49,24 +57,27 @@ class FusedForward(Replacement[Rule]):
     def _only_way(self, model: Model) -> type[Step] | None:
         """The step that has to run, if the layer is where its own function cannot."""
         rule = self.rule
-        is_needed = isinstance(rule, type) and rule.is_only_way and isinstance(model.ops, KernelMethods)
-        return rule if isinstance(rule, type) and is_needed else None
+        if isinstance(rule, type) and rule.is_only_way and isinstance(model.ops, KernelMethods):
+            return rule
+        return None
 
 
 class _RememberedPlan:
     """A chain's plan, with all that it depends on. It must not refer to the chain, or keep it alive."""
 
     def __init__(self, chain: Model) -> None:
-        self.plan, self._device, self._beneath = _make_plan(chain), device_of(chain), list(chain.walk())[1:]
+        self.plan, self._device, beneath = _make_plan(chain), device_of(chain), list(chain.walk())[1:]
+        self._known = [node for node in beneath if replacement_of(node)]
+        self._unknown = [node for node in beneath if not replacement_of(node)]
         self._structure = list(map(snapshot, self._read_structure(chain)))
 
     def _read_structure(self, chain: Model) -> list[tuple[object, ...]]:
-        return [structure_of(chain), *map(structure_of, self._beneath)]
+        return [structure_of(chain), *map(structure_of, self._known), *map(outline_of, self._unknown)]
 
     def fits(self, chain: Model) -> bool:
         try:
             return self._device is device_of(chain) and self._read_structure(chain) == self._structure
-        except (ValueError, RuntimeError):
+        except (TypeError, ValueError, RuntimeError):
             # An attribute that is an array was replaced, and comparing arrays gives no plain answer.
             return False
 

@@ -11,7 +11,7 @@ from ..device.base import Device
 from ..ops.support.base import KernelMethods
 from .thinc_internals import Forward, forward_of, has_proxy, layers_with_state, stored_parameter
 
-Rule = TypeVar("Rule")
+RuleT = TypeVar("RuleT")
 _STAY_ON_THIS_CARD = nullcontext()
 
 
@@ -27,11 +27,11 @@ class Record:
         return Record, (self.tf32,)
 
 
-class Replacement(Generic[Rule]):
+class Replacement(Generic[RuleT]):
     """What stands in for the forward function of a layer that we know."""
 
     original: Forward
-    rule: Rule
+    rule: RuleT
     record: Record
 
 

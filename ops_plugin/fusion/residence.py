@@ -25,7 +25,10 @@ def move_guest(node: Model, ops: Ops) -> None:
 
 
 def _living_optimizers() -> list[Optimizer]:
-    """An optimizer cannot be weakly referenced, and a strong reference would keep its memory in use."""
+    """After `restore` no code of ours sees the next step, so the state has to move now.
+
+    An optimizer cannot be weakly referenced, and a strong reference would keep its memory in use.
+    """
     return [each for each in gc.get_objects() if issubclass(type(each), Optimizer)]
 
 

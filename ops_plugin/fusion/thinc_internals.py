@@ -19,6 +19,8 @@ forward_of: Callable[[Model], Forward] = attrgetter("_func")
 structure_of: Callable[[Model], tuple[object, ...]] = attrgetter(
     "_func", "ops", "_params.proxy", "_layers", "_attrs", "_dims"
 )
+# The same for a layer that we do not know, whose attributes are its own business.
+outline_of: Callable[[Model], tuple[object, ...]] = attrgetter("_func", "ops", "_params.proxy", "_layers")
 # A Model cannot be weakly referenced. Its store of parameters can, and lives exactly as long.
 lifeline_of: Callable[[Model], object] = attrgetter("_params")
 
@@ -28,7 +30,7 @@ def thinc_forward(module: str) -> Forward:
 
 
 def snapshot(structure: tuple[object, ...]) -> tuple[object, ...]:
-    """A result of `structure_of` that later changes to the layer leave alone."""
+    """A result of `structure_of` or `outline_of` that later changes to the layer leave alone."""
     return (*structure[:3], *map(copy, structure[3:]))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from spacy.language import Language
+from spacy.pipeline import Tok2Vec
 from spacy.pipeline.transition_parser import Parser
 from thinc.api import Model
 
@@ -51,6 +52,8 @@ def accelerate_components(nlp: Language, host_tensors: bool | None, setbacks: Se
             else:
                 replace_component(nlp, place, fast._adopt(component))
     encoders: list[Any] = [each for _, each in nlp.components if hasattr(each, "_host_tensors")]
+    if host_tensors and not encoders and any(isinstance(each, Tok2Vec) for _, each in nlp.components):
+        setbacks["it has no fast form here"].append("tok2vec, whose tensors stay on the device")
     if host_tensors is None:
         host_tensors = any(encoder._host_tensors for encoder in encoders)
     for encoder in encoders:

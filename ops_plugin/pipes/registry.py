@@ -63,7 +63,7 @@ LAYERS = {
     "spacy.ml.staticvectors.forward": _form("steps.static_vectors:StaticVectors", "ml/staticvectors.py"),
     "spacy.ml.extract_spans.forward": _form("steps.spans:ExtractSpans", "ml/extract_spans.py"),
     "spacy.ml.tb_framework.forward": _form("parser.scorer:TransitionModel", *_SCORING),
-    "spacy.pipeline.tok2vec.forward": _form("steps.listener:Listener"),
+    "spacy.pipeline.tok2vec.forward": _form("steps.listener:Listener", "pipeline/tok2vec.py"),
     "thinc.layers.with_cpu.forward": _form("steps.bag_of_words:WithCpu", "ml/extract_ngrams.py"),
 }
 

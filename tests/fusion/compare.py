@@ -78,9 +78,16 @@ def gradient_for(ops, Y):
     return walk(Y, lambda A: ops.asarray(noise(*A.shape, seed=A.size)) if A.dtype.kind == "f" else A)
 
 
+def require_on(ops, array):
+    assert isinstance(array, ops.xp.ndarray), f"a {type(array).__name__} came out of a model on {ops.name}"
+    return array
+
+
 def exercise(model, X):
     """Predicts, then trains twice, so that gradients have to add up."""
-    results = {"predicted": host(model.predict(place(model.ops, X)))}
+    predicted = model.predict(place(model.ops, X))
+    walk(predicted, lambda array: require_on(model.ops, array))
+    results = {"predicted": host(predicted)}
     for _ in range(2):
         Y, backprop = model.begin_update(place(model.ops, X))
         results["Y"] = host(Y)

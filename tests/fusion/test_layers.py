@@ -81,6 +81,7 @@ LAYERS = {
     "attention": (lambda: chain(api.ParametricAttention(8), api.reduce_sum()), ragged(8, (3, 0, 9))),
     "keyed attention": (lambda: api.ParametricAttention_v2(key_transform=api.Mish(8, 8), nO=8), ragged(8)),
     "conversions": (lambda: chain(api.list2ragged(), api.ragged2list(), api.list2array()), docs(8)),
+    "to ragged": (api.list2ragged, docs(8)),
     "shared layer": (lambda: chain(*[block()] * 2), noise(9, 8)),
 }
 

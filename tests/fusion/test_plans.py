@@ -5,9 +5,10 @@ import weakref
 
 import numpy
 import pytest
-from thinc.api import Linear, Maxout, Mish, chain, expand_window, use_ops, with_array
+from thinc.api import Linear, Maxout, Mish, Model, chain, expand_window, use_ops, with_array
 
 from ops_plugin import accelerate, restore
+from ops_plugin.fusion.planner import plan_for
 from ops_plugin.fusion.record import record_of
 
 
@@ -95,3 +96,12 @@ def test_restore_empties_the_record(ops):
     assert len(record.plans) == 2
     restore(model)
     assert not record.plans
+
+
+def test_an_unknown_layers_attributes_may_be_anything(ops):
+    with use_ops(ops.name):
+        own = Model("own", lambda model, X, is_train: (X, None), attrs={"w": numpy.ones(4, "f")})
+        model = accelerate(chain(own, Linear(2, 2).initialize()))
+    model.predict(ops.alloc2f(1, 2))
+    plan, own.attrs["w"] = plan_for(model), ops.alloc1f(4)
+    assert plan_for(model) is plan

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from parsing import Spec, accelerated, both, load, plain_docs
 from spacy.tokens import Doc
-from thinc.api import use_ops
+from thinc.api import use_ops, with_debug
 
 
 def with_ruler(nlp, labels):
@@ -88,3 +88,15 @@ def test_nan_in_the_weights_is_an_error(ops, kind, layer, name):
         assert not any(doc.has_annotation(attribute) for doc in docs for attribute in ("DEP", "ENT_IOB"))
         node.set_param(name, sound)
         assert len(list(nlp.pipe(docs))) == 2
+
+
+def test_spacys_loop_in_one_thread_does_not_hold_up_another(ops):
+    def annotate_meanwhile(*arguments):
+        with ThreadPoolExecutor(1) as pool:
+            lengths.append(len(pool.submit(other, "a b").result(timeout=60)))
+
+    with accelerated(ops, Spec("ner")) as nlp, accelerated(ops, Spec("ner", seed=1)) as other:
+        pipe, lengths = nlp.get_pipe("ner"), []
+        with_debug(pipe.model.layers[0], on_forward=annotate_meanwhile)
+        pipe.predict(plain_docs(nlp, [3]))
+    assert lengths == [2]

@@ -117,3 +117,11 @@ def test_private_attributes_have_one_owner(owner):
     ]
     uses = [(path.name, re.findall(rf"(?<!self)\.({names})\b", path.read_text())) for path in others]
     assert [use for use in uses if use[1]] == []
+
+
+def test_a_changed_tok2vec_keeps_spacys_listeners_and_says_where_tensors_stay(spacy_copy):
+    spec = Spec("ner", encoder="listener")
+    (spacy_copy / "pipeline/tok2vec.py").write_text("changed")
+    with pytest.warns(RuntimeWarning, match="tok2vec-listener.*tensors stay on the device"):
+        nlp = ops_plugin.accelerate(load(spec), host_tensors=True)
+    assert annotations(pipe_all(nlp, plain_docs(nlp))) == oracle(spec)

@@ -8,27 +8,27 @@ import spacy.pipeline
 from spacy.ml.extract_spans import forward as extract_spans_forward
 from spacy.pipeline.spancat import ngram_suggester, preset_spans_suggester
 from spacy.tokens import Doc
-from thinc.api import NumpyOps, Ops
+from thinc.api import Ops
 from thinc.types import Ragged
 
 from ...fusion.planner import in_sequence, kind_at
 from ...fusion.thinc_internals import thinc_forward
 from ..component import FastTrainable
+from ..host_ops import HOST_OPS
 
 Suggester = Callable[..., Ragged]
 
 _WITH_GETITEM = thinc_forward("with_getitem")
-_HOST_OPS = NumpyOps()
 
 
 def _on_host(spans: Ragged) -> Ragged:
-    return Ragged(_HOST_OPS.asarray(spans.dataXd), _HOST_OPS.asarray(spans.lengths))
+    return Ragged(HOST_OPS.asarray(spans.dataXd), HOST_OPS.asarray(spans.lengths))
 
 
 def _suggest_on_host(suggester: Suggester, docs: Sequence[Doc], *, ops: Ops | None = None) -> Ragged:
     """A user's own suggester may run a model, so it keeps the backend that it was given."""
     is_builtin = getattr(suggester, "func", None) in (ngram_suggester, preset_spans_suggester)
-    return _on_host(suggester(docs, ops=_HOST_OPS if is_builtin else ops))
+    return _on_host(suggester(docs, ops=HOST_OPS if is_builtin else ops))
 
 
 class SpanCategorizer(FastTrainable, spacy.pipeline.SpanCategorizer):
@@ -52,4 +52,4 @@ class SpanCategorizer(FastTrainable, spacy.pipeline.SpanCategorizer):
 
     def set_annotations(self, docs: Any, indices_scores: Any) -> None:
         spans, scores = indices_scores
-        super().set_annotations(docs, (_on_host(spans), _HOST_OPS.asarray(scores)))
+        super().set_annotations(docs, (_on_host(spans), HOST_OPS.asarray(scores)))

@@ -6,18 +6,16 @@ from typing import Any
 import spacy.pipeline
 import spacy.pipeline.textcat_multilabel
 from spacy.tokens import Doc
-from thinc.api import NumpyOps
 
 from ..component import FastTrainable
-
-_HOST_OPS = NumpyOps()
+from ..host_ops import HOST_OPS
 
 
 class _Categorizing(FastTrainable):
     __slots__ = ()
 
     def set_annotations(self, docs: Sequence[Doc], scores: Any) -> None:
-        self._stock.set_annotations(docs, _HOST_OPS.asarray(scores))
+        self._stock.set_annotations(docs, HOST_OPS.asarray(scores))
 
 
 class TextCategorizer(_Categorizing, spacy.pipeline.TextCategorizer):  # type: ignore[misc]

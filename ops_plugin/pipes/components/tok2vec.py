@@ -21,14 +21,16 @@ from ...ops.updates import sum_of_squares
 from ..component import FastTrainable
 from ..docs.columns import batch_id, has_tokens
 from ..spacy_internals import Component
-from ..steps.listener import Listener
+from ..steps.listener import Listener, StableTensors
 
 
 class Tok2Vec(FastTrainable, spacy.pipeline.Tok2Vec):
     _host_tensors = False
 
     def _release(self) -> Component:
-        self.__dict__.pop("_host_tensors", None)
+        if self.__dict__.pop("_host_tensors", False):
+            # An open stream may have docs on their way whose tensors are on the host.
+            self._teach_listeners_to_upload()
         return super()._release()
 
     def set_annotations(self, docs: Sequence[Doc], tokvecses: Any) -> None:
@@ -61,13 +63,15 @@ class Tok2Vec(FastTrainable, spacy.pipeline.Tok2Vec):
         set_dropout_rate(self.model, drop)
         with on_card_of(self.model):
             vectors, backprop = plan_for(self.model).run(docs, True)
-            tensors = export(vectors)
+            tensors: Any = export(vectors)
             gradients = _GradientSum(self, tensors, backprop, sgd, losses)
         number, listeners = batch_id(docs), self.listeners
-        for listener in listeners:
-            listener.receive(
-                number, tensors, gradients.finish if listener is listeners[-1] else gradients.add
-            )
+        for of_component in self.listener_map.values():
+            given = StableTensors(tensors) if len(of_component) == 1 else tensors
+            for listener in of_component:
+                listener.receive(
+                    number, given, gradients.finish if listener is listeners[-1] else gradients.add
+                )
         return losses
 
 

@@ -16,7 +16,7 @@ from ...fusion.thinc_internals import with_attributes
 from ...ops.fused.decode import Network, System, decode
 from ...ops.support.checks import F32, I32
 from ..component import FastTrainable
-from ..docs.columns import Attribute, read_columns
+from ..docs.columns import Attribute, has_tokens, read_columns
 from ..spacy_internals import Component, share_training_state
 from .classes import Classes, Moves
 from .weights import Weights, encoder_of, model_obstacle, read_weights, token_vectors, weights_fit
@@ -24,6 +24,7 @@ from .weights import Weights, encoder_of, model_obstacle, read_weights, token_ve
 ClassesT = TypeVar("ClassesT", bound=Classes)
 
 # A new label changes the moves and then the model, and a thread must not read one between the two.
+# Nothing that takes long runs under this lock, so all components can share it.
 _RESIZING = threading.RLock()
 
 
@@ -85,17 +86,22 @@ class Decoding(FastTrainable, Generic[ClassesT]):
             return self._stock.add_label(label)
 
     def predict(self, docs: Any) -> Any:
-        # spaCy's loop reads the moves without Python's lock, so no thread may add to them meanwhile.
-        with _RESIZING:
-            return self._stock.predict(docs)
+        # spaCy adds the docs' labels too, but with no lock. It then finds nothing left to add.
+        batch = [docs] if isinstance(docs, Doc) else docs
+        if has_tokens(batch):
+            presets = read_columns(batch, self._preset_attributes)
+            with _RESIZING:
+                self._add_preset_labels(batch, presets)
+        return self._stock.predict(docs)
 
-    def __call__(self, doc: Doc) -> Doc:
+    def __call__(self, doc: Doc) -> Doc | None:
         if not isinstance(doc, Doc):
             return self._stock.__call__(doc)
         try:
             self._annotate([doc], 1)
         except Exception as error:
-            return self._handle_error([doc], error)
+            self._handle_error([doc], error)
+            return None
         return doc
 
     def pipe(self, docs: Iterable[Doc], *, batch_size: int = 256) -> Iterator[Doc]:
@@ -107,7 +113,7 @@ class Decoding(FastTrainable, Generic[ClassesT]):
             else:
                 yield from batch
 
-    def _handle_error(self, docs: Sequence[Doc], error: Exception) -> Any:
+    def _handle_error(self, docs: Sequence[Doc], error: Exception) -> None:
         component: Any = self
         component.get_error_handler()(self.name, self, docs, error)
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy
 from spacy.tokens import Doc
-from thinc.api import Model, NumpyOps
+from thinc.api import Model
 
 from ...device.arrays import Array
 from ...fusion.batch import Batch
@@ -24,6 +24,7 @@ from ...ops.support.checks import F32, I32
 from ...ops.support.grid import ceil_div
 from ...ops.tables import add_rows
 from ..docs.columns import has_tokens
+from ..host_ops import HOST_OPS
 from ..spacy_internals import ParserStepModel
 from .weights import (
     Weights,
@@ -40,7 +41,6 @@ from .weights import (
 HIDDEN_DROPOUT = 0.1
 # Masks are drawn for this many states at a time, since each move has only a few.
 _MASK_ROWS = 512
-_HOST_OPS: Any = NumpyOps()
 
 
 class TransitionModel(Step):
@@ -105,7 +105,7 @@ class _Scored(NamedTuple):
 class StateScorer:
     """What spaCy's training loops use of its `ParserStepModel`."""
 
-    ops = _HOST_OPS
+    ops = HOST_OPS
 
     def __init__(self, step: Step, weights: Weights, vectors: Array, backprop_vectors: Backprop) -> None:
         self._device, self._model, self._tf32 = step.device, step.node, step.tf32
@@ -147,7 +147,7 @@ class StateScorer:
     def __call__(self, states: Sequence[object], is_train: bool) -> tuple[numpy.ndarray, Backprop]:
         rows = self._reader.get_token_ids(states) * self._n_features + self._row_of_token_zero
         sums = self._ones @ self._table.take(rows, axis=0)
-        hidden, best_pieces = _HOST_OPS.maxout(sums.reshape(-1, self._n_hidden, self._n_pieces))
+        hidden, best_pieces = HOST_OPS.maxout(sums.reshape(-1, self._n_hidden, self._n_pieces))
         upper, upper_bias = self._weights.upper, self._weights.upper_bias
         gates = self._next_masks(len(rows)) if is_train and upper is not None else numpy.ones_like(hidden)
         if self._n_pieces == 1:
@@ -198,7 +198,7 @@ class StateScorer:
             upper.inc_grad("b", d_hidden.sum(axis=0))
             upper.inc_grad("W", d_hidden.T @ scored.hidden)
             d_hidden = d_hidden @ self._weights.upper
-        return scored.table_rows, _HOST_OPS.backprop_maxout(
+        return scored.table_rows, HOST_OPS.backprop_maxout(
             d_hidden * scored.gates, scored.best_pieces, self._n_pieces
         )
 

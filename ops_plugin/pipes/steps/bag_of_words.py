@@ -1,13 +1,12 @@
 """What spaCy's text classifiers put under `with_cpu`, only because thinc has no kernel for it."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy
 from spacy.ml.extract_ngrams import forward as ngrams_forward
 from spacy.tokens import Doc
-from thinc.api import Model, NumpyOps
-from thinc.types import Ints1d
+from thinc.api import Model
 
 from ...fusion.batch import Form, lengths_of
 from ...fusion.exchange import Value, export, is_batch
@@ -18,9 +17,9 @@ from ...fusion.step import Result, Step, Unfused
 from ...fusion.steps.sparse_linear import multiply
 from ...fusion.thinc_internals import thinc_forward
 from ..docs.columns import read_per_doc
+from ..host_ops import HOST_OPS
 
 _ACTIVATIONS = thinc_forward("logistic"), thinc_forward("softmax_activation")
-_HOST_OPS = NumpyOps()
 
 
 class WithCpu(Step):
@@ -56,7 +55,7 @@ class WithCpu(Step):
     def _keys_of(self, words: numpy.ndarray) -> numpy.ndarray:
         # thinc's ngrams fails on a doc that is shorter than they are.
         sizes = range(2, min(self._ngrams.attrs["ngram_size"], len(words)) + 1)
-        longer: list[Any] = [_HOST_OPS.ngrams(size, cast(Ints1d, words)) for size in sizes]
+        longer: list[Any] = [HOST_OPS.ngrams(size, words) for size in sizes]
         return numpy.concatenate([words, *longer]) if longer else words
 
 

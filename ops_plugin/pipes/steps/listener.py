@@ -7,6 +7,7 @@ import numpy
 from spacy.pipeline.tok2vec import forward as listener_forward
 from spacy.tokens import Doc
 
+from ...device.arrays import Array
 from ...fusion.batch import Batch, Form, Ownership, lengths_of
 from ...fusion.exchange import Value, adopt, export
 from ...fusion.record import own_forward
@@ -14,6 +15,10 @@ from ...fusion.step import Result, Step
 from ...ops.support.checks import host_array
 from ..docs.columns import batch_id
 from ..spacy_internals import listened_batch
+
+
+class StableTensors(list[Array]):
+    """Vectors for a component's only listener. No other layer can reach them before its backward pass."""
 
 
 class Listener(Step):
@@ -28,17 +33,21 @@ class Listener(Step):
         return own_forward(self.node) is listener_forward
 
     def run(self, X: Sequence[Doc], is_train: bool) -> Result:
-        number, tensors, backprop = listened_batch(self.node)
-        # spaCy's own check of the batch makes an object of each token.
-        if not (is_train and self.is_fused and number is not None and number == batch_id(X)):
-            tensors, backprop = own_forward(self.node)(self.node, X, is_train=is_train)
-        vectors = adopt(self.device, tensors)
+        tensors, backprop = self._listen(X, is_train)
+        vectors = adopt(self.device, list(tensors) if type(tensors) is StableTensors else tensors)
         if type(vectors) is not Batch:
             vectors = self._on_device(tensors)
-        elif vectors.ownership is Ownership.SHARED:
-            # A component's forward and backward pass have nothing of the user's between them.
+        elif vectors.ownership is Ownership.SHARED and type(tensors) is StableTensors:
             vectors.ownership = Ownership.STABLE
         return vectors, lambda dY: backprop(export(dY))
+
+    def _listen(self, docs: Sequence[Doc], is_train: bool) -> Result:
+        if is_train and self.is_fused:
+            # spaCy's own check of the batch makes an object of each token.
+            number, tensors, backprop = listened_batch(self.node)
+            if number is not None and number == batch_id(docs):
+                return tensors, backprop
+        return own_forward(self.node)(self.node, docs, is_train=is_train)
 
     def _on_device(self, tensors: Sequence[Any]) -> Sequence[Any]:
         """Tensors on the host go up together."""

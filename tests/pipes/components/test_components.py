@@ -218,4 +218,6 @@ def test_device_calls_do_not_grow_with_the_docs(pipes, unfused):
     assert calls(7) == fused
     assert all(counts["launches"] for counts in fused)
     assert not fused[0]["stray_launches"]
+    # Each component that annotates fetches its results once.
+    assert fused[0]["waits"] == sum(factory != "tok2vec" for factory, _ in pipes)
     assert unfused <= CHEAP

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import spacy
 from fusion import pipelines as p
-from fusion.compare import assert_close, host
+from fusion.compare import assert_close, gradients, host, randomize
+from spacy.pipeline.tok2vec import Tok2VecListener
 from spacy.tokens import Doc
-from thinc.api import Model, NumpyOps, chain, with_array, with_debug
+from thinc.api import Linear, Model, NumpyOps, chain, with_array, with_debug
 
 import ops_plugin
 from ops_plugin import accelerate, activate, restore
@@ -79,6 +80,39 @@ def test_a_layer_that_works_in_place_leaves_doc_tensor_alone(device):
         layers = nlp.get_pipe("tagger").model.layers
         layers.insert(1, with_array(Model("doubling", doubling)))
         return p.annotate(prepare(nlp))
+
+    compare(device, work)
+
+
+def test_a_second_listener_that_works_in_place_leaves_the_gradient_alone(device):
+    def doubling(model, Xs, is_train):
+        for X in Xs:
+            X *= 2
+        return Xs, lambda dYs: dYs
+
+    def work(prepare):
+        nlp = ready(p.SHARED[:2])
+        model, second = nlp.get_pipe("tagger").model, Tok2VecListener("*", 8)
+        first = chain(model.layers[0], with_array(randomize(Linear(8, 8).initialize())))
+        model.layers[0] = Model("both", both, layers=[first, chain(second, Model("doubling", doubling))])
+        nlp.get_pipe("tok2vec").add_listener(second, "tagger")
+        prepare(nlp).update(p.examples(nlp), sgd=False)
+        return gradients(model)
+
+    def both(model, docs, is_train):
+        results = [layer(docs, is_train) for layer in model.layers]
+        return results[0]
+
+    compare(device, work)
+
+
+def test_restore_while_docs_with_host_tensors_are_on_their_way(device):
+    def work(prepare):
+        nlp = prepare(ready(p.SHARED[:2]), host_tensors=True)
+        stream = nlp.pipe(["the dog walked"] * 6, batch_size=2, component_cfg={"tok2vec": {"batch_size": 4}})
+        first = next(stream)
+        restore(nlp)
+        return [p.annotations(doc) for doc in (first, *stream)]
 
     compare(device, work)
 
