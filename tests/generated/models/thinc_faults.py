@@ -31,8 +31,8 @@ def sum_concatenated_gradients(model):
 
 
 def in_the_weights_dtype(gradient):
-    """After a float64 `dY`, thinc gives float32 weights a float64 gradient, which NumpyOps refuses."""
-    return gradient.astype("float32") if gradient.dtype == "float64" else gradient
+    """thinc may give float32 weights a gradient in the dtype of `dY`, which NumpyOps then refuses."""
+    return gradient.astype("float32")
 
 
 def watch_layer_norm_inputs(model):
