@@ -110,8 +110,11 @@ def start(stack: ExitStack, site: Path, name: str, duel: Duel, all_warm: Any, go
     """A spawned process starts with its parent's path, and so imports the version that comes first there."""
     sys.path.insert(0, str(site))
     try:
-        pool = stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
-        return pool.submit(run_job, name, duel, str(site), all_warm, go)
+        pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        future = pool.submit(run_job, name, duel, str(site), all_warm, go)
+        # Each process takes seconds to exit, which they can spend at once.
+        stack.callback(pool.shutdown, wait=False)
+        return future
     finally:
         sys.path.remove(str(site))
 

@@ -98,6 +98,9 @@ def _compare_values(run, reference, stage):
             continue
         for i, (got, wanted) in enumerate(zip(actual.arrays, expected.arrays, strict=True)):
             distance, tolerance = _distance(got, wanted), ROUNDING * float(np.abs(wanted).max(initial=1))
+            if key[1] == "weight gradients" and i in reference.run.half_gradients:
+                # thinc stored this one as float16, so it has only that format's precision.
+                tolerance *= float(np.finfo("float16").eps) / ROUNDING
             if distance <= tolerance:
                 continue
             if distance <= tolerance + 2 * reference.unsteadiness(key, i):

@@ -60,6 +60,7 @@ class Run:
         self._record("input gradient", dX)
         gradients = [node.get_grad(name) for node, name in self._weights() if node.has_grad(name)]
         self._record("weight gradients", list(map(in_the_weights_dtype, gradients)))
+        self.half_gradients = {i for i, gradient in enumerate(gradients) if gradient.dtype == "float16"}
         self._record("the caller's gradient afterwards", (dY, caller.memory))
         self._record("the caller's input afterwards", (X, self._caller.memory))
         self._record("the output afterwards", Y)
