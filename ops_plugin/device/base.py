@@ -53,6 +53,9 @@ class Device(ABC):
     def assign(self, target: Array, values: Array) -> None:
         """Writes dense values through a view of any layout."""
 
+    def is_dense(self, array: Array) -> bool:
+        return self.is_contiguous(array) and self.address(array) % ALIGNMENT == 0
+
     def compute(self, function: str, *arguments: object, **options: object) -> Array:
         """Calls a function of the array library, such as "multiply", for work too rare to have a kernel."""
         return getattr(self.xp, function)(*arguments, **options)

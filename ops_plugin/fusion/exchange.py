@@ -10,7 +10,7 @@ from thinc.types import Ragged
 
 from ..device.arrays import Array
 from ..device.base import Device
-from ..ops.support.checks import F32, F64, host_array, require_floats, require_shape
+from ..ops.support.checks import F32, F64, I64, host_array, require_floats, require_shape
 from .batch import Batch, Form, Layout, Lengths, Ownership, lengths_of
 
 # Whatever passes between layers: a `Batch`, one of thinc's types, docs, or whatever a custom layer gives.
@@ -49,6 +49,8 @@ def adopt(device: Device, value: Value) -> Value:
 def _adopt_list(device: Device, arrays: list[Any]) -> Batch | None:
     if not arrays or type(arrays[0]) is not device.array_type or len(set(map(type, arrays))) > 1:
         return None
+    if len(arrays) == 1:
+        return _adopt_only_array(device, arrays[0])
     shapes, dtypes = set(map(_shape_of, arrays)), list(map(_dtype_of, arrays))
     widths = {shape[1:] for shape in shapes}
     if len(widths) > 1 or arrays[0].ndim != 2 or dtypes.count(F32) < len(dtypes):
@@ -63,6 +65,13 @@ def _adopt_list(device: Device, arrays: list[Any]) -> Batch | None:
     if whole is None:
         return Batch(device, filled, shape, layout)
     return Batch(device, whole, shape, layout, Ownership.SHARED)
+
+
+def _adopt_only_array(device: Device, array: Array) -> Batch | None:
+    if not is_float_matrix(device, array):
+        return None
+    layout = Layout(Form.LIST, Lengths(device, numpy.array([len(array)], I64)))
+    return Batch(device, array, array.shape, layout, Ownership.SHARED)
 
 
 def adjacent_rows(device: Device, arrays: Sequence[Array], shape: tuple[int, ...]) -> Array | None:
@@ -134,6 +143,8 @@ def _first_array(value: Value) -> Array:
 
 
 def split_on_host(rows: numpy.ndarray, lengths: numpy.ndarray) -> list[numpy.ndarray]:
+    if len(lengths) == 1:
+        return [rows]
     ends = lengths.cumsum().tolist()
     return [rows[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 

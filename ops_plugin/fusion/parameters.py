@@ -10,15 +10,14 @@ from ..ops.support.checks import F32
 from .thinc_internals import stored_gradient, stored_parameter
 
 
-def is_usable(device: Device, array: object) -> bool:
-    value: Any = array
-    return isinstance(array, device.array_type) and value.dtype == F32
+def is_usable(device: Device, array: Any) -> bool:
+    return isinstance(array, device.array_type) and array.dtype == F32
 
 
 def parameter_shape(device: Device, node: Model, name: str) -> Shape:
     """The shape of a parameter that kernels can use. Any other, and an empty one, gives no dimensions."""
     value = stored_parameter(node, name)
-    return value.shape if is_usable(device, value) and value.size else ()
+    return value.shape if type(value) is device.array_type and value.dtype == F32 and value.size else ()
 
 
 def parameter(device: Device, node: Model, name: str) -> Array:

@@ -3,13 +3,13 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import ClassVar, NamedTuple
 
 from thinc.model import Model
 
 from ..device.errors import add_memory_advice
-from .batch import Form
+from .batch import Batch, Form
 from .exchange import Value, adopt, export
 from .record import device_of, is_fusable, own_forward, record_of
 from .thinc_internals import with_sublayers_done
@@ -137,7 +137,12 @@ class Plan:
             X = Y
         return X, partial(_backprop_in_turn, backprops)
 
-    def reach(self, form: Form | None = None) -> float:
+    @cached_property
+    def keeps_docs_apart(self) -> bool:
+        """Whether a doc gets the same result whatever else is in its batch."""
+        return self.reach(None) == 0
+
+    def reach(self, form: Form | None) -> float:
         total = 0.0
         for step in self.steps:
             total += step.reach(form)
@@ -150,7 +155,7 @@ class Plan:
 
 
 def _run_step(step: Step, X: Value, is_train: bool) -> Result:
-    if type(step) is not Unfused:
+    if type(step) is not Unfused and (type(X) is not Batch or X.device is not step.device):
         X = adopt(step.device, X)
     return step.run(X, is_train) if step.takes(X, is_train) else step.run_unfused(X, is_train)
 

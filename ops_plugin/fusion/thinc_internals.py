@@ -45,6 +45,12 @@ def stored_parameter(node: Model, name: str) -> Array:
     return node.get_param(name) if value is None else value  # type: ignore[return-value]
 
 
+def parameter_reader(parameters: Sequence[tuple[Model, str]]) -> Callable[[], list[Any]]:
+    """A function that gives the present values of many parameters quickly, and None for those with none."""
+    places = [(node._params._params, (node.id, name)) for node, name in parameters]
+    return lambda: [store.get(key) for store, key in places]
+
+
 def stored_gradient(node: Model, name: str) -> Array | None:
     gradient: Any = node._params._grads.get((node.id, name))
     return gradient

@@ -96,8 +96,8 @@ def test_the_command_and_a_configs_hooks(spacy_cli, config, tmp_path, monkeypatc
     config["nlp"]["before_creation"] = {"@callbacks": "ops_plugin.activate.v1", "gpu_id": 99}
     config["nlp"]["after_pipeline_creation"] = {"@callbacks": "ops_plugin.accelerate.v1", "precision": "tf32"}
     config.to_disk(tmp_path / "config.cfg", interpolate=False)
-    seen, matmul = set(), blocks.matmul
-    monkeypatch.setattr(blocks, "matmul", lambda *a, **k: seen.add(k["tf32"]) or matmul(*a, **k))
+    seen, forward = set(), blocks.Product.forward
+    monkeypatch.setattr(blocks.Product, "forward", lambda own, *a: seen.add(own.tf32) or forward(own, *a))
     spacy_cli(*options, "train", tmp_path / "config.cfg", "-g", 0)
     assert seen == {tf32}
 

@@ -1,6 +1,8 @@
 """Runs of blocks. Each takes a matrix product and one kernel, which writes the next block's windows."""
 
 from collections.abc import Sequence
+from functools import partial
+from operator import is_
 from typing import NamedTuple
 from weakref import ref
 
@@ -8,30 +10,36 @@ from thinc.model import Model
 
 from ...device.arrays import Array
 from ...ops.dropout import KEEP_ALL, draw
-from ...ops.fused.blocks import BlockWeights, Trace, backprop_block, finish_block, row_teamwork
+from ...ops.fused.blocks import BlockWeights, Product, Trace, backprop_block, finish_block, row_teamwork
 from ...ops.fused.spacing import Spacing, close_up, no_spacing, space_out
-from ...ops.gemm import matmul
 from ...ops.support.checks import F32
 from ..batch import Batch, Form
 from ..exchange import Value, gradient_rows, input_gradient, is_batch
-from ..parameters import gradient, parameter, parameter_shape
+from ..parameters import gradient, parameter_shape
 from ..record import kind_of, record_of
 from ..step import Backprop, Result, Step, Unfused, no_backprop
-from ..thinc_internals import stored_parameter
+from ..thinc_internals import parameter_reader
 from .block_pattern import MISH, Block, find_blocks, why_no_block
 
 # Prediction takes rows in slabs whose temporaries fit in this. Smaller slabs would leave a large card idle.
 SLAB_BYTES = 96 * 2**20
 
 
-class _Loaded(NamedTuple):
-    """A block with its weights, for the length of one call."""
+class _Located(NamedTuple):
+    """A block with the addresses of its weights."""
 
     block: Block
-    W: Array | None
+    product: Product | None
     weights: BlockWeights
     next_window: int
-    tf32: bool
+
+
+class _Fit(NamedTuple):
+    """An input width and weights that were found to fit. It holds no array, so `to_cpu` can free them."""
+
+    width: int
+    arrays: list[ref[Array]]
+    blocks: list[_Located] | None  # None if some weights have to be copied for each call
 
 
 class _Recorded(NamedTuple):
@@ -55,13 +63,13 @@ class Blocks(Step):
         self._blocks = blocks
         # How many rows to each side a row's result depends on.
         self._margin = sum(block.window for block in blocks)
-        self._next_windows = [*(block.window for block in blocks[1:]), 0]
-        self._uses_mish = [bool(block.product and kind_of(block.product) is MISH) for block in blocks]
-        self._uses_tf32 = [bool(block.product and record_of(block.product).tf32) for block in blocks]
-        layers = [layer for block in blocks for layer in (block.product, block.norm) if layer]
-        self._parameters = [(layer, name) for layer in layers for name in layer.param_names]
-        # The input width and the weights that last fitted each other. Weak references let `to_cpu` free them.
-        self._last_fit: tuple[int, list[ref[Array]]] = 0, []
+        parameters = [(block.product, name) for block in blocks if block.product for name in "Wb"]
+        parameters += [(block.norm, name) for block in blocks if block.norm for name in "Gb"]
+        self._read_parameters, self._n_products = (
+            parameter_reader(parameters),
+            sum(bool(b.product) for b in blocks),
+        )
+        self._last_fit = _Fit(0, [], None)
 
     @classmethod
     def match(cls, nodes: Sequence[Model]) -> Step:
@@ -76,14 +84,20 @@ class Blocks(Step):
     def takes(self, X: Value, is_train: bool) -> bool:
         if not is_batch(X, Form.MATRIX):
             return False
-        arrays = [stored_parameter(layer, name) for layer, name in self._parameters]
-        width, known = self._last_fit
-        if width == X.width and all([old() is new for old, new in zip(known, arrays, strict=True)]):
+        arrays = self._read_parameters()
+        if self._is_last_fit(arrays, X.width):
             return True
         if not self._weights_fit(X.width):
             return False
-        self._last_fit = X.width, list(map(ref, arrays))
+        are_dense = all(map(self.device.is_dense, arrays))
+        self._last_fit = _Fit(
+            X.width, list(map(ref, arrays)), self._locate(arrays, X.width) if are_dense else None
+        )
         return True
+
+    def _is_last_fit(self, arrays: Sequence[Array], width: int) -> bool:
+        known = self._last_fit
+        return known.width == width and all(map(is_, [old() for old in known.arrays], arrays))
 
     def _weights_fit(self, width: int) -> bool:
         """If they do not fit the input or each other, the layers' own functions will say so."""
@@ -106,33 +120,38 @@ class Blocks(Step):
             width = n_outputs
         return True
 
-    def _load(self, width: int) -> list[_Loaded]:
-        device, loaded = self.device, []
-        settings = zip(self._blocks, self._next_windows, self._uses_mish, self._uses_tf32, strict=True)
-        for block, next_window, is_mish, tf32 in settings:
-            W = bias = G = b = None
-            pieces = 1
+    def _locate(self, arrays: Sequence[Array], width: int) -> list[_Located]:
+        address, located = self.device.address, []
+        of_products, of_norms = iter(arrays), iter(arrays[2 * self._n_products :])
+        next_windows = [*(block.window for block in self._blocks[1:]), 0]
+        for block, next_window in zip(self._blocks, next_windows, strict=True):
+            product, bias_address, pieces, is_mish = None, None, 1, False
             if block.product:
-                W, bias = parameter(device, block.product, "W"), parameter(device, block.product, "b")
-                width = len(bias)
-                pieces = bias.size // width
-                W = W.reshape(width * pieces, -1)
-            if block.norm:
-                G, b = parameter(device, block.norm, "G"), parameter(device, block.norm, "b")
-            loaded.append(
-                _Loaded(block, W, BlockWeights(width, pieces, is_mish, bias, G, b), next_window, tf32)
+                W, bias = next(of_products), next(of_products)
+                product = Product(address(W), bias.size, W.shape[-1], record_of(block.product).tf32)
+                width, pieces, bias_address = len(bias), bias.size // len(bias), address(bias)
+                is_mish = kind_of(block.product) is MISH
+            G, b = (address(next(of_norms)), address(next(of_norms))) if block.norm else (None, None)
+            located.append(
+                _Located(
+                    block, product, BlockWeights(width, pieces, is_mish, bias_address, G, b), next_window
+                )
             )
-        return loaded
+        return located
 
     def run(self, X: Batch, is_train: bool) -> Result:
         return self.run_spaced(X, no_spacing(X.n_rows), is_train)
 
     def run_spaced(self, X: Batch, spacing: Spacing, is_train: bool) -> tuple[Batch, Backprop]:
         """Runs as if there were rows of zeros around each sequence, and gives only the sequences' rows."""
-        loaded = self._load(X.width)
-        if is_train:
-            return self._train(loaded, X, spacing)
-        return Batch.of(self.device, self._predict(loaded, X, spacing)), no_backprop
+        arrays, blocks = self._read_parameters(), self._last_fit.blocks
+        if blocks is None or not self._is_last_fit(arrays, X.width):
+            arrays = list(map(self.device.dense, arrays))
+            blocks = self._locate(arrays, X.width)
+        if not is_train:
+            return Batch.of(self.device, self._predict(blocks, X, spacing)), no_backprop
+        Y, backprop = self._train(blocks, X, spacing)
+        return Y, partial(_while_holding, arrays, backprop)
 
     def _first_input(self, X: Batch, spacing: Spacing, start: int, stop: int) -> Array:
         """The first block's input, for these of the spaced rows."""
@@ -142,9 +161,9 @@ class Blocks(Step):
         rows = X.read(start, stop)
         return space_out(self.device, rows, spacing, 0, len(rows), window) if window else rows
 
-    def _forward(self, loaded: Sequence[_Loaded], X: Array, tape: list[_Recorded] | None = None) -> Array:
-        for block, W, weights, next_window, tf32 in loaded:
-            Z = X if W is None else matmul(self.device, X, W, trans_b=True, tf32=tf32)
+    def _forward(self, blocks: Sequence[_Located], X: Array, tape: list[_Recorded] | None = None) -> Array:
+        for block, product, weights, next_window in blocks:
+            Z = X if product is None else product.forward(self.device, X)
             dropout = KEEP_ALL
             if tape is not None and block.dropout and block.dropout.attrs["is_enabled"]:
                 dropout = draw(block.dropout.attrs["dropout_rate"])
@@ -157,26 +176,29 @@ class Blocks(Step):
             del Z
         return X
 
-    def _predict(self, loaded: Sequence[_Loaded], X: Batch, spacing: Spacing) -> Array:
-        device, width = self.device, loaded[-1].weights.width
-        values_per_row = max([0 if each.W is None else sum(each.W.shape) for each in loaded]) + 3 * width
+    def _predict(self, blocks: Sequence[_Located], X: Batch, spacing: Spacing) -> Array:
+        device, width = self.device, blocks[-1].weights.width
+        values_per_row = (
+            max([each.product.n_outputs + each.product.n_inputs if each.product else 0 for each in blocks])
+            + 3 * width
+        )
         slab_rows = max(SLAB_BYTES // (F32.itemsize * values_per_row), 1)
         if spacing.rows <= slab_rows and not spacing.pad:
-            return self._forward(loaded, self._first_input(X, spacing, 0, spacing.rows))
+            return self._forward(blocks, self._first_input(X, spacing, 0, spacing.rows))
         out = device.empty((X.n_rows, width), F32)
         for start in range(0, spacing.rows, slab_rows):
             stop = min(start + slab_rows, spacing.rows)
             # With a margin on both sides, the cut changes nothing.
             first, last = max(start - self._margin, 0), min(stop + self._margin, spacing.rows)
-            Y = self._forward(loaded, self._first_input(X, spacing, first, last))
+            Y = self._forward(blocks, self._first_input(X, spacing, first, last))
             close_up(device, out, Y[start - first : stop - first], spacing, start)
             del Y
         return out
 
-    def _train(self, loaded: Sequence[_Loaded], X: Batch, spacing: Spacing) -> tuple[Batch, Backprop]:
+    def _train(self, blocks: Sequence[_Located], X: Batch, spacing: Spacing) -> tuple[Batch, Backprop]:
         device, window = self.device, self._blocks[0].window
         tape: list[_Recorded] = []
-        Y = self._forward(loaded, self._first_input(X, spacing, 0, spacing.rows), tape)
+        Y = self._forward(blocks, self._first_input(X, spacing, 0, spacing.rows), tape)
         if not window and not spacing.pad:
             # As in thinc, the backward pass reads the input where it lies, and not a copy.
             tape[0] = tape[0]._replace(X=X.matrix)
@@ -187,7 +209,7 @@ class Blocks(Step):
         def backprop(d_output: Value) -> Value:
             dY = gradient_rows(device, d_output, y_shape)
             parts = _Gradient(space_out(device, dY, spacing, 0, spacing.rows) if spacing.pad else dY, None)
-            for each, recorded in zip(reversed(loaded), reversed(tape), strict=True):
+            for each, recorded in zip(reversed(blocks), reversed(tape), strict=True):
                 parts = self._backward(each, recorded, parts)
             dX = parts.by_windows
             if dX is None or parts.by_residual is not None or window or spacing.pad:
@@ -196,13 +218,13 @@ class Blocks(Step):
 
         return Batch.of(device, Y), backprop
 
-    def _backward(self, loaded: _Loaded, recorded: _Recorded, dY: _Gradient) -> _Gradient:
-        device, (block, W, weights, next_window, tf32) = self.device, loaded
-        product, norm = block.product, block.norm
+    def _backward(self, located: _Located, recorded: _Recorded, dY: _Gradient) -> _Gradient:
+        device, (block, product, weights, next_window) = self.device, located
+        layer, norm = block.product, block.norm
         gradients = (
             gradient(device, norm, "G") if norm else None,
             gradient(device, norm, "b") if norm else None,
-            gradient(device, product, "b") if product else None,
+            gradient(device, layer, "b") if layer else None,
         )
         dZ, by_residual = backprop_block(
             device,
@@ -213,8 +235,12 @@ class Blocks(Step):
             gradients,
             block.has_residual,
         )
-        if product is None or W is None:
+        if layer is None or product is None:
             return _Gradient(by_residual, dZ)
-        dW = gradient(device, product, "W")
-        matmul(device, dZ, device.dense(recorded.X), trans_a=True, out=dW, accumulate=True, tf32=tf32)
-        return _Gradient(by_residual, matmul(device, dZ, W, tf32=tf32))
+        dX = product.backward(device, dZ, device.dense(recorded.X), gradient(device, layer, "W"))
+        return _Gradient(by_residual, dX)
+
+
+def _while_holding(weights: Sequence[Array], backprop: Backprop, dY: Value) -> Value:
+    """The backward pass reads these weights by address, even if the layers have others by then."""
+    return backprop(dY)

@@ -1,4 +1,4 @@
-"""The part of an encoder block that follows its matrix product."""
+"""An encoder block: a matrix product, and one kernel for all that follows it."""
 
 from typing import NamedTuple
 
@@ -18,13 +18,51 @@ _MIN_ROWS_PER_TEAM = 4
 MAX_PIECES = 256
 
 
+class Product(NamedTuple):
+    """A block's matrix of weights, (n_outputs, n_inputs), by its address."""
+
+    address: int
+    n_outputs: int
+    n_inputs: int
+    tf32: bool
+
+    def forward(self, device: Device, X: Array) -> Array:
+        at, nO, nI, tf32 = self
+        Z = device.empty((len(X), nO), F32)
+        out, left = (device.address(Z), nO, False), (device.address(X), nI, False)
+        device.gemm(F32, len(X), nO, nI, out, left, (at, nI, True), False, tf32)
+        return Z
+
+    def backward(self, device: Device, dZ: Array, X: Array, dW: Array) -> Array:
+        """Adds to dW, and gives dX."""
+        (at, nO, nI, tf32), rows, address = self, len(X), device.address
+        dX, at_dZ = device.empty((rows, nI), F32), address(dZ)
+        device.gemm(
+            F32,
+            nO,
+            nI,
+            rows,
+            (address(dW), nI, False),
+            (at_dZ, nO, True),
+            (address(X), nI, False),
+            True,
+            tf32,
+        )
+        device.gemm(
+            F32, rows, nI, nO, (address(dX), nI, False), (at_dZ, nO, False), (at, nI, False), False, tf32
+        )
+        return dX
+
+
 class BlockWeights(NamedTuple):
+    """The last three are addresses."""
+
     width: int
     pieces: int
     is_mish: bool
-    bias: Array | None  # None leaves out the bias
-    G: Array | None  # None leaves out the norm
-    b: Array | None
+    bias: int | None  # None leaves out the bias
+    G: int | None  # None leaves out the norm
+    b: int | None
 
 
 class Trace(NamedTuple):

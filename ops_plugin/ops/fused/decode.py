@@ -50,21 +50,19 @@ class _Launch(NamedTuple):
 
 
 def _windows(
-    docs: numpy.ndarray,
-    offsets: numpy.ndarray,
-    starts: numpy.ndarray,
-    stops: numpy.ndarray,
-    rows: numpy.ndarray,
+    docs: numpy.ndarray, tokens: tuple[numpy.ndarray, ...], first_rows: numpy.ndarray
 ) -> numpy.ndarray:
-    """The `Window`s, in which tokens are numbered from 1."""
-    return numpy.array([docs, offsets[docs] + 1, offsets[docs + 1] + 1, starts + 1, stops + 1, rows], I32).T
+    """`tokens` are where each doc begins and ends, and then its window. The kernel numbers them from 1."""
+    fields = numpy.array([docs, *tokens, first_rows], I32)
+    fields[1:-1] += 1
+    return fields.T
 
 
 def _launches(offsets: numpy.ndarray, most_rows: int) -> Iterator[_Launch]:
     """Docs share the table, so that long ones advance side by side."""
     docs, begins, ends = numpy.arange(len(offsets) - 1), offsets[:-1], offsets[1:]
     if offsets[-1] <= most_rows:
-        yield _Launch(_windows(docs, offsets, begins, ends, begins), None)
+        yield _Launch(_windows(docs, (begins, ends, begins, ends), begins), None)
         return
     reached = begins.copy()
     while len(docs := docs[reached[docs] < ends[docs]]):
@@ -75,7 +73,7 @@ def _launches(offsets: numpy.ndarray, most_rows: int) -> Iterator[_Launch]:
         sizes = numpy.minimum(stops + 1, ends[docs]) - starts
         first_rows = offsets_of(sizes)
         n_fitting = max(int(first_rows.searchsorted(most_rows, "right")) - 1, 1)
-        windows = _windows(docs, offsets, starts, stops, first_rows[:-1])
+        windows = _windows(docs, (begins[docs], ends[docs], starts, stops), first_rows[:-1])
         yield _Launch(windows[:n_fitting], ranges(starts[:n_fitting], sizes[:n_fitting]))
         reached[docs[:n_fitting]] = stops[:n_fitting]
 

@@ -30,11 +30,12 @@ def read_per_doc(docs: Sequence[Doc], attributes: Sequence[Attribute]) -> list[n
 
 
 def read_columns(docs: Sequence[Doc], attributes: Sequence[Attribute]) -> numpy.ndarray:
-    return numpy.concatenate(read_per_doc(docs, attributes)).reshape(-1, len(attributes))
+    parts = read_per_doc(docs, attributes)
+    return (parts[0] if len(parts) == 1 else numpy.concatenate(parts)).reshape(-1, len(attributes))
 
 
 def read_column(docs: Sequence[Doc], attribute: Attribute) -> numpy.ndarray:
-    return numpy.concatenate(read_per_doc(docs, [attribute]))
+    return read_columns(docs, [attribute])[:, 0]
 
 
 def write_columns(docs: Sequence[Doc], attributes: Sequence[Attribute], values: numpy.ndarray) -> None:

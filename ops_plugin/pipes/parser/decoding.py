@@ -122,7 +122,7 @@ class Decoding(FastTrainable, Generic[ClassesT]):
         with on_card_of(self.model):
             encoder = None if self._obstacle() else plan_for(encoder_of(self.model))
             # Where a doc's neighbours change its vectors, it must have the neighbours that spaCy gives it.
-            are_independent = encoder is not None and encoder.reach() == 0
+            are_independent = encoder is not None and encoder.keeps_docs_apart
             for group in [docs] if are_independent else _spacys_groups(docs, batch_size):
                 presets = read_columns(group, self._preset_attributes)
                 snapshot = self._take_snapshot(group, presets) if encoder and len(presets) else None

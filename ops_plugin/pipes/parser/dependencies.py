@@ -71,4 +71,6 @@ class DependencyParser(Cutting[_ArcClasses], spacy.pipeline.DependencyParser):
 
 def _docs_with(token_flags: numpy.ndarray, docs: Sequence[Doc]) -> set[int]:
     """The places of the docs that have a flagged token."""
+    if not token_flags.any():
+        return set()
     return set(lengths_of(docs).cumsum().searchsorted(numpy.flatnonzero(token_flags), "right").tolist())

@@ -45,8 +45,10 @@ class EntityRecognizer(Cutting[_EntityClasses], spacy.pipeline.EntityRecognizer)
 
     def _add_preset_labels(self, docs: Sequence[Doc], presets: numpy.ndarray) -> None:
         types = presets[:, 0]
+        if not types.any():
+            return
         labels = set(types[types != 0].tolist())
-        if labels and not labels <= self._classes().settled_types:
+        if not labels <= self._classes().settled_types:
             add_labels_of(self, docs)
             self._classes().settled_types.update(labels)
 
