@@ -84,7 +84,7 @@ def explain(x: "Language | Model") -> str:
         lines.append(f"{name}: {pipeline.describe_component(component)}")
         if model := pipeline.model_of(component):
             lines += [f"  {line}" for line in describe_model(model)]
-    return "\n".join(lines)
+    return "\n".join([*lines, f"tokenizer: {pipeline.describe_component(nlp.tokenizer)}"])
 
 
 def _has_spacy() -> bool:

@@ -105,12 +105,13 @@ def fell_back_to_cpu() -> bool:
 
 
 def extend_spacy() -> None:
-    """Until `deactivate`, let `nlp.pipe` start workers that can use the card. Does not import spaCy."""
+    """Until `deactivate`, let `nlp.pipe` start workers on the card, and pass batches. Does not import spaCy."""
     if _active is None or "spacy.language" not in sys.modules:
         return
-    from .pipes.hooks import spawn_workers
+    from .pipes.hooks import pass_batches, spawn_workers
 
     spawn_workers(activate)
+    pass_batches()
 
 
 def _choose_target(device: str, gpu_id: int | None) -> tuple[_Target, str | None]:

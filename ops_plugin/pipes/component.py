@@ -1,11 +1,15 @@
 """What every fast form of a component has in common."""
 
-from typing import Any
+from collections.abc import Collection, Iterable
+from typing import Any, ClassVar
 
+from spacy.tokens import Doc
 from spacy.vocab import Vocab
 from thinc.api import Model
 
 from ..fusion.record import is_fusable
+from .docs.batch import Attribute, DocBatch
+from .docs.stream import DocStream, Output, batches_of
 from .spacy_internals import Component
 
 
@@ -45,12 +49,63 @@ class FastComponent:
         return None
 
 
-class FastTrainable(FastComponent):
+class FastStage(FastComponent):
+    """A component that takes its docs in batches, and hands each batch whole to the next such component."""
+
+    __slots__ = ()
+    name: str
+    # The token attributes that it may write. None means anything, which makes the next stage read them afresh.
+    _writes: ClassVar[Collection[Attribute] | None] = None
+    # Whether spaCy's class takes docs one at a time, and so loses none of them when its input fails.
+    _is_doc_by_doc: ClassVar[bool] = False
+
+    def _process(self, batch: DocBatch, batch_size: int) -> Output:
+        """Annotates the docs, and deals with errors as spaCy's `pipe` does."""
+        raise NotImplementedError
+
+    def pipe(self, stream: Iterable[Doc], *, batch_size: int = 128) -> DocStream:
+        if not isinstance(batch_size, int) or batch_size < 1:
+            return self._stock.pipe(stream, batch_size=batch_size)
+        return DocStream(_run_stage(self, batches_of(stream, batch_size, self._is_doc_by_doc), batch_size))
+
+    def _handle_error(self, docs: list[Doc], error: Exception) -> Any:
+        component: Any = self
+        return component.get_error_handler()(self.name, self, docs, error)
+
+
+def _run_stage(component: Any, batches: Iterable[DocBatch], batch_size: int) -> Output:
+    for batch in batches:
+        # `restore` may have given the component its own class back since the last batch.
+        if isinstance(component, FastStage):
+            yield from component._process(batch, batch_size)
+        else:
+            yield from component.pipe(list(batch), batch_size=batch_size)
+
+
+class FastTrainable(FastStage):
     __slots__ = ()
     model: Model
-    name: str
     vocab: Vocab
     cfg: dict[str, Any]
 
     def _obstacle(self) -> str | None:
         return None if is_fusable(self.model) else "its model is not fused"
+
+    def _annotate(self, docs: list[Doc], batch_size: int) -> None:
+        component: Any = self
+        component.set_annotations(docs, component.predict(docs))
+
+    def _process(self, batch: DocBatch, batch_size: int) -> Output:
+        try:
+            self._annotate(batch, batch_size)
+        except Exception as error:
+            self._handle_error(list(batch), error)
+        else:
+            batch.settle(None if _has_own_methods(self) else self._writes)
+            yield batch
+
+
+def _has_own_methods(component: object) -> bool:
+    """Whether the user has put functions on this very object, which could do anything to the docs."""
+    attributes = getattr(component, "__dict__", ())
+    return "predict" in attributes or "set_annotations" in attributes

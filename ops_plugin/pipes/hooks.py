@@ -1,14 +1,18 @@
-"""Every rebinding of an attribute of spaCy's `Language`. Each lasts until `deactivate`."""
+"""Every rebinding in spaCy's `Language` and its module. Each lasts until `deactivate`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import spacy.language
 from spacy.language import Language
 from spacy.tokens import Doc
 from thinc.api import Config, Model
 
 from ..ops.support.base import KernelMethods
 from ..patching import WHILE_ACTIVE
+from . import spacy_internals
+from .component import FastStage
+from .docs.stream import Prefetcher, texts_are_at_hand
 
 
 def _model_on_our_backend(nlp: Language) -> Model | None:
@@ -38,6 +42,22 @@ def spawn_workers(activate: Callable[..., object]) -> None:
         # Should spaCy drop these names, it forks, and the first call in a worker says that it cannot run.
         if name in vars(Language):
             WHILE_ACTIVE.wrap(Language, name, wrapper)
+
+
+def _pipe_keeping_batches(
+    docs: Iterable[Doc], proc: Any, kwargs: dict[str, Any], **options: Any
+) -> Iterator[Doc]:
+    """spaCy's own function wraps each component's stream in a generator, which hides the batches in it."""
+    if not isinstance(proc, FastStage):
+        return spacy_internals.pipe_through(docs, proc=proc, kwargs=kwargs, **options)
+    return proc.pipe(Prefetcher(docs) if texts_are_at_hand(docs) else docs, **kwargs)
+
+
+def pass_batches() -> None:
+    """Lets fast components that follow each other in `nlp.pipe` share what they have read of a batch."""
+    # Should spaCy drop the name, each component reads the docs for itself.
+    if "_pipe" in vars(spacy.language):
+        WHILE_ACTIVE.replace(spacy.language, "_pipe", _pipe_keeping_batches)
 
 
 def around_from_config(before: Callable[[Config], Config], after: Callable[[Language], Language]) -> None:

@@ -1,5 +1,6 @@
 """Gives a pipeline's components and layers their fast forms, takes them away, and describes them."""
 
+import inspect
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -42,15 +43,27 @@ def layer_rules(model: Model, setbacks: Setbacks) -> dict[Forward, Rule]:
     return rules
 
 
+def _fast_form(name: str, component: Any, setbacks: Setbacks) -> Any:
+    """The component itself if it has none."""
+    form = find(COMPONENTS, type(component))
+    if form is None:
+        return component
+    try:
+        fast: Any = load(form)
+    except Unavailable as reason:
+        setbacks[str(reason)].append(name)
+        return component
+    return fast._adopt(component)
+
+
+def _stock_form(component: Any) -> Any:
+    return component._release() if isinstance(component, FastComponent) else component
+
+
 def accelerate_components(nlp: Language, host_tensors: bool | None, setbacks: Setbacks) -> None:
+    nlp.tokenizer = _fast_form("tokenizer", nlp.tokenizer, setbacks)
     for place, (name, component) in enumerate(nlp.components):
-        if form := find(COMPONENTS, type(component)):
-            try:
-                fast: Any = load(form)
-            except Unavailable as reason:
-                setbacks[str(reason)].append(name)
-            else:
-                replace_component(nlp, place, fast._adopt(component))
+        replace_component(nlp, place, _fast_form(name, component, setbacks))
     encoders: list[Any] = [each for _, each in nlp.components if hasattr(each, "_host_tensors")]
     if host_tensors and not encoders and any(isinstance(each, Tok2Vec) for _, each in nlp.components):
         setbacks["it has no fast form here"].append("tok2vec, whose tensors stay on the device")
@@ -61,9 +74,9 @@ def accelerate_components(nlp: Language, host_tensors: bool | None, setbacks: Se
 
 
 def restore_components(nlp: Language) -> None:
+    nlp.tokenizer = _stock_form(nlp.tokenizer)
     for place, (_, component) in enumerate(nlp.components):
-        if isinstance(component, FastComponent):
-            replace_component(nlp, place, component._release())
+        replace_component(nlp, place, _stock_form(component))
 
 
 def slow_components(nlp: Language) -> Iterator[str]:
@@ -78,7 +91,7 @@ def slow_components(nlp: Language) -> Iterator[str]:
             yield f"{name} keeps spaCy's own loop on the CPU: {obstacle}"
 
 
-def describe_component(component: Component) -> str:
+def describe_component(component: object) -> str:
     if isinstance(component, FastComponent):
         obstacle = component._obstacle()
         return f"{component._fallback}, since {obstacle}" if obstacle else component._summary
@@ -88,6 +101,6 @@ def describe_component(component: Component) -> str:
         except Unavailable as reason:
             return f"its own methods, since {reason}"
         return "not accelerated"
-    if model_of(component) is None:
-        return "on the host, since it has no model"
+    if inspect.isfunction(component):
+        return "its own code, since it is a function"
     return f"its own methods, since {type(component).__name__} has no fused form"

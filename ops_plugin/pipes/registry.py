@@ -31,8 +31,47 @@ _DECODING = (
     f"{_MOVES}/transition_system.pyx",
 )
 
+_MATCHING = ("matcher/matcher.pyx",)
+# Each lemmatizer's module. Those of Russian and Ukrainian ask another library, and keep their own code.
+LEMMATIZERS = {
+    "Lemmatizer": "spacy.pipeline.lemmatizer",
+    "CatalanLemmatizer": "spacy.lang.ca.lemmatizer",
+    "DutchLemmatizer": "spacy.lang.nl.lemmatizer",
+    "EnglishLemmatizer": "spacy.lang.en.lemmatizer",
+    "FrenchLemmatizer": "spacy.lang.fr.lemmatizer",
+    "GreekLemmatizer": "spacy.lang.el.lemmatizer",
+    "HaitianCreoleLemmatizer": "spacy.lang.ht.lemmatizer",
+    "IrishLemmatizer": "spacy.lang.ga.lemmatizer",
+    "ItalianLemmatizer": "spacy.lang.it.lemmatizer",
+    "MacedonianLemmatizer": "spacy.lang.mk.lemmatizer",
+    "PolishLemmatizer": "spacy.lang.pl.lemmatizer",
+    "SpanishLemmatizer": "spacy.lang.es.lemmatizer",
+}
+
+
+def _lemmatizer_form(name: str, module: str) -> FastForm:
+    source = module.removeprefix("spacy.").replace(".", "/") + ".py"
+    return _form(f"host.lemmatizer:{name}", *dict.fromkeys(["pipeline/lemmatizer.py", source]))
+
+
 # By spaCy's class. Only that very class is replaced, since a subclass may override what ours would.
 COMPONENTS = {
+    "spacy.tokenizer.Tokenizer": _form(
+        "host.tokenizing.tokenizer:Tokenizer", "tokenizer.pyx", "lang/lex_attrs.py"
+    ),
+    "spacy.pipeline.sentencizer.Sentencizer": _form(
+        "host.sentencizer:Sentencizer", "pipeline/sentencizer.pyx"
+    ),
+    "spacy.pipeline.attributeruler.AttributeRuler": _form(
+        "host.attribute_ruler:AttributeRuler", "pipeline/attributeruler.py", *_MATCHING
+    ),
+    "spacy.pipeline.entityruler.EntityRuler": _form(
+        "host.span_rulers:EntityRuler", "pipeline/entityruler.py", *_MATCHING
+    ),
+    "spacy.pipeline.span_ruler.SpanRuler": _form(
+        "host.span_rulers:SpanRuler", "pipeline/span_ruler.py", *_MATCHING
+    ),
+    **{f"{module}.{name}": _lemmatizer_form(name, module) for name, module in LEMMATIZERS.items()},
     "spacy.pipeline.tok2vec.Tok2Vec": _form("components.tok2vec:Tok2Vec", "pipeline/tok2vec.py"),
     "spacy.pipeline.tagger.Tagger": _form("components.tagger:Tagger", *_TAGGING),
     "spacy.pipeline.morphologizer.Morphologizer": _form(

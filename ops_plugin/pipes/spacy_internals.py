@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import Any
 
 from spacy.language import Language
+from spacy.matcher import Matcher
 from spacy.tokens import Doc
 
 Component = Callable[[Doc], Doc]
@@ -18,6 +19,7 @@ PRIVATE_IMPORTS = {
     "ParserStepModel": ("ml.parser_model", "ParserStepModel"),
     "aligned_sentence_starts": ("pipeline._parser_internals.arc_eager", "_get_aligned_sent_starts"),
     "deprojectivize": ("pipeline._parser_internals.nonproj", "deprojectivize"),
+    "pipe_through": ("util", "_pipe"),
     "feature_table_forward": ("ml._precomputable_affine", "forward"),
 }
 
@@ -69,3 +71,32 @@ def add_labels_of(parser: Any, docs: Sequence[Doc]) -> None:
 def share_training_state(source: Any, target: Any) -> None:
     """What a parser or recognizer holds beyond its public attributes."""
     target._multitasks, target._rehearsal_model = source._multitasks, source._rehearsal_model
+
+
+def patterns_of(matcher: Any) -> dict[int, list[Any]]:
+    """By key. The lists are the matcher's own."""
+    return matcher._patterns
+
+
+def attributes_tested_by(matcher: Any) -> set[int]:
+    """Those that a pattern has ever compared with a plain value."""
+    return matcher._seen_attrs
+
+
+def has_match_hooks(matcher: Any) -> bool:
+    return any(matcher._callbacks.values()) or any(matcher._filter.values())
+
+
+def empty_matcher_like(matcher: Any) -> Matcher:
+    return Matcher(matcher.vocab, validate=False, fuzzy_compare=matcher._fuzzy_compare)
+
+
+def span_ruler_labels(ruler: Any) -> dict[int, dict[str, str]]:
+    """The label and the id for each key of the ruler's matchers."""
+    return ruler._match_label_id_map
+
+
+def check_tables(lemmatizer: Any) -> None:
+    """Raises a ValueError unless the lemmatizer has the tables that its mode needs."""
+    if not lemmatizer._validated:
+        lemmatizer._validate_tables()

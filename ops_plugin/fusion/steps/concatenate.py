@@ -67,7 +67,7 @@ class Concatenate(Step):
 
 
 def _is_list_of_objects(X: Value) -> bool:
-    return type(X) is list and len(X) > 0 and not hasattr(X[0], "shape")
+    return isinstance(X, list) and len(X) > 0 and not hasattr(X[0], "shape")
 
 
 def _fit_side_by_side(outputs: Sequence[Value]) -> bool:

@@ -1,5 +1,7 @@
 """A classifier's choices and loss, each with one download."""
 
+from collections.abc import Callable
+
 import numpy
 
 from ...device.arrays import Array
@@ -15,9 +17,12 @@ def negated(label: int) -> int:
     return -2 - label
 
 
-def best_classes(device: Device, scores: Array) -> numpy.ndarray:
+def best_classes(device: Device, scores: Array, meanwhile: Callable[[], None] | None = None) -> numpy.ndarray:
+    """`meanwhile` is work for the host, to be done before it waits for the device."""
     best = device.empty(len(scores), I32)
     device.launch(("classes", "best_classes"), *flat_launch(WARP * len(scores)), best, scores, *scores.shape)
+    if meanwhile:
+        meanwhile()
     return device.download(best)
 
 

@@ -1,6 +1,6 @@
 """Greedy decoding for transition systems, with a bounded table of features."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -104,8 +104,9 @@ def decode(
     vectors: Array,
     lengths: numpy.ndarray,
     presets: numpy.ndarray,
+    meanwhile: Callable[[], None] | None = None,
 ) -> numpy.ndarray:
-    """Returns the system's results, (tokens, words), with one wait."""
+    """Returns the system's results, (tokens, words), with one wait. The host first does `meanwhile`."""
     (n_tokens, width), (n_features, hidden, pieces, _) = vectors.shape, network.W.shape
     W = network.W.reshape(-1, width)
     presets_from_one = numpy.zeros(n_tokens + 1, I32)
@@ -127,4 +128,6 @@ def decode(
         matmul(device, X, W, trans_b=True, out=table, tf32=network.tf32)
         arguments = *memory.addresses, *inputs, table, *weights, len(actions), width
         device.launch(kernel, (len(windows),), (_THREADS,), *arguments)
+    if meanwhile:
+        meanwhile()
     return memory.read_results()

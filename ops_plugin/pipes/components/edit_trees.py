@@ -16,7 +16,7 @@ from ...fusion.exchange import export, split_on_host
 from ...fusion.record import on_card_of
 from ...ops.fused.classes import MISSING, best_classes
 from ...ops.support.checks import I64
-from ..docs.columns import has_tokens, read_column, read_per_doc
+from ..docs.columns import has_tokens, read_column, read_per_doc, work_for_the_wait
 from ..spacy_internals import lemmatizer_guesses
 from .token_classifier import TokenClassifier, are_scores_of
 
@@ -26,7 +26,7 @@ _RARE_TREE_CLASS = 0
 
 
 class EditTreeLemmatizer(TokenClassifier, spacy.pipeline.EditTreeLemmatizer):
-    _gold_attributes = (LEMMA,)
+    _writes = _gold_attributes = (LEMMA,)
 
     def _truth_keys(self, examples: Sequence[Example], gold: numpy.ndarray) -> numpy.ndarray:
         return numpy.column_stack([read_column([example.predicted for example in examples], ORTH), gold])
@@ -52,7 +52,7 @@ class EditTreeLemmatizer(TokenClassifier, spacy.pipeline.EditTreeLemmatizer):
                 return lemmatizer_guesses(
                     self, docs, split_on_host(scores.device.download(scores.rows), scores.lengths)
                 )
-            classes = best_classes(scores.device, scores.rows)
+            classes = best_classes(scores.device, scores.rows, work_for_the_wait(docs))
         return self._trees_that_fit(docs, split_on_host(classes, scores.lengths))
 
     def _trees_that_fit(self, docs: Sequence[Doc], classes: Sequence[numpy.ndarray]) -> list[numpy.ndarray]:

@@ -14,7 +14,7 @@ from .token_classifier import ArgmaxClassifier, are_choices_of
 
 
 class Morphologizer(ArgmaxClassifier, spacy.pipeline.Morphologizer):
-    _gold_attributes = (POS, MORPH)
+    _writes = _gold_attributes = (POS, MORPH)
 
     def _smoothing(self) -> float:
         return self.cfg["label_smoothing"]

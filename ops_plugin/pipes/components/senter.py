@@ -9,7 +9,7 @@ from .token_classifier import ArgmaxClassifier
 
 
 class SentenceRecognizer(ArgmaxClassifier, spacy.pipeline.SentenceRecognizer):
-    _gold_attributes = (SENT_START,)
+    _writes = _gold_attributes = (SENT_START,)
 
     def _truth_finder(self) -> Callable[..., int]:
         return lambda sent_start: int(sent_start == 1)

@@ -18,7 +18,7 @@ _BULK_TOKENS = 96
 
 
 class Tagger(ArgmaxClassifier, spacy.pipeline.Tagger):
-    _gold_attributes = (TAG,)
+    _writes = _gold_attributes = (TAG,)
 
     def _smoothing(self) -> float:
         return self.cfg["label_smoothing"]

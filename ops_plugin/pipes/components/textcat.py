@@ -13,6 +13,7 @@ from ..host_ops import HOST_OPS
 
 class _Categorizing(FastTrainable):
     __slots__ = ()
+    _writes = ()
 
     def set_annotations(self, docs: Sequence[Doc], scores: Any) -> None:
         self._stock.set_annotations(docs, HOST_OPS.asarray(scores))

@@ -26,6 +26,7 @@ from ..steps.listener import Listener, StableTensors
 
 class Tok2Vec(FastTrainable, spacy.pipeline.Tok2Vec):
     _host_tensors = False
+    _writes = ()
 
     def _release(self) -> Component:
         if self.__dict__.pop("_host_tensors", False):

@@ -19,7 +19,7 @@ from ...ops.fused.classes import MISSING, best_classes, cross_entropy
 from ...ops.support.checks import I32, I64
 from ..component import FastTrainable
 from ..docs.alignment import aligned
-from ..docs.columns import Attribute, has_tokens
+from ..docs.columns import Attribute, has_tokens, work_for_the_wait
 from ..spacy_internals import tagger_guesses
 
 
@@ -109,7 +109,8 @@ class ArgmaxClassifier(TokenClassifier):
             scores = self._run_model(docs, False)[0]
             if not is_batch(scores, Form.LIST):
                 return tagger_guesses(self, export(scores))
-            return split_on_host(best_classes(scores.device, scores.rows).astype(I64), scores.lengths)
+            best = best_classes(scores.device, scores.rows, work_for_the_wait(docs))
+        return split_on_host(best.astype(I64), scores.lengths)
 
     def update(
         self,

@@ -1,7 +1,7 @@
 """What the parser and the entity recognizer share: batches, new labels, and the decoding kernel."""
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy
@@ -16,7 +16,8 @@ from ...fusion.thinc_internals import with_attributes
 from ...ops.fused.decode import Network, System, decode
 from ...ops.support.checks import F32, I32
 from ..component import FastTrainable
-from ..docs.columns import Attribute, has_tokens, read_columns
+from ..docs.columns import Attribute, forget_columns, has_tokens, read_columns, work_for_the_wait
+from ..docs.stream import DocStream
 from ..spacy_internals import Component, share_training_state
 from .classes import Classes, Moves
 from .weights import Weights, encoder_of, model_obstacle, read_weights, token_vectors, weights_fit
@@ -104,18 +105,8 @@ class Decoding(FastTrainable, Generic[ClassesT]):
             return None
         return doc
 
-    def pipe(self, docs: Iterable[Doc], *, batch_size: int = 256) -> Iterator[Doc]:
-        for batch in minibatch(docs, size=batch_size):
-            try:
-                self._annotate(batch, batch_size)
-            except Exception as error:
-                self._handle_error(batch, error)
-            else:
-                yield from batch
-
-    def _handle_error(self, docs: Sequence[Doc], error: Exception) -> None:
-        component: Any = self
-        component.get_error_handler()(self.name, self, docs, error)
+    def pipe(self, docs: Iterable[Doc], *, batch_size: int = 256) -> DocStream:
+        return super().pipe(docs, batch_size=batch_size)
 
     def _annotate(self, docs: Sequence[Doc], batch_size: int) -> None:
         """Decides afresh for each batch, since the model may be restored or moved while a stream is open."""
@@ -123,6 +114,7 @@ class Decoding(FastTrainable, Generic[ClassesT]):
             encoder = None if self._obstacle() else plan_for(encoder_of(self.model))
             # Where a doc's neighbours change its vectors, it must have the neighbours that spaCy gives it.
             are_independent = encoder is not None and encoder.keeps_docs_apart
+            snapshot = None
             for group in [docs] if are_independent else _spacys_groups(docs, batch_size):
                 presets = read_columns(group, self._preset_attributes)
                 snapshot = self._take_snapshot(group, presets) if encoder and len(presets) else None
@@ -130,6 +122,9 @@ class Decoding(FastTrainable, Generic[ClassesT]):
                     self._decode(group, encoder, snapshot, presets)
                 else:
                     self._stock.set_annotations(group, self.predict(group))
+            if not are_independent or not snapshot:
+                # spaCy's loop runs the parser's hooks, which may even merge tokens.
+                forget_columns(docs)
 
     def _classes(self) -> ClassesT:
         with _RESIZING:
@@ -161,7 +156,16 @@ class Decoding(FastTrainable, Generic[ClassesT]):
         vectors = token_vectors(device, encoder.run(docs, False)[0], len(presets), snapshot.weights)
         label_codes, preset_codes = self._encode(classes, presets)
         actions = numpy.array([classes.moves, label_codes], I32).T
-        results = decode(device, self._system, network, actions, vectors, lengths_of(docs), preset_codes)
+        results = decode(
+            device,
+            self._system,
+            network,
+            actions,
+            vectors,
+            lengths_of(docs),
+            preset_codes,
+            work_for_the_wait(docs),
+        )
         self._write(docs, classes, presets, results)
 
 

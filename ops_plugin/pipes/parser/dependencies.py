@@ -13,7 +13,7 @@ from spacy.training import Example
 from ...fusion.batch import lengths_of
 from ...ops.fused.decode import ARC_EAGER
 from ...ops.support.checks import I64
-from ..docs.columns import write_columns
+from ..docs.columns import forget_columns, write_columns
 from ..spacy_internals import LIFT_DELIMITER, deprojectivize
 from .arc_oracle import arc_eager_oracle
 from .classes import Classes
@@ -35,7 +35,7 @@ class _ArcClasses(Classes):
 
 class DependencyParser(Cutting[_ArcClasses], spacy.pipeline.DependencyParser):
     _system, _move_letters, _feature_counts, _classes_type = ARC_EAGER, "SDLRB", (8, 13), _ArcClasses
-    _preset_attributes = DEP, HEAD, SENT_START
+    _writes = _preset_attributes = DEP, HEAD, SENT_START
 
     def _encode(self, classes: _ArcClasses, presets: numpy.ndarray) -> tuple[numpy.ndarray, numpy.ndarray]:
         _, _, sentence_starts = presets.T
@@ -56,6 +56,7 @@ class DependencyParser(Cutting[_ArcClasses], spacy.pipeline.DependencyParser):
 
     def _postprocess(self, docs: Sequence[Doc], with_lifted_arcs: set[int]) -> None:
         hooks = self.postprocesses
+        forget_columns(docs, self._writes if hooks == [deprojectivize] else None)
         for i, doc in enumerate(docs):
             for hook in hooks:
                 if hook is not deprojectivize or i in with_lifted_arcs:

@@ -41,6 +41,7 @@ class _EntityClasses(Classes):
 
 class EntityRecognizer(Cutting[_EntityClasses], spacy.pipeline.EntityRecognizer):
     _system, _move_letters, _feature_counts, _classes_type = BILUO, "MBILUO", (3, 6), _EntityClasses
+    _writes = ENT_TYPE, ENT_IOB, ENT_KB_ID
     _preset_attributes = ENT_TYPE, ENT_IOB, ENT_KB_ID, IS_SPACE, SENT_START
 
     def _add_preset_labels(self, docs: Sequence[Doc], presets: numpy.ndarray) -> None:

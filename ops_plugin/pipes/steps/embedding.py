@@ -12,7 +12,7 @@ from ...fusion.planner import kind_at
 from ...fusion.step import Result, Step, Unfused
 from ...fusion.steps.hash_tables import Table, embed, find_tables, tables_fit
 from ...fusion.thinc_internals import thinc_forward
-from ..docs.columns import Attribute, has_tokens, read_per_doc
+from ..docs.columns import Attribute, has_tokens, read_in_parts
 
 _LIST_TO_RAGGED, _WITH_ARRAY = map(thinc_forward, ("list2ragged", "with_array"))
 
@@ -47,4 +47,4 @@ class HashEmbeddings(Step):
 
     def run(self, X: Sequence[Doc], is_train: bool) -> Result:
         layout = Layout(Form.RAGGED, Lengths(self.device, lengths_of(X)))
-        return embed(self.device, self._tables, read_per_doc(X, self._attributes), layout, is_train)
+        return embed(self.device, self._tables, read_in_parts(X, self._attributes), layout, is_train)

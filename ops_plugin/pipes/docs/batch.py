@@ -1,0 +1,66 @@
+"""A batch of docs that remembers their token attributes while it passes from one fast component to the next."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy
+from spacy.tokens import Doc
+
+# spaCy's type stubs name no type for the ids of attributes.
+Attribute = Any
+
+
+def _do_nothing() -> None:
+    pass
+
+
+class DocBatch(list[Doc]):
+    """A column has one attribute of every token in the batch.
+
+    `wanted` collects the attributes that anyone has asked for. The batches of one stream share it, so that from
+    the second batch on, one pass over the docs reads all that the components will need.
+    """
+
+    __slots__ = ("_columns", "_wanted", "_written", "prepare_next")
+
+    def __init__(self, docs: Iterable[Doc], wanted: set[Attribute] | None = None) -> None:
+        super().__init__(docs)
+        self._wanted = set() if wanted is None else wanted
+        self._columns: dict[Attribute, numpy.ndarray] = {}
+        self._written: set[Attribute] = set()
+        # Does some of the host's work on the next batch. Call it when the device is busy with this one.
+        self.prepare_next: Callable[[], None] = _do_nothing
+
+    def __reduce__(self) -> tuple[type, tuple[list[Doc]]]:
+        return list, (list(self),)
+
+    def columns(self, attributes: Sequence[Attribute]) -> list[numpy.ndarray]:
+        """The arrays are shared, and cannot be written."""
+        if not all([attribute in self._columns for attribute in attributes]):
+            self._wanted.update(attributes)
+            self._read(list(self._wanted - self._columns.keys()))
+        return [self._columns[attribute] for attribute in attributes]
+
+    def _read(self, attributes: list[Attribute]) -> None:
+        rows = numpy.concatenate([doc.to_array(attributes) for doc in self]).reshape(-1, len(attributes))
+        self._remember(attributes, rows)
+
+    def _remember(self, attributes: Sequence[Attribute], rows: numpy.ndarray) -> None:
+        columns = rows.reshape(-1, len(attributes)).T.copy()
+        columns.flags.writeable = False
+        self._columns.update(zip(attributes, columns, strict=True))
+
+    def note_written(self, attributes: Sequence[Attribute], rows: numpy.ndarray) -> None:
+        """Says that the docs now have these values."""
+        self._remember(attributes, rows)
+        self._written.update(attributes)
+
+    def forget(self, attributes: Iterable[Attribute] | None = None) -> None:
+        """Says that these attributes may have changed on the docs. None means anything, the tokens included."""
+        for attribute in list(self._columns if attributes is None else attributes):
+            self._columns.pop(attribute, None)
+
+    def settle(self, may_have_changed: Iterable[Attribute] | None) -> None:
+        """Ends a component's turn. Of what it may have changed, only what it noted as written is still known."""
+        self.forget(None if may_have_changed is None else set(may_have_changed) - self._written)
+        self._written.clear()

@@ -1,0 +1,152 @@
+"""The lemmatizers that use rules or tables. spaCy is asked once about each distinct input, in the docs' order.
+
+The order matters: several languages cache by less than their answer depends on, so the first token decides.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from itertools import repeat
+from typing import Any, ClassVar
+
+import numpy
+import spacy.pipeline
+from spacy.attrs import LEMMA, MORPH, ORTH, POS, SENT_START
+from spacy.tokens import Token
+from spacy.vocab import Vocab
+
+from ..docs.batch import Attribute, DocBatch
+from ..docs.columns import places_of, write_columns
+from ..registry import LEMMATIZERS
+from ..spacy_internals import check_tables
+from .lemma_tables import IndexSets, outline_of
+from .rule_component import FastRules, Remainder
+
+_MODES = "rule", "lookup", "pos_lookup"
+# The most lemmas that are remembered, here and in spaCy's own cache, which has no bound of its own.
+MOST_REMEMBERED = 150_000
+# Checking the sets takes about as long as spaCy takes to search its lists for this many words.
+_WORDS_WORTH_THE_SETS = 4
+# Odd numbers that spread each attribute over all 64 bits of a key. spaCy's ids are such hashes themselves.
+_MIXERS = numpy.array([1, 0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], "uint64")
+_UNKNOWN = 0
+
+
+class _Memory:
+    """Lemmas from earlier batches. Like spaCy's cache they outlast a change to one entry of a table."""
+
+    def __init__(self) -> None:
+        self.index_sets = IndexSets()
+        self._lemmas: dict[int, int] = {}
+        self._outline: list[tuple[object, int]] = []
+        self._cache: dict[Any, Any] | None = None
+        self._cache_size = 0
+
+    def lemmas_for(self, lemmatizer: spacy.pipeline.Lemmatizer) -> dict[int, int]:
+        """Starts afresh if the tables have changed, or the user has emptied spaCy's cache."""
+        outline, cache = outline_of(lemmatizer.lookups), lemmatizer.cache
+        is_current = outline == self._outline and cache is self._cache and len(cache) >= self._cache_size
+        if not is_current or len(self._lemmas) > MOST_REMEMBERED:
+            self._lemmas, self._outline, self._cache = {}, outline, cache
+        return self._lemmas
+
+    def note_cache(self, lemmatizer: spacy.pipeline.Lemmatizer) -> None:
+        self._cache_size = len(lemmatizer.cache)
+
+
+class _FastLemmatizer(FastRules[_Memory]):
+    __slots__ = ()
+    # spaCy's stub of Vocab lacks `in_memory_zone`.
+    vocab: Any
+    mode: str
+    overwrite: bool
+    lemmatize: Any
+    cache: dict[Any, Any]
+    _writes = (LEMMA,)
+    _restated_methods = ("is_base_form",)
+    _fewest_tokens = 12
+    # All that the language's code reads of a token.
+    _inputs: ClassVar[tuple[Attribute, ...]] = ORTH, POS, MORPH
+
+    def _vocabulary(self) -> Vocab:
+        return self.vocab
+
+    def _method(self) -> Callable[[Any, Token], list[str]] | None:
+        return getattr(type(self), f"{self.mode}_lemmatize", None)
+
+    def _obstacle(self) -> str | None:
+        if self.mode not in _MODES:
+            return f"its mode is {self.mode}"
+        if (
+            getattr(self.lemmatize, "__func__", None) is not self._method()
+            or self.lemmatize.__self__ is not self
+        ):
+            return "its method lemmatize has been replaced"
+        return super()._obstacle()
+
+    def _start(self, docs: DocBatch) -> Remainder:
+        if len(self.cache) > MOST_REMEMBERED:
+            self.cache.clear()
+        return super()._start(docs)
+
+    def _annotate(self, docs: DocBatch) -> Remainder:
+        lemmatizer: Any = self
+        check_tables(lemmatizer)
+        memory = self._prepared.value = self._prepared.value or _Memory()
+        old, *inputs = docs.columns([LEMMA, *self._inputs])
+        tokens = numpy.arange(len(old)) if self.overwrite else numpy.flatnonzero(old == 0)
+        keys = (_MIXERS[: len(inputs)] @ numpy.array(inputs))[tokens]
+        # The other modes and languages read their tables afresh for some tokens, so their answers may change.
+        remembers = self._method() is spacy.pipeline.Lemmatizer.rule_lemmatize
+        known = memory.lemmas_for(lemmatizer) if remembers else {}
+        found = numpy.fromiter(map(known.get, keys.tolist(), repeat(_UNKNOWN)), "uint64", len(keys))
+        if len(unknown := numpy.flatnonzero(found == _UNKNOWN)):
+            found[unknown] = self._ask(docs, tokens[unknown], keys[unknown], memory, known)
+            memory.note_cache(lemmatizer)
+        lemmas = old.copy()
+        lemmas[tokens] = found
+        write_columns(docs, [LEMMA], lemmas)
+        return {}
+
+    def _ask(
+        self,
+        docs: DocBatch,
+        tokens: numpy.ndarray,
+        keys: numpy.ndarray,
+        memory: _Memory,
+        known: dict[int, int],
+    ) -> numpy.ndarray:
+        """The lemmas of these tokens, which `known` gains too."""
+        distinct, firsts, places = numpy.unique(keys, return_index=True, return_inverse=True)
+        order = firsts.argsort()
+        lemmatizer: Any = self
+        asked, method = tokens[firsts[order]], self._method()
+        assert method
+        if self.mode == "rule" and len(asked) >= _WORDS_WORTH_THE_SETS:
+            is_generic = method is spacy.pipeline.Lemmatizer.rule_lemmatize
+            lemmatizer = memory.index_sets.quick_twin(lemmatizer, reads_by_name=is_generic)
+        add, was_in_zone = self.vocab.strings.add, self.vocab.in_memory_zone
+        lemmas = numpy.empty(len(distinct), "uint64")
+        lemmas[order] = [
+            add(method(lemmatizer, docs[doc][i])[0]) for doc, i in zip(*places_of(docs, asked), strict=True)
+        ]
+        # A string dies with its memory zone, and spaCy warns each time about a token with no part of speech.
+        if not (was_in_zone or self.vocab.in_memory_zone):
+            has_pos = docs.columns([POS])[0][tokens[firsts]] != 0
+            known.update(zip(distinct[has_pos].tolist(), lemmas[has_pos].tolist(), strict=True))
+        return lemmas[places]
+
+
+@cache
+def _fast_class(name: str) -> type:
+    stock = getattr(import_module(LEMMATIZERS[name]), name)
+    # Spanish also looks at whether a word starts its sentence.
+    inputs = (*_FastLemmatizer._inputs, *([SENT_START] if name == "SpanishLemmatizer" else []))
+    return type(name, (_FastLemmatizer, stock), {"__module__": __name__, "_inputs": inputs})
+
+
+def __getattr__(name: str) -> type:
+    """Each language's fast class is made on first use, so that no other language is imported."""
+    if name not in LEMMATIZERS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _fast_class(name)

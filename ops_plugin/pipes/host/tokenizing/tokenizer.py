@@ -1,0 +1,83 @@
+"""Stands in for spaCy's `Tokenizer`, which is a C type and cannot change its class."""
+
+from operator import attrgetter
+from typing import Any
+
+import spacy.tokenizer
+from spacy.tokens import Doc
+
+from ...component import FastComponent
+from ...spacy_internals import Component
+from .pieces import PieceTokenizer
+
+_SETTINGS = (
+    "prefix_search",
+    "suffix_search",
+    "infix_finditer",
+    "token_match",
+    "url_match",
+    "faster_heuristics",
+)
+_settings_of = attrgetter(*_SETTINGS)
+# spaCy refuses a text of this length.
+_TOO_LONG = 2**30
+
+
+class _Prepared:
+    """The pieces for a tokenizer's rules, with what it takes to see that those have changed."""
+
+    def __init__(self, tokenizer: spacy.tokenizer.Tokenizer) -> None:
+        self._settings, self._cases = _settings_of(tokenizer), list(tokenizer.rules.values())
+        self.pieces = PieceTokenizer(tokenizer)
+
+    def fits(self, tokenizer: spacy.tokenizer.Tokenizer) -> bool:
+        # A case's words spell its text, so the values say it all. Unchanged ones are equal at once.
+        return _settings_of(tokenizer) == self._settings and list(tokenizer.rules.values()) == self._cases
+
+
+class Tokenizer(FastComponent, spacy.tokenizer.Tokenizer):
+    """The original still holds all rules and settings, so a change made through either object reaches both."""
+
+    _summary = "splits each distinct piece of text once"
+
+    def __init__(self, original: spacy.tokenizer.Tokenizer) -> None:
+        # The base's constructor clears the settings, which must not reach the original.
+        self._original: Any = spacy.tokenizer.Tokenizer(original.vocab)
+        super().__init__(original.vocab)
+        self._original = original
+        self._prepared: _Prepared | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[object]]:
+        return Tokenizer, (self._original,)
+
+    @classmethod
+    def _adopt(cls, stock: Any) -> Component:
+        return cls(stock)  # type: ignore[return-value]
+
+    def _release(self) -> Component:
+        return self._original
+
+    def __call__(self, string: str) -> Doc:
+        original, doc = self._original, None
+        if type(string) is str and 0 < len(string) < _TOO_LONG:
+            prepared = self._prepared
+            if prepared is None or not prepared.fits(original):
+                prepared = self._prepared = _Prepared(original)
+            doc = prepared.pieces.tokenize(string)
+        return original(string) if doc is None else doc
+
+    def from_bytes(self, *arguments: Any, **options: Any) -> "Tokenizer":
+        self._original.from_bytes(*arguments, **options)
+        return self
+
+
+def _forwarded(name: str) -> property:
+    return property(
+        lambda self: getattr(self._original, name), lambda self, value: setattr(self._original, name, value)
+    )
+
+
+# What is left, such as `pipe` and `from_disk`, works through these or through `__call__`.
+_METHODS = "add_special_case", "explain", "find_infix", "find_prefix", "find_suffix", "to_bytes"
+for _name in (*_SETTINGS, "rules", "max_cache_size", *_METHODS):
+    setattr(Tokenizer, _name, _forwarded(_name))
