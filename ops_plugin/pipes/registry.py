@@ -2,6 +2,7 @@
 
 import sys
 from importlib import import_module
+from types import FunctionType
 from typing import NamedTuple
 
 from .sources import changed_sources
@@ -49,6 +50,9 @@ COMPONENTS = {
         "components.textcat:MultiLabel_TextCategorizer"
     ),
     "spacy.pipeline.spancat.SpanCategorizer": _form("components.spancat:SpanCategorizer"),
+    "spacy.pipeline.span_finder.SpanFinder": _form(
+        "components.span_finder:SpanFinder", "pipeline/span_finder.py"
+    ),
     "spacy.pipeline.dep_parser.DependencyParser": _form(
         "parser.dependencies:DependencyParser", f"{_MOVES}/arc_eager.pyx", f"{_MOVES}/nonproj.pyx", *_DECODING
     ),
@@ -57,11 +61,16 @@ COMPONENTS = {
     ),
 }
 
-# By the layer's forward function.
+# By the layer's forward function, or by the function within which that is defined.
 LAYERS = {
     "spacy.ml.featureextractor.forward": _form("steps.embedding:HashEmbeddings", "ml/featureextractor.py"),
     "spacy.ml.staticvectors.forward": _form("steps.static_vectors:StaticVectors", "ml/staticvectors.py"),
     "spacy.ml.extract_spans.forward": _form("steps.spans:ExtractSpans", "ml/extract_spans.py"),
+    "spacy.ml._character_embed.forward": _form(
+        "steps.characters:Characters", "ml/_character_embed.py", "tokens/doc.pyx"
+    ),
+    "spacy.ml.models.span_finder.flattener": _form("steps.span_scores:Flattener", "ml/models/span_finder.py"),
+    "thinc.layers.logistic.forward": _form("steps.span_scores:Logistic"),
     "spacy.ml.tb_framework.forward": _form("parser.scorer:TransitionModel", *_SCORING),
     "spacy.pipeline.tok2vec.forward": _form("steps.listener:Listener", "pipeline/tok2vec.py"),
     "thinc.layers.with_cpu.forward": _form("steps.bag_of_words:WithCpu", "ml/extract_ngrams.py"),
@@ -70,10 +79,22 @@ LAYERS = {
 
 def find(table: dict[str, FastForm], stock: object) -> FastForm | None:
     """The fast form of a class or function. This imports nothing, so optional packages stay so."""
-    module, name = getattr(stock, "__module__", ""), getattr(stock, "__name__", "")
+    module = getattr(stock, "__module__", "")
+    name = getattr(stock, "__qualname__", "").partition(".<locals>.")[0]
     form = table.get(f"{module}.{name}")
+    if form is None:
+        return None
     # A wrapper may bear the name of the function that it wraps.
-    return form if form and getattr(sys.modules.get(module), name, None) is stock else None
+    named = getattr(sys.modules.get(module), name, None)
+    return form if named is stock or _is_defined_within(stock, named) else None
+
+
+def _is_defined_within(inner: object, outer: object) -> bool:
+    return (
+        isinstance(inner, FunctionType)
+        and isinstance(outer, FunctionType)
+        and inner.__code__ in outer.__code__.co_consts
+    )
 
 
 def load(form: FastForm) -> type:

@@ -109,12 +109,10 @@ def test_embeddings_match_spacy(device, embed, vectors, unfused, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(blocks, "SLAB_BYTES", 3000)
             cut = host(model.predict(docs))
-        losses, found = p.learn(nlp)
-        # spaCy keeps one of a repeated character's gradients, and on a GPU any one.
-        return whole, cut, losses, {key: d for key, d in found["tagger"].items() if "charembed" not in key}
+        return whole, cut, p.learn(nlp)
 
     check(device, [p.tagging("tagger", p.encoder(embed))], work, vectors)
-    assert all(name.startswith("charembed") for name in unfused)
+    assert not unfused
 
 
 def test_embedding_dropout_takes_the_same_columns_in_both_passes(device):
