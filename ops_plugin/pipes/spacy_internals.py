@@ -4,7 +4,7 @@ The names in `PRIVATE_IMPORTS` can be imported from here. Each loads on first us
 takes down only the fast forms that need it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -61,6 +61,11 @@ def lemmatizer_guesses(lemmatizer: Any, docs: Sequence[Doc], scores: Sequence[ob
     if lemmatizer.top_k <= TOP_K_GUARDRAIL:
         return lemmatizer._scores2guesses_top_k_greater_1(docs, scores)
     return lemmatizer._scores2guesses_top_k_guardrail(docs, scores)
+
+
+def span_finder_truths(finder: Any, examples: Iterable[Example], ops: object) -> tuple[Any, Any]:
+    """Whether each token starts and ends a gold span, and whether that is known."""
+    return finder._get_aligned_truth_scores(examples, ops)
 
 
 def add_labels_of(parser: Any, docs: Sequence[Doc]) -> None:
