@@ -11,6 +11,7 @@ from typing import Any
 from spacy.language import Language
 from spacy.matcher import Matcher
 from spacy.tokens import Doc
+from spacy.training import Example
 
 Component = Callable[[Doc], Doc]
 

@@ -93,7 +93,10 @@ def private_attributes(module):
 def test_spacy_has_each_private_attribute():
     nlp = spacy.blank("xx")
     owners = [nlp, Tok2VecListener("*", 1), Example(nlp("a"), nlp("a"))]
-    owners += [nlp.add_pipe(factory) for factory in ("tagger", "trainable_lemmatizer", "parser", "span_finder", "span_ruler", "lemmatizer")]
+    owners += [
+        nlp.add_pipe(factory)
+        for factory in ("tagger", "trainable_lemmatizer", "parser", "span_finder", "span_ruler", "lemmatizer")
+    ]
     owners.append(nlp.get_pipe("span_ruler").matcher)
     used = private_attributes(spacy_internals) - {"_get_aligned_sent_starts", "_pipe"} | {"_init_gold_batch"}
     assert [name for name in used if not any(hasattr(owner, name) for owner in owners)] == []

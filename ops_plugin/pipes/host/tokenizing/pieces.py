@@ -3,7 +3,7 @@
 import re
 from itertools import accumulate, chain, compress, count
 from operator import attrgetter, not_
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from spacy.tokenizer import Tokenizer
 from spacy.tokens import Doc
@@ -24,7 +24,7 @@ _ONLY_LAST_SPACE = [(False,) * (n - 1) + (True,) for n in range(_LONGEST_CACHED 
 class _Extras(NamedTuple):
     """What only the few pieces that have to do with special cases need."""
 
-    norms: tuple[tuple[int, int], ...]  # each with the place of its word
+    norms: tuple[tuple[int, str], ...]  # each with the place of its word
     depends_on_neighbours: bool
     has_new_first_word: bool
 
@@ -139,8 +139,7 @@ def _apply_extras(doc: Doc, pieces: list[_Piece], unusual: list[int]) -> None:
         extras = pieces[i].extras
         assert extras
         for place, norm in extras.norms:
-            token: Any = doc[starts[i] + place]
-            token.norm = norm
+            doc[starts[i] + place].norm_ = norm
         if i == 0 and extras.has_new_first_word:
             # spaCy puts the special case's token in place of the first one, and with it goes that one's mark.
             doc[0].is_sent_start = None

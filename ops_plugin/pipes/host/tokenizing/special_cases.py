@@ -11,10 +11,10 @@ from .affixes import Splitter, Words
 
 
 class NormedWord(str):
-    """A word of a special case, with the id of the norm that the case gives it."""
+    """A word of a special case, with the norm that the case gives it."""
 
     __slots__ = ("norm",)
-    norm: int
+    norm: str
 
 
 class Rejoined(NamedTuple):
@@ -68,7 +68,7 @@ def _word(tokenizer: Tokenizer, spec: dict[object, object]) -> str:
     if not attributes.get(NORM):
         return strings[attributes[ORTH]]
     word = NormedWord(strings[attributes[ORTH]])
-    word.norm = attributes[NORM]
+    word.norm = strings[attributes[NORM]]
     return word
 
 
