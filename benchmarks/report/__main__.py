@@ -1,4 +1,4 @@
-"""Write the saved results into docs/benchmarks.md, as tables between its markers, and draw the chart."""
+"""Write the saved results between the markers of docs/benchmarks.md and the README, and draw the chart."""
 
 import argparse
 import json
@@ -10,12 +10,16 @@ from ..ops.records import Case
 from ..ops.suite import CASES, FAMILIES
 from ..ops.verdicts import figure, mean_speedup, misses, speedup
 from ..results import RESULTS, Row
-from . import chart
+from . import chart, headlines
 
-PAGE = Path(__file__).parents[2] / "docs" / "benchmarks.md"
+ROOT = Path(__file__).parents[2]
+PAGE, README = ROOT / "docs" / "benchmarks.md", ROOT / "README.md"
 START, END = "<!-- results:start -->", "<!-- results:end -->"
 BAR_NAMES = {"bandwidth": "bandwidth", "torch": "PyTorch", "stock": "stock"}
 GROUPS = {
+    "whole": "Whole pipelines",
+    "component": "Each component on new text",
+    "host": "The components with no model, on the CPU",
     "annotate": "Annotating",
     "train": "Training steps",
     "encoder": "The encoder, forward and backward",
@@ -34,11 +38,13 @@ SIDE_NAMES = {
 }
 
 
-def table(title: str, header: list[str], lines: list[list[str]]) -> list[str]:
-    if not lines:
-        return []
+def markdown(header: list[str], lines: list[list[str]]) -> str:
     rule = ["---", *["--:"] * (len(header) - 2), "---"]
-    return [title, "\n".join(f"| {' | '.join(cells)} |" for cells in [header, rule, *lines])]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, rule, *lines])
+
+
+def table(title: str, header: list[str], lines: list[list[str]]) -> list[str]:
+    return [title, markdown(header, lines)] if lines else []
 
 
 def ratio(value: float | None) -> str:
@@ -124,7 +130,30 @@ def pipeline_tables(saved: list[Row]) -> list[str]:
         blocks += table(
             f"#### {title}", ["Work", "ours", *(SIDE_NAMES[side] for side in sides), "Bar"], lines
         )
+        blocks += [agreement(row) for row in rows if "differ" in row]
     return blocks
+
+
+def agreement(row: Row) -> str:
+    return (
+        f"On {row['name'].partition('/')[2]}, {row['differ']:,} of {row['words']:,} tokens "
+        "differ from stock's in any annotation."
+    )
+
+
+def headline_table(chosen: list[headlines.Headline]) -> str:
+    header = ["Work", "Times as fast", "This plugin", "thinc's CupyOps", "Card"]
+    lines = [
+        [
+            f"{each.label} ({each.unit})",
+            f"**{each.speedup:.1f}x**",
+            number(each.ours),
+            number(each.stock),
+            each.card,
+        ]
+        for each in chosen
+    ]
+    return markdown(header, lines)
 
 
 def accuracy_tables(rows: list[Row]) -> list[str]:
@@ -182,6 +211,12 @@ def describe(run: dict[str, Any]) -> str:
     return f"- {run['time'][:10]}: {driver}{versions}.{copy}"
 
 
+def read_files(folder: Path, benchmark: str) -> list[dict[str, Any]]:
+    """One for each card by name, and then the CPU's."""
+    files = [json.loads(path.read_text()) for path in sorted(folder.glob(f"{benchmark}-*.json"))]
+    return sorted(files, key=lambda saved: saved["runs"][0]["card"] == "CPU")
+
+
 def render(folder: Path) -> str:
     blocks = []
     for benchmark, tables in (
@@ -191,28 +226,41 @@ def render(folder: Path) -> str:
         ("imports", import_tables),
         ("ops", op_tables),
     ):
-        for path in sorted(folder.glob(f"{benchmark}-*.json")):
-            saved = json.loads(path.read_text())
+        for saved in read_files(folder, benchmark):
             blocks.append(f"### {benchmark.capitalize()} on {saved['runs'][0]['card']}")
             blocks.append("\n".join(dict.fromkeys(map(describe, saved["runs"]))))
             blocks += tables(saved["rows"])
     return "\n\n".join(blocks) or "No results have been saved."
 
 
+def with_results(page: Path, results: str) -> str:
+    """The page's text, with these in place of what is between its markers."""
+    before, _, rest = page.read_text(encoding="utf8").partition(START)
+    _, end, after = rest.partition(END)
+    if not end:
+        raise ValueError(f"{page} needs the line {START}, then {END}")
+    return f"{before}{START}\n\n{results}\n\n{END}{after}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.report", description=__doc__)
     parser.add_argument("--results", type=Path, default=RESULTS, metavar="DIR")
     parser.add_argument("--page", type=Path, default=PAGE)
+    parser.add_argument("--readme", type=Path, default=README)
     args = parser.parse_args()
-    if not args.page.is_file():
-        parser.error(f"{args.page} is not a file")
-    before, _, rest = args.page.read_text(encoding="utf8").partition(START)
-    _, end, after = rest.partition(END)
-    if not end:
-        parser.error(f"{args.page} needs the line {START}, then {END}")
-    args.page.write_text(f"{before}{START}\n\n{render(args.results)}\n\n{END}{after}", encoding="utf8")
-    for path in sorted(args.results.glob("pipelines-*.json"))[:1]:
-        args.page.with_name("speed.svg").write_text(chart.draw(json.loads(path.read_text())), encoding="utf8")
+    files = read_files(args.results, "pipelines")
+    tables = {
+        args.page: render(args.results),
+        args.readme: headline_table(headlines.choose(headlines.IN_TABLE, files)),
+    }
+    try:
+        texts = {page: with_results(page, results) for page, results in tables.items()}
+    except (OSError, ValueError) as error:
+        parser.error(str(error))
+    if bars := headlines.choose(headlines.IN_CHART, files):
+        texts[args.page.with_name("speed.svg")] = chart.draw(bars)
+    for path, text in texts.items():
+        path.write_text(text, encoding="utf8")
 
 
 if __name__ == "__main__":
