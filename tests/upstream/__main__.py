@@ -3,6 +3,7 @@
 ops: thinc's test_ops.py, with CudaOps as its GPU backend.
 suites: thinc's layer and model tests, and spaCy's pipeline, parser and serialization tests.
     Those that fail run again on stock, and must fail there too or be listed in exceptions.py.
+rules: spaCy's tests of tokenizers, languages, rulers, the sentencizer and the lemmatizer, on the CPU.
 """
 
 import argparse
@@ -17,6 +18,9 @@ from .exceptions import EXCEPTIONS
 BACKENDS = {"gpu": "cuda", "emulator": "cuda-emulator"}
 SUITES = ["thinc.tests.layers", "thinc.tests.model"]
 SUITES += ["spacy.tests.pipeline", "spacy.tests.parser", "spacy.tests.serialize"]
+RULE_PIPES = "attributeruler", "entity_ruler", "span_ruler", "sentencizer", "lemmatizer"
+RULE_SUITES = ["spacy.tests.tokenizer", "spacy.tests.lang"]
+RULE_SUITES += [f"spacy.tests.pipeline.test_{name}" for name in RULE_PIPES]
 # Each worker imports spaCy and opens its own CUDA context, so more of them only start slower.
 MOST_WORKERS = 8
 
@@ -33,6 +37,10 @@ def run_pytest(modules, plugin, *arguments):
 def run_ops(device, arguments):
     backend = f"--thinc-backend={BACKENDS[device]}"
     return run_pytest(["thinc.tests.backends.test_ops"], "ops_backend", backend, "--maxfail=15", *arguments)
+
+
+def run_rules(device, arguments):
+    return run_pytest(RULE_SUITES, "host_rules", *arguments)
 
 
 def run_suites(device, arguments):
@@ -55,14 +63,14 @@ def run_suites(device, arguments):
 
 
 def main():
-    parts = {"ops": run_ops, "suites": run_suites}
+    parts = {"ops": run_ops, "suites": run_suites, "rules": run_rules}
     parser = argparse.ArgumentParser(
         prog="python -m tests.upstream", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--device", choices=BACKENDS, default="gpu")
-    parser.add_argument("--part", choices=parts, help="default: both")
+    parser.add_argument("--part", choices=parts, help="default: all")
     args, pytest_args = parser.parse_known_args()
-    if args.device == "gpu":
+    if args.device == "gpu" and args.part != "rules":
         from thinc.compat import has_cupy_gpu
 
         if not has_cupy_gpu:

@@ -46,7 +46,7 @@ class DocBatch(list[Doc]):
         self._remember(attributes, rows)
 
     def _remember(self, attributes: Sequence[Attribute], rows: numpy.ndarray) -> None:
-        columns = rows.reshape(-1, len(attributes)).T.copy()
+        columns = rows.reshape(-1, len(attributes)).T
         columns.flags.writeable = False
         self._columns.update(zip(attributes, columns, strict=True))
 

@@ -1,8 +1,8 @@
-"""Makes the lexemes of words of plain letters in about half the time, by skipping tests that they cannot pass."""
+"""Makes the lexemes of words of plain letters sooner, by skipping the tests that they cannot pass."""
 
 import string
 import threading
-from collections.abc import Callable, ItemsView, Sequence
+from collections.abc import Callable, ItemsView, Mapping
 from functools import lru_cache
 from operator import itemgetter
 from typing import Any
@@ -51,12 +51,8 @@ _QUICKER: list[tuple[Getter, Getter]] = [
 ]
 
 
-def is_plain(word: str) -> bool:
-    return word.isalpha() and word.isascii()
-
-
 class _Getters(dict[int, Getter]):
-    """A vocabulary's getters, of which one thread sees the quick forms. Others may be making any word meanwhile."""
+    """A vocabulary's getters. Only one thread sees the quick forms, since others may be making any word."""
 
     def __init__(self, getters: dict[int, Getter]) -> None:
         super().__init__(getters)
@@ -80,10 +76,13 @@ class LexemeMaker:
         self._vocab: Any = vocab
         self._getters = _Getters({})
 
-    def make(self, plain_words: Sequence[int]) -> None:
-        """Takes the ids of words that pass `is_plain`. If another thread is at it, spaCy makes them later."""
+    def make(self, words: Mapping[str, int]) -> None:
+        """Takes words with their ids. spaCy makes the rest later, and all if another thread is at it."""
         vocab = self._vocab
-        if not _MAKING.acquire(blocking=False):
+        plain_words = [
+            id_ for word, id_ in words.items() if id_ not in vocab and word.isalpha() and word.isascii()
+        ]
+        if not plain_words or not _MAKING.acquire(blocking=False):
             return
         own = vocab.lex_attr_getters
         try:

@@ -33,13 +33,18 @@ class SpecialCases:
         for text in self.words:
             if _is_looked_for(tokenizer, text) and (cut := plain.split_text(text)[0]):
                 self._cut_by_first_word.setdefault(cut[0], set()).add(cut)
-        self.first_words = self._cut_by_first_word.keys()
         # Where two neighbours are such a pair, a case may be found across the space between them.
         self.pairs = {
             pair for cuts in self._cut_by_first_word.values() for cut in cuts for pair in pairwise(cut)
         }
         before_spaces = [part for text in self.words for part in text.split(" ")[:-1]]
         self.words_before_spaces = {part[i:] for part in before_spaces for i in range(len(part))}
+        # A piece that has none of these words and none of the pairs has nothing to do with any case.
+        self.notable_words = {
+            *self.words_before_spaces,
+            *(word for word, cuts in self._cut_by_first_word.items() if (word,) in cuts),
+            *(word for words in self.words.values() for word in words if type(word) is NormedWord),
+        }
 
     def find(self, words: Words) -> list[tuple[int, int]]:
         """Where each cut-up case starts and ends among the words."""
