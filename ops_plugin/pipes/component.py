@@ -54,7 +54,7 @@ class FastStage(FastComponent):
 
     __slots__ = ()
     name: str
-    # The token attributes that it may write. None means anything, which makes the next stage read them afresh.
+    # The token attributes that it may write. None means anything, so the next stage reads them afresh.
     _writes: ClassVar[Collection[Attribute] | None] = None
     # Whether spaCy's class takes docs one at a time, and so loses none of them when its input fails.
     _is_doc_by_doc: ClassVar[bool] = False

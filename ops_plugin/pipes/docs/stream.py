@@ -4,8 +4,8 @@ import inspect
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from itertools import islice
-from operator import length_hint
 
+import spacy.language
 from spacy.tokens import Doc
 
 from .batch import Attribute, DocBatch
@@ -14,6 +14,7 @@ from .batch import Attribute, DocBatch
 Output = Generator[DocBatch | Doc, None, None]
 # `en_core_web_sm` waits for the device three times in a batch, so each wait gets this share of the next one.
 _WAITS_PER_BATCH = 3
+_SEQUENCE_ITERATORS = type(iter([])), type(iter(()))
 
 
 class DocStream(Iterator[Doc]):
@@ -47,7 +48,7 @@ def _one_by_one(output: Output) -> Generator[Doc, None, None]:
 
 
 class Prefetcher(Iterator[Doc]):
-    """A pipeline's input, which can tokenize texts before they are due. It is never more than a batch ahead."""
+    """A pipeline's input, which can tokenize texts before they are due. It is at most a batch ahead."""
 
     def __init__(self, docs: Iterable[Doc]) -> None:
         self._docs = iter(docs)
@@ -74,12 +75,13 @@ class Prefetcher(Iterator[Doc]):
 def texts_are_at_hand(docs: object) -> bool:
     """Whether this is spaCy's generator expression over a list of texts, so that reading on cannot block.
 
-    The caller of any other stream may be waiting for this batch's docs before it supplies more texts.
+    The caller of any other stream may be waiting for this batch's docs before it supplies more texts. That
+    goes for the user's own generator expressions too, which can call anything.
     """
-    while inspect.isgenerator(docs):
+    while inspect.isgenerator(docs) and docs.gi_frame and docs.gi_frame.f_globals is vars(spacy.language):
         # This is Python's name for what a generator expression iterates over.
         docs = inspect.getgeneratorlocals(docs).get(".0")
-    return docs is not None and length_hint(docs) > 0
+    return type(docs) in _SEQUENCE_ITERATORS
 
 
 def batches_of(docs: Iterable[Doc], size: int, keeps_docs_before_error: bool) -> Iterator[DocBatch]:

@@ -1,1 +1,1 @@
-"""The fast forms of what has no model: the tokenizer, rulers, sentencizer and lemmatizer. They need no card."""
+"""The fast forms that need no card: the tokenizer, rulers, sentencizer and lemmatizer."""

@@ -1,5 +1,7 @@
 """The attribute ruler. It finds all matches before it applies any, and later rules win."""
 
+from operator import index
+
 import numpy
 import spacy.pipeline
 from spacy.attrs import (
@@ -17,6 +19,7 @@ from spacy.attrs import (
     SPACY,
     TAG,
 )
+from spacy.parts_of_speech import NAMES
 from spacy.vocab import Vocab
 
 from ...fusion.batch import lengths_of
@@ -35,6 +38,11 @@ _OF_ONE_TOKEN = {*_COLUMNS, NORM, HEAD, SPACY, ENT_IOB, SENT_START, "_"}
 _NO_RULE = -1
 
 
+def _fits_columns(attrs: dict[Attribute, int]) -> bool:
+    """spaCy cuts an unknown part of speech down to 32 bits, so that is not read back as it was written."""
+    return attrs.keys() <= set(_COLUMNS) and attrs.get(POS, 0) in NAMES
+
+
 class _Rules:
     """A ruler's rules as arrays, each with an entry for every rule."""
 
@@ -43,8 +51,8 @@ class _Rules:
         self._attrs, self._indices = [dict(attrs) for attrs in ruler.attrs], list(ruler.indices)
         # The matcher's keys spell the rules' numbers.
         self.numbers = numpy.array([int(ruler.vocab.strings[key]) for key in self.matcher.keys], I64)
-        self.indices = numpy.array(self._indices, I64)
-        self.needs_spacy = numpy.array([not attrs.keys() <= set(_COLUMNS) for attrs in self._attrs], bool)
+        self.indices = numpy.array(list(map(index, self._indices)), I64)
+        self.needs_spacy = numpy.array([not _fits_columns(attrs) for attrs in self._attrs], bool)
         self.changes_words = any(not attrs.keys() <= _OF_ONE_TOKEN for attrs in self._attrs)
         # For each attribute that is set: whether each rule sets it, and to what.
         self.settings = {
@@ -65,7 +73,8 @@ class _Rules:
 
 
 class AttributeRuler(FastRules[_Rules], spacy.pipeline.AttributeRuler):
-    _writes = _COLUMNS
+    # The batch is told of each column that is written, and forgets them all if spaCy takes a doc.
+    _writes = ()
     _restated_methods = "match", "set_annotations"
 
     def _vocabulary(self) -> Vocab:
@@ -74,7 +83,11 @@ class AttributeRuler(FastRules[_Rules], spacy.pipeline.AttributeRuler):
     def _obstacle(self) -> str | None:
         if obstacle := super()._obstacle() or matcher_obstacle(self.matcher):
             return obstacle
-        if self._rules().changes_words:
+        try:
+            rules = self._rules()
+        except (TypeError, ValueError, OverflowError) as error:
+            return f"a rule is faulty ({error})"
+        if rules.changes_words:
             return "a rule changes a word for all docs, so each doc must see what the last one did"
         return None
 

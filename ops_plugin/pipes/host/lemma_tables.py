@@ -16,8 +16,8 @@ _PARTS_OF_SPEECH = [name.lower() for name in IDS]
 def outline_of(lookups: Lookups) -> list[tuple[object, int]]:
     """Changes whenever a rule table, or one of its entries, is replaced, grows or shrinks.
 
-    It holds the objects and not their ids, which Python gives out again. Comparing them is quick, since the same
-    object is equal at once.
+    It holds the objects and not their ids, which Python gives out again. Comparing them is quick, since the
+    same object is equal at once.
     """
     tables = [lookups.get_table(name, {}) for name in _RULE_TABLES]
     entries = [entry for table in tables for entry in table.values()]
@@ -58,7 +58,7 @@ class IndexSets:
     def quick_twin(self, lemmatizer: Lemmatizer, reads_by_name: bool) -> Lemmatizer:
         """A lemmatizer that gives the same answers sooner, and shares the cache. Use it for one batch.
 
-        `reads_by_name` says that its code only ever calls `get` with a part of speech, so plain dicts will do.
+        `reads_by_name` says that its code only calls `get` with a part of speech, so plain dicts will do.
         """
         lookups, replaced = lemmatizer.lookups, dict[str, Any]()
         if "lemma_index" in lookups:

@@ -1,12 +1,13 @@
-"""The lemmatizers that use rules or tables. spaCy is asked once about each distinct input, in the docs' order.
+"""The rule and lookup lemmatizers. spaCy is asked once about each distinct input, in the docs' order.
 
 The order matters: several languages cache by less than their answer depends on, so the first token decides.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Any, ClassVar
 
 import numpy
@@ -41,17 +42,24 @@ class _Memory:
         self._outline: list[tuple[object, int]] = []
         self._cache: dict[Any, Any] | None = None
         self._cache_size = 0
+        # The newest item in spaCy's cache. It is gone if that was emptied, even if it has since grown again.
+        self._witnesses: list[tuple[object, object]] = []
 
     def lemmas_for(self, lemmatizer: spacy.pipeline.Lemmatizer) -> dict[int, int]:
         """Starts afresh if the tables have changed, or the user has emptied spaCy's cache."""
         outline, cache = outline_of(lemmatizer.lookups), lemmatizer.cache
         is_current = outline == self._outline and cache is self._cache and len(cache) >= self._cache_size
+        is_current = is_current and all(cache.get(key) is forms for key, forms in self._witnesses)
         if not is_current or len(self._lemmas) > MOST_REMEMBERED:
             self._lemmas, self._outline, self._cache = {}, outline, cache
         return self._lemmas
 
     def note_cache(self, lemmatizer: spacy.pipeline.Lemmatizer) -> None:
-        self._cache_size = len(lemmatizer.cache)
+        cache = lemmatizer.cache
+        self._cache_size = len(cache)
+        # Another thread may add to the cache at any moment, which ends an iterator over it.
+        with suppress(RuntimeError):
+            self._witnesses = list(islice(reversed(cache.items()), 1))
 
 
 class _FastLemmatizer(FastRules[_Memory]):

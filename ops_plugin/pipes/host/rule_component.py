@@ -72,8 +72,9 @@ class FastRules(FastStage, Generic[Prepared]):
         if self._suits(docs):
             try:
                 return self._annotate(docs)
-            except (LookupError, TypeError, ValueError, OverflowError):
-                # A rule or a doc is faulty. spaCy meets the same fault, and reports it for the doc that has it.
+            except Exception:
+                # A rule, a doc or a user's getter is faulty, and the last can raise anything.
+                # spaCy meets the same fault, and reports it for the doc that has it.
                 pass
         return self._leave_to_spacy(docs, range(len(docs)))
 
@@ -93,7 +94,7 @@ class FastRules(FastStage, Generic[Prepared]):
             # The batch breaks up here. The docs before this one come out before its error does.
             yield from batch[n_given:place]
             n_given = place + 1
-            if failure:
+            if failure is not None:
                 handle_error([doc], failure)
             else:
                 yield result

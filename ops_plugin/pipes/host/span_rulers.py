@@ -81,7 +81,7 @@ class EntityRuler(_SpanRuler, spacy.pipeline.EntityRuler):
     _restated_methods = "match", "set_annotations"
 
     def _in_spacys_order(self, doc: Doc, matches: set[Match]) -> list[Match] | None:
-        """The longest come first, and then the earliest. Between labels on the same tokens, chance decides."""
+        """The longest come first, and then the earliest. Among labels on the same tokens, chance decides."""
         ordered = sorted(matches, key=lambda match: (match[1] - match[2], match[1]))
         has_ties = len({match[1:] for match in ordered}) < len(ordered)
         return None if has_ties and self._is_a_tie_chosen(doc, ordered) else ordered

@@ -110,7 +110,7 @@ class Automaton:
 
 
 def _reachable(positions: Sequence[Position], start: int) -> range:
-    """The positions that can come next, by skipping those that need no token. One past the last is the end."""
+    """The positions that can come next, skipping those that need no token. One past the last is the end."""
     stop = start
     while stop < len(positions) and positions[stop].repeat is not Repeat.ONCE:
         stop += 1
