@@ -14,7 +14,7 @@ from .batch import Attribute, DocBatch
 Output = Generator[DocBatch | Doc, None, None]
 # `en_core_web_sm` waits for the device three times in a batch, so each wait gets this share of the next one.
 _WAITS_PER_BATCH = 3
-_SEQUENCE_ITERATORS = type(iter([])), type(iter(()))
+_SEQUENCE_ITERATORS: tuple[type, ...] = type(iter([])), type(iter(()))
 
 
 class DocStream(Iterator[Doc]):

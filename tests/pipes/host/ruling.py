@@ -6,34 +6,8 @@ from spacy.tokens import Doc
 import ops_plugin
 
 WORDS = [
-    *[
-        "the",
-        "The",
-        "cat",
-        "cats",
-        "Cat",
-        "dog",
-        "dogs",
-        "ran",
-        "run",
-        "runs",
-        "a",
-        "b",
-        "12",
-        "3.5",
-        ".",
-        ".",
-        "!",
-        "?",
-        ",",
-        ")",
-        "。",
-        "😀",
-        "X",
-        "a.org/b",
-    ],
-    " ",
-    "\n",
+    *("the", "The", "cat", "cats", "Cat", "dog", "dogs", "ran", "run", "runs", "a", "b", "12", "3.5"),
+    *(".", ".", "!", "?", ",", ")", "。", "😀", "X", "a.org/b", " ", "\n"),
 ]
 ANNOTATIONS = {
     "tags": ["NN", "NNS", "VB", "DT"],
@@ -45,21 +19,8 @@ ANNOTATIONS = {
     "ents": ["O", "O", "", "", "B-OLD", "B-A"],
 }
 COLUMNS = [
-    *[
-        "ORTH",
-        "SPACY",
-        "NORM",
-        "LOWER",
-        "LEMMA",
-        "POS",
-        "TAG",
-        "MORPH",
-        "DEP",
-        "HEAD",
-        "SENT_START",
-        "IS_STOP",
-    ],
-    *["ENT_IOB", "ENT_TYPE", "ENT_ID", "ENT_KB_ID"],
+    *("ORTH", "SPACY", "NORM", "LOWER", "LEMMA", "POS", "TAG", "MORPH", "DEP", "HEAD", "SENT_START"),
+    *("IS_STOP", "ENT_IOB", "ENT_TYPE", "ENT_ID", "ENT_KB_ID"),
 ]
 OPERATORS = ["!", "?", "*", "+", "{2}", "{1,2}", "{,2}", "{2,}", "{0,1}"]
 
