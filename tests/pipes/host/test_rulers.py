@@ -10,6 +10,7 @@ from spacy.tokens import Token
 from spacy.util import filter_spans
 
 from ops_plugin import explain
+from ops_plugin.pipes.host.matching import automaton
 
 pytestmark = [
     pytest.mark.usefixtures("fallen_back_to_cpu", "no_batch_too_small", "extensions"),
@@ -213,3 +214,16 @@ def test_sentencizer(seed, left_to_spacy):
     assert_same(stock, fast, docs)
     assert not left_to_spacy
     assert outcome(map(fast, docs_for(fast, docs))) == outcome(map(stock, docs_for(stock, docs)))
+
+
+def test_a_long_match_takes_no_array_step_for_each_token(monkeypatch, left_to_spacy):
+    steps, advance = [], automaton.Automaton._advance
+    monkeypatch.setattr(
+        automaton.Automaton, "_advance", lambda *arguments: (steps.append(1), advance(*arguments))[1]
+    )
+    pair = rulers("span_ruler", [{"label": "A", "pattern": [{"ORTH": "a"}, {"OP": "*"}, {"ORTH": "z"}]}])
+    long_doc = {"words": ["a", *["b"] * 500, "z", "b", "z"]}
+    results = assert_same(*pair, [long_doc, *[{"words": ["a", "z"]}] * 40])
+    assert results[0][2]["ruler"] == [(0, 502, "A", ""), (0, 504, "A", "")]
+    assert 0 < len(steps) < 5
+    assert not left_to_spacy

@@ -16,6 +16,8 @@ from .patterns import Among, Position, Repeat
 
 # The attributes in which a named value is rare.
 _SELECTIVE = {ORTH, LOWER, NORM, LEMMA}
+# One step with arrays takes about as long as a plain loop takes to advance this many partial matches.
+_FEWEST_FOR_ARRAYS = 12
 
 
 class Matches(NamedTuple):
@@ -57,6 +59,7 @@ class Automaton:
         self._n_followers = lengths_of(followers)
         self._first_follower = offsets_of(self._n_followers)[:-1]
         self._followers = numpy.array([follower for each in followers for follower in each], I64)
+        self._steps = list(zip(rules, may_end, followers, strict=True))
         self._has_forks = bool(self._n_followers.max() > 1)
         self._has_distant_landmarks = any(landmarks[position] != position for position in first)
 
@@ -70,12 +73,34 @@ class Automaton:
         is_last = numpy.zeros(len(masks), bool)
         is_last[offsets[1:] - 1] = True
         found, length = [], 1
-        while len(starts):
+        while len(starts) >= _FEWEST_FOR_ARRAYS:
             ends = self._may_end[positions]
             found.append(Matches(self._rules[positions[ends]], starts[ends], starts[ends] + length))
             starts, positions = self._advance(masks, is_last, starts, positions, length)
             length += 1
+        if len(starts):
+            found.append(self._follow_each(masks, is_last, starts, positions, length))
         return joined(found)
+
+    def _follow_each(
+        self,
+        masks: numpy.ndarray,
+        is_last: numpy.ndarray,
+        starts: numpy.ndarray,
+        positions: numpy.ndarray,
+        length: int,
+    ) -> Matches:
+        """All that a few partial matches lead to. With `*` or `+`, they may last for all of a long doc."""
+        rows = []
+        for start, first in zip(starts.tolist(), positions.tolist(), strict=True):
+            current, end = {first}, start + length
+            while current:
+                steps = [self._steps[position] for position in current]
+                rows += [(rule, start, end) for rule, may_end, _ in steps if may_end]
+                mask = 0 if is_last[end - 1] else int.from_bytes(masks[end].tobytes(), "little")
+                current = {after for _, _, followers in steps for after in followers if mask >> after & 1}
+                end += 1
+        return Matches(*numpy.array(rows, I64).reshape(-1, 3).T)
 
     def _landmarks_in_docs(self, masks: numpy.ndarray, offsets: numpy.ndarray) -> numpy.ndarray:
         """For each doc, a mask of the positions whose pattern's landmark some token of the doc passes."""
