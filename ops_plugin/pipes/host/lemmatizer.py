@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
-from itertools import islice, repeat
+from itertools import islice
 from typing import Any, ClassVar
 
 import numpy
@@ -18,6 +18,7 @@ from spacy.vocab import Vocab
 
 from ..docs.batch import Attribute, DocBatch
 from ..docs.columns import places_of, write_columns
+from ..docs.id_table import UNKNOWN, IdTable
 from ..registry import LEMMATIZERS
 from ..spacy_internals import check_tables
 from .lemma_tables import IndexSets, outline_of
@@ -30,7 +31,6 @@ MOST_REMEMBERED = 150_000
 _WORDS_WORTH_THE_SETS = 4
 # Odd numbers that spread each attribute over all 64 bits of a key. spaCy's ids are such hashes themselves.
 _MIXERS = numpy.array([1, 0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], "uint64")
-_UNKNOWN = 0
 
 
 class _Memory:
@@ -38,20 +38,20 @@ class _Memory:
 
     def __init__(self) -> None:
         self.index_sets = IndexSets()
-        self._lemmas: dict[int, int] = {}
+        self._lemmas = IdTable(MOST_REMEMBERED)
         self._outline: list[tuple[object, int]] = []
         self._cache: dict[Any, Any] | None = None
         self._cache_size = 0
         # The newest item in spaCy's cache. It is gone if that was emptied, even if it has since grown again.
         self._witnesses: list[tuple[object, object]] = []
 
-    def lemmas_for(self, lemmatizer: spacy.pipeline.Lemmatizer) -> dict[int, int]:
+    def lemmas_for(self, lemmatizer: spacy.pipeline.Lemmatizer) -> IdTable:
         """Starts afresh if the tables have changed, or the user has emptied spaCy's cache."""
         outline, cache = outline_of(lemmatizer.lookups), lemmatizer.cache
         is_current = outline == self._outline and cache is self._cache and len(cache) >= self._cache_size
         is_current = is_current and all(cache.get(key) is forms for key, forms in self._witnesses)
-        if not is_current or len(self._lemmas) > MOST_REMEMBERED:
-            self._lemmas, self._outline, self._cache = {}, outline, cache
+        if not is_current:
+            self._lemmas, self._outline, self._cache = IdTable(MOST_REMEMBERED), outline, cache
         return self._lemmas
 
     def note_cache(self, lemmatizer: spacy.pipeline.Lemmatizer) -> None:
@@ -106,9 +106,9 @@ class _FastLemmatizer(FastRules[_Memory]):
         keys = (_MIXERS[: len(inputs)] @ numpy.array(inputs))[tokens]
         # The other modes and languages read their tables afresh for some tokens, so their answers may change.
         remembers = self._method() is spacy.pipeline.Lemmatizer.rule_lemmatize
-        known = memory.lemmas_for(lemmatizer) if remembers else {}
-        found = numpy.fromiter(map(known.get, keys.tolist(), repeat(_UNKNOWN)), "uint64", len(keys))
-        if len(unknown := numpy.flatnonzero(found == _UNKNOWN)):
+        known = memory.lemmas_for(lemmatizer) if remembers else None
+        found = known.get(keys) if known else numpy.full(len(keys), UNKNOWN, "uint64")
+        if len(unknown := numpy.flatnonzero(found == UNKNOWN)):
             found[unknown] = self._ask(docs, tokens[unknown], keys[unknown], memory, known)
             memory.note_cache(lemmatizer)
         lemmas = old.copy()
@@ -122,7 +122,7 @@ class _FastLemmatizer(FastRules[_Memory]):
         tokens: numpy.ndarray,
         keys: numpy.ndarray,
         memory: _Memory,
-        known: dict[int, int],
+        known: IdTable | None,
     ) -> numpy.ndarray:
         """The lemmas of these tokens, which `known` gains too."""
         distinct, firsts, places = numpy.unique(keys, return_index=True, return_inverse=True)
@@ -139,9 +139,9 @@ class _FastLemmatizer(FastRules[_Memory]):
             add(method(lemmatizer, docs[doc][i])[0]) for doc, i in zip(*places_of(docs, asked), strict=True)
         ]
         # A string dies with its memory zone, and spaCy warns each time about a token with no part of speech.
-        if not (was_in_zone or self.vocab.in_memory_zone):
+        if known is not None and not (was_in_zone or self.vocab.in_memory_zone):
             has_pos = docs.columns([POS])[0][tokens[firsts]] != 0
-            known.update(zip(distinct[has_pos].tolist(), lemmas[has_pos].tolist(), strict=True))
+            known.add(distinct[has_pos], lemmas[has_pos])
         return lemmas[places]
 
 

@@ -1,18 +1,26 @@
 """For each token, a mask with a bit for each position whose test the token passes."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import cast
 
 import numpy
-from spacy.attrs import SENT_START
+from spacy.attrs import ORTH, SENT_START
 from spacy.matcher import Matcher
+from spacy.tokens import Doc
+from spacy.util import minibatch
+from thinc.types import Ints2d
 
 from ...docs.batch import Attribute, DocBatch
-from ...docs.columns import places_of
+from ...docs.columns import read_column
+from ...docs.id_table import UNKNOWN, IdTable
 from .patterns import Among, Condition, Outside, Position, Predicate
 
 WORD_BITS = 64
 # The most values of one attribute whose verdicts are kept.
-_MOST_VERDICTS = 50_000
+_MOST_VERDICTS = 100_000
+_JUDGED = 1
+# A predicate, and the positions that have it.
+_SharedTest = tuple[Predicate, list[int]]
 
 
 def bits_at(places: Iterable[int]) -> int:
@@ -54,30 +62,50 @@ class _ValueTable:
 
 
 class _Verdicts:
-    """The masks for the predicates on one attribute. spaCy is asked once about each distinct value."""
+    """The masks for some predicates on one attribute. spaCy is asked once about each distinct value.
 
-    def __init__(self, predicates: dict[int, Predicate], n_bits: int, n_words: int, matcher: Matcher) -> None:
-        self._matcher, self._n_words = matcher, n_words
-        self._if_none_pass = ((1 << n_bits) - 1) & ~bits_at(predicates)
-        self._known: dict[int, int] = {}
-        # Many patterns have the same test, which spaCy need only judge once. Its keys start at 1.
-        bits_by_spec: dict[str, list[int]] = {}
-        for bit, predicate in predicates.items():
-            bits_by_spec.setdefault(repr(predicate.spec), []).append(bit)
-        self._bits_by_key = dict(enumerate(map(bits_at, bits_by_spec.values()), 1))
-        for key, bits in enumerate(bits_by_spec.values(), 1):
-            matcher.add(key, [[dict(predicates[bits[0]].spec)]])
+    A verdict has a bit for each predicate, which is also its key in the matcher, and `_JUDGED`.
+    """
+
+    def __init__(
+        self, attribute: Attribute, tests: Sequence[_SharedTest], n_bits: int, n_words: int, matcher: Matcher
+    ) -> None:
+        self._attribute, self._matcher, self._known = attribute, matcher, IdTable(_MOST_VERDICTS)
+        self._masks = as_rows([bits_at(bits) for _, bits in tests], n_words)
+        self._if_none_pass = as_rows([(1 << n_bits) - 1], n_words) ^ self._masks.sum(axis=0)
+        for key, (predicate, _) in enumerate(tests, 1):
+            matcher.add(key, [[dict(predicate.spec)]])
 
     def masks(self, docs: DocBatch, values: numpy.ndarray) -> numpy.ndarray:
-        if len(self._known) > _MOST_VERDICTS:
-            self._known = {}
-        distinct, first_tokens, places = numpy.unique(values, return_index=True, return_inverse=True)
-        known, listed = self._known, distinct.tolist()
-        new = [i for i, value in enumerate(listed) if value not in known]
-        for i, doc, token in zip(new, *places_of(docs, first_tokens[new]), strict=True):
-            matches = self._matcher(docs[doc][token : token + 1], allow_missing=True)
-            known[listed[i]] = self._if_none_pass + sum(self._bits_by_key[key] for key, _, _ in matches)
-        return as_rows(map(known.__getitem__, listed), self._n_words).take(places, axis=0)
+        verdicts = self._known.get(values)
+        if len(tokens := numpy.flatnonzero(verdicts == UNKNOWN)):
+            distinct, firsts, places = numpy.unique(values[tokens], return_index=True, return_inverse=True)
+            new = self._judge(docs, tokens[firsts], distinct)
+            self._known.add(distinct, new)
+            verdicts[tokens] = new[places]
+        masks = self._if_none_pass.repeat(len(values), axis=0)
+        if len(passing := numpy.flatnonzero(verdicts != _JUDGED)):
+            passes = verdicts[passing, None] >> numpy.arange(1, len(self._masks) + 1, dtype="uint64") & 1
+            # No two predicates share a position, so the sum of their masks is their union.
+            masks[passing] |= passes @ self._masks
+        return masks
+
+    def _judge(self, docs: DocBatch, tokens: numpy.ndarray, values: numpy.ndarray) -> numpy.ndarray:
+        """spaCy judges copies of the tokens, in one doc. What belongs to a word comes along with that."""
+        sample = Doc(docs[0].vocab, read_column(docs, ORTH)[tokens].tolist())
+        sample.from_array([self._attribute], cast(Ints2d, values))
+        verdicts = [_JUDGED] * len(tokens)
+        for key, place, _ in self._matcher(sample, allow_missing=True):
+            verdicts[place] |= 1 << key
+        return numpy.array(verdicts, "uint64")
+
+
+def _shared_tests(predicates: dict[int, Predicate]) -> list[_SharedTest]:
+    """Many patterns have the same test, which spaCy need only judge once."""
+    by_spec: dict[str, _SharedTest] = {}
+    for bit, predicate in predicates.items():
+        by_spec.setdefault(repr(predicate.spec), (predicate, []))[1].append(bit)
+    return list(by_spec.values())
 
 
 class TokenTests:
@@ -99,8 +127,8 @@ class TokenTests:
             predicates = {bit: test for bit, test in tests.items() if type(test) is Predicate}
             if len(predicates) < len(tests):
                 self._judges.append((attribute, _ValueTable(tests, n_bits, n_words)))
-            if predicates:
-                self._judges.append((attribute, _Verdicts(predicates, n_bits, n_words, new_matcher())))
+            for group in minibatch(_shared_tests(predicates), size=WORD_BITS - 1):
+                self._judges.append((attribute, _Verdicts(attribute, group, n_bits, n_words, new_matcher())))
 
     def masks(self, docs: DocBatch, n_tokens: int) -> numpy.ndarray:
         """(tokens, words)"""

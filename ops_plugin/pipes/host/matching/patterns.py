@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import Any, NamedTuple
 
-from spacy.attrs import ENT_IOB, IDS, MORPH
+from spacy.attrs import ENT_IOB, HEAD, IDS, IDX, MORPH
 from spacy.strings import get_string_id
 from spacy.tokens import Token
 
@@ -86,6 +86,9 @@ def _condition(attribute: Attribute, key: object, value: Any) -> Condition:
         ((test, members),) = value.items()
         if test.upper() in ("IN", "NOT_IN") and all(isinstance(member, str) for member in members):
             return (Among if test.upper() == "IN" else Outside)(_ids(members))
+    if attribute in (HEAD, IDX):
+        # These belong to a token's place, so spaCy could not judge a copy of it.
+        raise NeedsSpacy
     return Predicate({key: value})
 
 
