@@ -105,7 +105,7 @@ def fell_back_to_cpu() -> bool:
 
 
 def extend_spacy() -> None:
-    """Until `deactivate`, let `nlp.pipe` start workers on the card, and pass batches. Does not import spaCy."""
+    """Until `deactivate`, let `nlp.pipe` start workers on the card and pass batches. Imports no spaCy."""
     if _active is None or "spacy.language" not in sys.modules:
         return
     from .pipes.hooks import pass_batches, spawn_workers

@@ -1,6 +1,7 @@
 """What every fast form of a component has in common."""
 
 from collections.abc import Collection, Iterable
+from functools import partial
 from typing import Any, ClassVar
 
 from spacy.tokens import Doc
@@ -9,7 +10,7 @@ from thinc.api import Model
 
 from ..fusion.record import is_fusable
 from .docs.batch import Attribute, DocBatch
-from .docs.stream import DocStream, Output, batches_of
+from .docs.stream import DocStream, Intake, Output
 from .spacy_internals import Component
 
 
@@ -66,14 +67,16 @@ class FastStage(FastComponent):
     def pipe(self, stream: Iterable[Doc], *, batch_size: int = 128) -> DocStream:
         if not isinstance(batch_size, int) or batch_size < 1:
             return self._stock.pipe(stream, batch_size=batch_size)
-        return DocStream(_run_stage(self, batches_of(stream, batch_size, self._is_doc_by_doc), batch_size))
+        return DocStream(
+            Intake(stream, batch_size, self._is_doc_by_doc), partial(_run_stage, self, batch_size)
+        )
 
     def _handle_error(self, docs: list[Doc], error: Exception) -> Any:
         component: Any = self
         return component.get_error_handler()(self.name, self, docs, error)
 
 
-def _run_stage(component: Any, batches: Iterable[DocBatch], batch_size: int) -> Output:
+def _run_stage(component: Any, batch_size: int, batches: Iterable[DocBatch]) -> Output:
     for batch in batches:
         # `restore` may have given the component its own class back since the last batch.
         if isinstance(component, FastStage):

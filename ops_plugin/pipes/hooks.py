@@ -12,7 +12,6 @@ from ..ops.support.base import KernelMethods
 from ..patching import WHILE_ACTIVE
 from . import spacy_internals
 from .component import FastStage
-from .docs.stream import Prefetcher, texts_are_at_hand
 
 
 def _model_on_our_backend(nlp: Language) -> Model | None:
@@ -50,7 +49,7 @@ def _pipe_keeping_batches(
     """spaCy's own function wraps each component's stream in a generator, which hides the batches in it."""
     if not isinstance(proc, FastStage):
         return spacy_internals.pipe_through(docs, proc=proc, kwargs=kwargs, **options)
-    return proc.pipe(Prefetcher(docs) if texts_are_at_hand(docs) else docs, **kwargs)
+    return proc.pipe(docs, **kwargs)
 
 
 def pass_batches() -> None:

@@ -1,4 +1,4 @@
-"""A batch of docs that remembers their token attributes while it passes from one fast component to the next."""
+"""A batch of docs that remembers their token attributes as it passes between fast components."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -10,26 +10,27 @@ from spacy.tokens import Doc
 Attribute = Any
 
 
-def _do_nothing() -> None:
-    pass
-
-
 class DocBatch(list[Doc]):
     """A column has one attribute of every token in the batch.
 
-    `wanted` collects the attributes that anyone has asked for. The batches of one stream share it, so that from
-    the second batch on, one pass over the docs reads all that the components will need.
+    `wanted` collects the attributes that anyone has asked for. The batches of one stream share it, so that
+    from the second batch on, one pass over the docs reads all that the components will need.
     """
 
     __slots__ = ("_columns", "_wanted", "_written", "prepare_next")
 
-    def __init__(self, docs: Iterable[Doc], wanted: set[Attribute] | None = None) -> None:
+    def __init__(
+        self,
+        docs: Iterable[Doc],
+        wanted: set[Attribute] | None = None,
+        prepare_next: Callable[[], None] | None = None,
+    ) -> None:
         super().__init__(docs)
         self._wanted = set() if wanted is None else wanted
         self._columns: dict[Attribute, numpy.ndarray] = {}
         self._written: set[Attribute] = set()
         # Does some of the host's work on the next batch. Call it when the device is busy with this one.
-        self.prepare_next: Callable[[], None] = _do_nothing
+        self.prepare_next = prepare_next
 
     def __reduce__(self) -> tuple[type, tuple[list[Doc]]]:
         return list, (list(self),)
@@ -56,11 +57,11 @@ class DocBatch(list[Doc]):
         self._written.update(attributes)
 
     def forget(self, attributes: Iterable[Attribute] | None = None) -> None:
-        """Says that these attributes may have changed on the docs. None means anything, the tokens included."""
+        """Says that these attributes may have changed. None means anything, the tokens included."""
         for attribute in list(self._columns if attributes is None else attributes):
             self._columns.pop(attribute, None)
 
     def settle(self, may_have_changed: Iterable[Attribute] | None) -> None:
-        """Ends a component's turn. Of what it may have changed, only what it noted as written is still known."""
+        """Ends a component's turn. Of what it may have changed, only what it noted as written is known."""
         self.forget(None if may_have_changed is None else set(may_have_changed) - self._written)
         self._written.clear()

@@ -34,7 +34,7 @@ def read_per_doc(docs: Sequence[Doc], attributes: Sequence[Attribute]) -> list[n
 
 
 def read_in_parts(docs: Sequence[Doc], attributes: Sequence[Attribute]) -> list[numpy.ndarray]:
-    """Arrays whose rows, end to end, are the batch's tokens. That saves a copy for one who joins them anyway."""
+    """Arrays whose rows, end to end, are the batch's tokens. This saves a copy if they get joined anyway."""
     return [read_columns(docs, attributes)] if type(docs) is DocBatch else read_per_doc(docs, attributes)
 
 
@@ -65,7 +65,7 @@ def fill_columns(docs: Sequence[Doc], attributes: Sequence[Attribute], values: n
 
 
 def write_morphology(docs: DocBatch, keys: numpy.ndarray) -> None:
-    """`from_array` would parse each token's analysis. The docs' one vocabulary must know those that are new."""
+    """`from_array` would parse each token's analysis. The docs' one vocabulary must know the new ones."""
     has_changed = keys != read_column(docs, MORPH)
     new_keys = keys[has_changed].tolist()
     analyses = {key: MorphAnalysis.from_id(docs[0].vocab, key) for key in set(new_keys)}

@@ -1,31 +1,25 @@
 """Streams of docs in which fast components pass whole batches to each other."""
 
 import inspect
-from collections import deque
-from collections.abc import Generator, Iterable, Iterator
-from itertools import islice
+from collections.abc import Callable, Generator, Iterable, Iterator
+from functools import partial
 
-import spacy.language
+from spacy.pipeline import TrainablePipe
 from spacy.tokens import Doc
 
 from .batch import Attribute, DocBatch
+from .supply import Supply, step_behind
 
 # A component gives a batch where all went well, and otherwise the docs that came through, one by one.
 Output = Generator[DocBatch | Doc, None, None]
-# `en_core_web_sm` waits for the device three times in a batch, so each wait gets this share of the next one.
-_WAITS_PER_BATCH = 3
-_SEQUENCE_ITERATORS: tuple[type, ...] = type(iter([])), type(iter(()))
 
 
 class DocStream(Iterator[Doc]):
     """What a fast component's `pipe` gives. To anyone but the next fast component, it is just the docs."""
 
-    def __init__(self, output: Output) -> None:
-        self.output, self._docs = output, _one_by_one(output)
-
-    @property
-    def is_untouched(self) -> bool:
-        return inspect.getgeneratorstate(self._docs) == inspect.GEN_CREATED
+    def __init__(self, intake: "Intake", process: Callable[[Iterable[DocBatch]], Output]) -> None:
+        self._intake, self._output = intake, process(intake.batches())
+        self._docs = _one_by_one(self._output)
 
     def __iter__(self) -> Iterator[Doc]:
         return self._docs
@@ -35,7 +29,80 @@ class DocStream(Iterator[Doc]):
 
     def close(self) -> None:
         self._docs.close()
-        self.output.close()
+        self._output.close()
+
+
+class Intake:
+    """Cuts a component's input into batches.
+
+    Where spaCy's component takes one doc at a time, ours takes more only if a model in the same stream waits
+    for a whole batch anyway, or if the docs are at hand.
+    """
+
+    def __init__(self, docs: Iterable[Doc], batch_size: int, is_doc_by_doc: bool) -> None:
+        self.docs = iter(docs) if type(docs) in (list, tuple) else docs
+        self._batch_size, self._is_doc_by_doc = batch_size, is_doc_by_doc
+        steps, origin = _trace(self.docs)
+        self._supply = Supply(origin)
+        self.has_model: bool = not is_doc_by_doc or any(map(_waits_for_batches, steps))
+        for step in steps:
+            if isinstance(step, Intake):
+                step.has_model |= self.has_model
+
+    def _next_size(self) -> int:
+        if self.has_model:
+            return self._batch_size
+        return min(max(self._supply.n_at_hand(), 1), self._batch_size)
+
+    def _items(self) -> Iterator[DocBatch | Doc]:
+        docs = self.docs
+        if isinstance(docs, DocStream) and inspect.getgeneratorstate(docs._docs) == inspect.GEN_CREATED:
+            return docs._output
+        return iter(docs)
+
+    def batches(self) -> Iterator[DocBatch]:
+        """As spaCy's `minibatch`. A batch of the right size from the component before comes through whole."""
+        items, wanted, pending = self._items(), set[Attribute](), list[Doc]()
+        prepare_next = partial(self._supply.prepare_texts, self._batch_size)
+        while True:
+            size = self._next_size()
+            try:
+                whole = _take(items, size, pending)
+            except Exception:
+                if self._is_doc_by_doc and pending:
+                    yield DocBatch(pending, wanted, prepare_next)
+                raise
+            if not pending:
+                return
+            members, pending = pending[:size], pending[size:]
+            yield whole or DocBatch(members, wanted, prepare_next)
+
+
+def _take(items: Iterator[DocBatch | Doc], size: int, pending: list[Doc]) -> DocBatch | None:
+    """Fills `pending` to `size` docs or more. Gives the batch that has just those docs, if any."""
+    last = None
+    for item in items if len(pending) < size else ():
+        if type(item) is DocBatch:
+            pending += item
+            last = item
+        else:
+            pending.append(item)  # type: ignore[arg-type]
+        if len(pending) >= size:
+            break
+    return last if last and len(last) == len(pending) <= size else None
+
+
+def _trace(docs: object) -> tuple[list[object], object]:
+    """The intakes and spaCy's components that these docs came through, and what went into the first."""
+    steps: list[object] = []
+    while step := (docs._intake, docs._intake.docs) if isinstance(docs, DocStream) else step_behind(docs):
+        steps.append(step[0])
+        docs = step[1]
+    return steps, docs
+
+
+def _waits_for_batches(step: object) -> bool:
+    return step.has_model if isinstance(step, Intake) else isinstance(step, TrainablePipe)
 
 
 def _one_by_one(output: Output) -> Generator[Doc, None, None]:
@@ -45,74 +112,3 @@ def _one_by_one(output: Output) -> Generator[Doc, None, None]:
             yield from item
         else:
             yield item  # type: ignore[misc]
-
-
-class Prefetcher(Iterator[Doc]):
-    """A pipeline's input, which can tokenize texts before they are due. It is at most a batch ahead."""
-
-    def __init__(self, docs: Iterable[Doc]) -> None:
-        self._docs = iter(docs)
-        self._ready: deque[Doc] = deque()
-        self._error: Exception | None = None
-
-    def __next__(self) -> Doc:
-        if self._ready:
-            return self._ready.popleft()
-        if self._error:
-            error, self._error = self._error, None
-            raise error
-        return next(self._docs)
-
-    def advance(self, batch_size: int) -> None:
-        count = min(-(-batch_size // _WAITS_PER_BATCH), batch_size - len(self._ready))
-        try:
-            self._ready.extend(islice(self._docs, max(count, 0)))
-        except Exception as error:
-            # It belongs to a later text, so the docs before that must come out first.
-            self._error = error
-
-
-def texts_are_at_hand(docs: object) -> bool:
-    """Whether this is spaCy's generator expression over a list of texts, so that reading on cannot block.
-
-    The caller of any other stream may be waiting for this batch's docs before it supplies more texts. That
-    goes for the user's own generator expressions too, which can call anything.
-    """
-    while inspect.isgenerator(docs) and docs.gi_frame and docs.gi_frame.f_globals is vars(spacy.language):
-        # This is Python's name for what a generator expression iterates over.
-        docs = inspect.getgeneratorlocals(docs).get(".0")
-    return type(docs) in _SEQUENCE_ITERATORS
-
-
-def batches_of(docs: Iterable[Doc], size: int, keeps_docs_before_error: bool) -> Iterator[DocBatch]:
-    """As spaCy's `minibatch`. A batch of the right size from the component before comes through whole."""
-    items = docs.output if isinstance(docs, DocStream) and docs.is_untouched else docs
-    wanted: set[Attribute] = set()
-    pending: list[Doc] = []
-
-    def new_batch(members: list[Doc]) -> DocBatch:
-        batch = DocBatch(members, wanted)
-        if isinstance(docs, Prefetcher):
-            batch.prepare_next = lambda: docs.advance(size)
-        return batch
-
-    last: DocBatch | None = None
-    try:
-        for item in items:
-            if type(item) is not DocBatch:
-                pending.append(item)  # type: ignore[arg-type]
-            elif len(item) == size and not pending:
-                yield item
-            else:
-                pending += item
-                last = item
-            while len(pending) >= size:
-                members, pending, last = pending[:size], pending[size:], None
-                yield new_batch(members)
-    except Exception:
-        if keeps_docs_before_error and pending:
-            yield new_batch(pending)
-        raise
-    if pending:
-        # The stream's last batch is short, but can still come through whole.
-        yield last if last is not None and len(last) == len(pending) else new_batch(pending)

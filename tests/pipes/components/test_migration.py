@@ -220,7 +220,8 @@ def test_explain_names_each_component(device):
         "tok2vec: works on whole batches",
         "tagger: its own methods, since OwnTagger has no fused form",
         "textcat: works on whole batches",
-        "sentencizer: on the host, since it has no model",
+        "sentencizer: works on whole batches",
+        "tokenizer: splits each distinct piece of text once",
     ]
     assert "hashembed x 3" in lines[1]
     assert type(nlp.get_pipe("tagger")) is OwnTagger

@@ -3,6 +3,7 @@ from spacy.tokens import Token
 
 import ops_plugin
 from ops_plugin.device.cuda import gpu
+from ops_plugin.pipes.host.lemmatizer import _FastLemmatizer
 from ops_plugin.pipes.host.matching import batch_matcher
 from ops_plugin.pipes.host.rule_component import FastRules
 from ops_plugin.pipes.host.sentencizer import Sentencizer
@@ -35,6 +36,7 @@ def left_to_spacy(monkeypatch):
 def no_batch_too_small(monkeypatch):
     monkeypatch.setattr(batch_matcher, "_LEAST_WORK", 1)
     monkeypatch.setattr(Sentencizer, "_fewest_tokens", 0)
+    monkeypatch.setattr(_FastLemmatizer, "_fewest_tokens", 0)
 
 
 @pytest.fixture

@@ -135,13 +135,14 @@ def test_a_warning_that_is_an_error_comes_after_the_docs_before_it():
     assert "W108" in message
 
 
-def test_lemmas_from_a_memory_zone_are_not_remembered(left_to_spacy):
+def test_lemmas_from_a_memory_zone_are_not_remembered(left_to_spacy, no_batch_too_small):
     stock, fast = lemmatizers()
     for _ in range(2):
         with stock.memory_zone(), fast.memory_zone():
             assert_same(stock, fast, some_docs())
     assert_same(stock, fast, some_docs())
-    assert not left_to_spacy
+    # In a zone each doc is a batch of its own, and spaCy gets the empty ones.
+    assert len(left_to_spacy) == 2 * sum(not doc["words"] for doc in some_docs())
 
 
 def test_what_is_remembered_has_a_bound(monkeypatch):

@@ -4,7 +4,9 @@ import copy
 import pickle
 import random
 import re
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import pytest
 import spacy
@@ -13,6 +15,7 @@ from spacy.tokenizer import Tokenizer
 
 import ops_plugin
 from ops_plugin.pipes.host.tokenizing import pieces
+from ops_plugin.pipes.host.tokenizing.letters import never_matches_letters
 
 ATTRIBUTES = ["ORTH", "NORM", "SPACY", "IDX", "SENT_START", "LOWER", "SHAPE", "PREFIX", "SUFFIX", "LANG"]
 ATTRIBUTES += [name for name in IDS if name.startswith(("IS_", "LIKE_"))]
@@ -46,6 +49,14 @@ BITS += [
     "million",
 ]
 BITS += ["word", "Word", "WORD", "wORd", "the", "a", "I", "naïve", "слово", "Straße", "l'eau", "x" * 120]
+
+
+needs_parser = pytest.mark.skipif(sys.version_info < (3, 11), reason="every rule runs on Python 3.10")
+
+
+@pytest.fixture(autouse=True)
+def early_proofs(monkeypatch):
+    monkeypatch.setattr(pieces, "_PIECES_WORTH_A_PROOF", 20)
 
 
 def described(doc):
@@ -119,6 +130,32 @@ def test_random_rules_and_special_cases(seed):
     assert share_done_by_us(ours, texts) > 0.2
 
 
+def random_pattern(rng, depth=3):
+    if depth == 0:
+        atoms = r"a B \. - . \d \D \w \W \s \S [0-9] [A-C] [^a] [^\W\d] [.-] [\d-] \b ^ $"
+        return rng.choice([*atoms.split(), "(?<=a)", "(?<=-)", "(?<!-)", "(?i:\u212a)"])
+    form = rng.choice(["{}{}", "{}{}", "(?:{}|{})", "({})", "(?:{})?{}", "(?:{})+", "(?={})", "(?!{}){}"])
+    return form.format(random_pattern(rng, depth - 1), random_pattern(rng, depth - 1))
+
+
+@needs_parser
+def test_a_rule_that_is_skipped_matches_no_word_of_letters():
+    rng = random.Random(0)
+    words = ["".join(letters) for n in range(1, 5) for letters in product("aBk", repeat=n)]
+    rules = [re.compile(random_pattern(rng, rng.randrange(4))).search for _ in range(1500)]
+    skipped = list(filter(never_matches_letters, [*rules, re.compile("\u212a", re.I).search, str.lower]))
+    assert len(skipped) > 300
+    assert [rule for rule in skipped if any(map(rule, words))] == []
+
+
+@needs_parser
+def test_english_rules_do_not_run_on_plain_words():
+    nlp = ops_plugin.accelerate(spacy.blank("en"))
+    for text in (" ".join(map(str, range(30))), "more"):
+        nlp(text)
+    assert nlp.tokenizer._prepared.pieces._splitter._letters_stay_whole
+
+
 CHANGES = {
     "new case": lambda tokenizer: tokenizer.add_special_case("gimme", [{ORTH: "gim"}, {ORTH: "me"}]),
     "replaced case": lambda tokenizer: tokenizer.add_special_case("don't", [{ORTH: "don't", NORM: "no"}]),
@@ -180,6 +217,14 @@ def test_what_is_saved_or_copied_is_the_same(tmp_path):
     for other in (spacy.load(tmp_path), blank.from_disk(tmp_path), pickle.loads(pickle.dumps(ours))):
         assert_same(other, stock, texts)
     assert described(copy.deepcopy(ours.tokenizer)(texts[0])) == described(stock(texts[0]))
+
+
+def test_a_copy_and_a_new_one_of_its_class_have_settings_of_their_own():
+    nlp = ops_plugin.accelerate(spacy.blank("en"))
+    twin = copy.copy(nlp.tokenizer)
+    twin.infix_finditer = None
+    new = type(nlp.tokenizer)(nlp.vocab, rules={}, suffix_search=re.compile("n$").search)
+    assert [len(tokenizer("well-known")) for tokenizer in (nlp.tokenizer, twin, new)] == [3, 1, 2]
 
 
 def test_restore_gives_back_the_very_tokenizer():

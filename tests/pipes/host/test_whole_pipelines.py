@@ -17,7 +17,6 @@ from ops_plugin import accelerate, explain, restore
 from ops_plugin.pipes.component import FastComponent
 from ops_plugin.pipes.docs.batch import DocBatch
 from ops_plugin.pipes.host.matching import masks
-from ops_plugin.pipes.host.sentencizer import Sentencizer
 
 pytestmark = pytest.mark.usefixtures("fallen_back_to_cpu", "no_batch_too_small")
 
@@ -194,7 +193,8 @@ def test_memory_zones(left_to_spacy):
         with stock.memory_zone(), fast.memory_zone():
             assert_same_on_texts(stock, fast)
     assert_same_on_texts(stock, fast)
-    assert not left_to_spacy
+    # In a zone each doc is a batch of its own, and spaCy gets the empty ones.
+    assert len(left_to_spacy) == 2 * len(NAMES) * TEXTS.count("")
 
 
 def test_verdicts_have_a_bound(monkeypatch):
@@ -237,37 +237,3 @@ def test_later_batches_are_read_once(monkeypatch):
     passes.clear()
     list(docs)
     assert len(passes) == 2
-
-
-def streamed(texts):
-    yield from texts
-
-
-@pytest.mark.parametrize(
-    ("source", "options", "ahead"),
-    [
-        (list, {}, 20),
-        (tuple, {}, 20),
-        (lambda texts: [(text, None) for text in texts], {"as_tuples": True}, 20),
-        (streamed, {}, 0),
-        # Such an expression may wait for each text, as in `(queue.get() for _ in range(n))`.
-        (lambda texts: (text for text in list(texts)), {}, 0),
-    ],
-)
-def test_only_texts_at_hand_are_read_ahead(source, options, ahead, monkeypatch):
-    nlp, tokenized = blank(), []
-    nlp.add_pipe("sentencizer")
-    accelerate(nlp)
-    nlp.make_doc = lambda text: (tokenized.append(text), nlp.tokenizer(text))[1]
-
-    def wait_for_a_device(sentencizer, docs):
-        for _ in range(9):
-            docs.prepare_next()
-        return {}
-
-    monkeypatch.setattr(Sentencizer, "_annotate", wait_for_a_device)
-    docs = nlp.pipe(source(TEXTS), **options)
-    next(docs)
-    assert len(tokenized) == 20 + ahead
-    assert len(list(docs)) == len(TEXTS) - 1
-    assert tokenized == TEXTS

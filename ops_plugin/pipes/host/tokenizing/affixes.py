@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 
 from spacy.tokenizer import Tokenizer
 
+from .letters import is_plain, never_matches_letters
+
 Words = tuple[str, ...]
 _RUNS = re.compile(r"\s+|\S+").findall
 
@@ -33,6 +35,13 @@ class Splitter:
             tokenizer.token_match,
             tokenizer.url_match,
         )
+        self._letters_stay_whole = False
+
+    def skip_rules_for_letters(self) -> None:
+        """Does so only if no rule can cut a word of plain letters. Finding that out takes some 10 ms."""
+        self._letters_stay_whole = all(
+            map(never_matches_letters, (self._prefix, self._suffix, self._infixes))
+        )
 
     def split_text(self, text: str) -> tuple[Words, list[bool]]:
         """The words, and whether a space follows each. One space after a word is no token, but more are."""
@@ -52,7 +61,7 @@ class Splitter:
             if chunk in specials:
                 middle: Words | None = specials[chunk]
                 break
-            if self._is_token and self._is_token(chunk):
+            if (self._letters_stay_whole and is_plain(chunk)) or (self._is_token and self._is_token(chunk)):
                 middle = (chunk,)
                 break
             prefix, suffix = self._affixes(chunk)
@@ -68,7 +77,7 @@ class Splitter:
         return (*filter(None, before), *middle, *filter(None, reversed(after))) if before else middle
 
     def _affixes(self, chunk: str) -> tuple[str, str]:
-        """What comes off each end in one round. Where taking one alone leaves a special case, only that does."""
+        """What comes off each end in one round. If one alone leaves a special case, only that one does."""
         found = self._prefix and self._prefix(chunk)
         prefix = chunk[: found.end() - found.start()] if found else ""
         rest = chunk[len(prefix) :]

@@ -10,6 +10,8 @@ from typing import Any
 from spacy.lang import lex_attrs
 from spacy.vocab import Vocab
 
+from .letters import is_plain
+
 Getter = Callable[[str], object]
 
 _TO_SHAPE = bytes.maketrans(string.ascii_letters.encode(), b"x" * 26 + b"X" * 26)
@@ -79,9 +81,7 @@ class LexemeMaker:
     def make(self, words: Mapping[str, int]) -> None:
         """Takes words with their ids. spaCy makes the rest later, and all if another thread is at it."""
         vocab = self._vocab
-        plain_words = [
-            id_ for word, id_ in words.items() if id_ not in vocab and word.isalpha() and word.isascii()
-        ]
+        plain_words = [id_ for word, id_ in words.items() if id_ not in vocab and is_plain(word)]
         if not plain_words or not _MAKING.acquire(blocking=False):
             return
         own = vocab.lex_attr_getters

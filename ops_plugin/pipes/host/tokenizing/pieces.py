@@ -1,6 +1,8 @@
 """Turns texts into docs through a cache of pieces. A piece is what lies between two single spaces."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain, compress, count, pairwise
 from operator import itemgetter, not_
 from typing import NamedTuple
@@ -16,6 +18,10 @@ from .special_cases import NormedWord, SpecialCases
 MOST_PIECES = 150_000
 # Longer pieces, such as URLs, seldom come twice.
 _LONGEST_CACHED = 48
+# A program that has met fewer pieces than this may end before reading the rules has paid off.
+_PIECES_WORTH_A_PROOF = 1000
+# The most texts that are prepared before they are due, and the most characters in each.
+MOST_DRAFTS, _LONGEST_DRAFTED = 1024, 10_000
 _split_at_single_spaces = re.compile(r"(?<=\S) (?=\S)").split
 # The spaces after the words of a piece that has no whitespace, by the number of words.
 _ONLY_LAST_SPACE = [(False,) * (n - 1) + (True,) for n in range(_LONGEST_CACHED + 1)]
@@ -34,6 +40,8 @@ class _Extras(NamedTuple):
 # tuple because the garbage collector stops tracking those. Named ones set off a search of the whole heap.
 _Piece = tuple[tuple[int, ...], tuple[bool, ...], Words, Words, _Extras | None]
 _ids_of, _spaces_of, _words_of, _first_pass_of, _extras_of = map(itemgetter, range(5))
+# A text's pieces, its words' ids, whether a space follows each, and the extras with where each starts.
+_Draft = tuple[list[_Piece], list[int], list[bool], list[tuple[int, _Extras]]]
 
 
 class PieceTokenizer:
@@ -42,6 +50,7 @@ class PieceTokenizer:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._vocab, self._cases = tokenizer.vocab, SpecialCases(tokenizer)
         self._lexemes = LexemeMaker(tokenizer.vocab)
+        self._has_read_rules, self._drafts = False, dict[str, _Draft | None]()
         cache = self._cache = dict[str, _Piece]()
         self._splitter = Splitter(
             tokenizer, self._cases.words, lambda chunk: (piece := cache.get(chunk)) and _first_pass_of(piece)
@@ -49,6 +58,30 @@ class PieceTokenizer:
 
     def tokenize(self, text: str) -> Doc | None:
         """None if a special case may reach from one piece into the next, which is left to spaCy."""
+        draft = self._drafts.pop(text, None) or self._draft(text)
+        if draft is None:
+            return None
+        pieces, ids, spaces, unusual = draft
+        try:
+            doc = Doc(self._vocab, ids, spaces)  # type: ignore[arg-type]
+        except KeyError:
+            # A word was last seen in a memory zone, and its string has gone with that.
+            doc = Doc(self._vocab, list(chain.from_iterable(map(_words_of, pieces))), spaces)
+        for start, extras in unusual:
+            _apply_extras(doc, start, extras)
+        return doc
+
+    def prepare(self, texts: Sequence[object]) -> None:
+        """Does now all that does not need a doc, for texts that will probably come soon."""
+        if len(self._drafts) + len(texts) > MOST_DRAFTS:
+            self._drafts.clear()
+        # A text that fails does so again when it is due.
+        with suppress(Exception):
+            for text in texts[:MOST_DRAFTS]:
+                if type(text) is str and 0 < len(text) <= _LONGEST_DRAFTED:
+                    self._drafts[text] = self._draft(text)
+
+    def _draft(self, text: str) -> _Draft | None:
         parts = text.split()
         pieces = self._look_up(parts if " ".join(parts) == text else _split_at_single_spaces(text))
         ids, spaces, unusual = list[int](), list[bool](), list[tuple[int, _Extras]]()
@@ -60,14 +93,7 @@ class PieceTokenizer:
         if any([extras.depends_on_neighbours for _, extras in unusual]) and self._has_crossing_case(pieces):
             return None
         spaces[-1] = len(text) > 1 and text[-1] == " " and not text[-2].isspace()
-        try:
-            doc = Doc(self._vocab, ids, spaces)  # type: ignore[arg-type]
-        except KeyError:
-            # A word was last seen in a memory zone, and its string has gone with that.
-            doc = Doc(self._vocab, list(chain.from_iterable(map(_words_of, pieces))), spaces)
-        for start, extras in unusual:
-            _apply_extras(doc, start, extras)
-        return doc
+        return pieces, ids, spaces, unusual
 
     def _look_up(self, parts: list[str]) -> list[_Piece]:
         cache = self._cache
@@ -77,6 +103,9 @@ class PieceTokenizer:
         new_words: dict[str, int] = {}
         if len(cache) >= MOST_PIECES:
             cache.clear()
+        elif len(cache) >= _PIECES_WORTH_A_PROOF and not self._has_read_rules:
+            self._has_read_rules = True
+            self._splitter.skip_rules_for_letters()
         for i in list(compress(count(), map(not_, pieces))):
             text = parts[i]
             if (piece := cache.get(text)) is None:

@@ -85,7 +85,7 @@ def _is_looked_for(tokenizer: Tokenizer, text: str) -> bool:
 
 
 def _without_overlaps(found: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """Longer ones go first, and then earlier ones. As in spaCy, one that loses still blocks those after it."""
+    """Longer ones go first, then earlier ones. As in spaCy, one that loses still blocks later ones."""
     kept, covered = [], set[int]()
     for start, end in sorted(found, key=lambda span: (span[0] - span[1], span[0])):
         if start not in covered and end - 1 not in covered:

@@ -1,10 +1,13 @@
 """Stands in for spaCy's `Tokenizer`, which is a C type and cannot change its class."""
 
+from collections.abc import Sequence
+from copy import copy
 from operator import attrgetter
 from typing import Any
 
 import spacy.tokenizer
 from spacy.tokens import Doc
+from spacy.vocab import Vocab
 
 from ...component import FastComponent
 from ...spacy_internals import Component
@@ -36,23 +39,28 @@ class _Prepared:
 
 
 class Tokenizer(FastComponent, spacy.tokenizer.Tokenizer):
-    """The original still holds all rules and settings, so a change made through either object reaches both."""
+    """The original still holds all rules and settings, so a change through either object reaches both."""
 
     _summary = "splits each distinct piece of text once"
 
-    def __init__(self, original: spacy.tokenizer.Tokenizer) -> None:
+    def __init__(self, vocab: Vocab, *arguments: Any, **options: Any) -> None:
         # The base's constructor clears the settings, which must not reach the original.
-        self._original: Any = spacy.tokenizer.Tokenizer(original.vocab)
-        super().__init__(original.vocab)
-        self._original = original
+        self._original: Any = spacy.tokenizer.Tokenizer(vocab)
+        super().__init__(vocab)
+        self._original = spacy.tokenizer.Tokenizer(vocab, *arguments, **options)
         self._prepared: _Prepared | None = None
 
-    def __reduce__(self) -> tuple[type, tuple[object]]:
-        return Tokenizer, (self._original,)
+    def __reduce__(self) -> tuple[object, tuple[object]]:
+        return self._adopt, (self._original,)
+
+    def __copy__(self) -> Component:
+        return self._adopt(copy(self._original))
 
     @classmethod
     def _adopt(cls, stock: Any) -> Component:
-        return cls(stock)  # type: ignore[return-value]
+        fast: Any = cls(stock.vocab)
+        fast._original = stock
+        return fast
 
     def _release(self) -> Component:
         return self._original
@@ -65,6 +73,11 @@ class Tokenizer(FastComponent, spacy.tokenizer.Tokenizer):
                 prepared = self._prepared = _Prepared(original)
             doc = prepared.pieces.tokenize(string)
         return original(string) if doc is None else doc
+
+    def _prepare(self, texts: Sequence[object]) -> None:
+        """Should the rules change before the texts come, the work is dropped with the old rules' pieces."""
+        if prepared := self._prepared:
+            prepared.pieces.prepare(texts)
 
     def from_bytes(self, *arguments: Any, **options: Any) -> "Tokenizer":
         self._original.from_bytes(*arguments, **options)
