@@ -1,6 +1,7 @@
 """spaCy's character embeddings: a vector for each of a word's outermost bytes, side by side."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy
 from spacy.attrs import ORTH
@@ -15,10 +16,13 @@ from ...ops.ends import take_rows
 from ...ops.support.checks import I64
 from ...ops.tables import add_rows
 from ..docs.columns import has_tokens, read_column
+from ..docs.id_table import UNKNOWN, IdTable
 
 _BYTE_VALUES = 256
 # It fills the slots that a short word leaves empty. UTF-8 never has this byte.
 _PADDING = b"\xff"
+_SLOTS_PER_TABLE = 8
+_MOST_WORDS = 100_000
 
 
 class Characters(Step):
@@ -55,15 +59,26 @@ class Characters(Step):
         return Batch(device, embed, shape, Layout(Form.LIST, Lengths(device, lengths))), backprop
 
 
+@lru_cache(maxsize=4)
+def _known_slots(nC: int) -> list[IdTable]:
+    """By a word's id, which means the same word in every vocabulary. Each table has eight of its slots."""
+    return [IdTable(_MOST_WORDS) for _ in range(0, nC, _SLOTS_PER_TABLE)]
+
+
 def _slots_of_tokens(docs: Sequence[Doc], owners: numpy.ndarray, nC: int) -> numpy.ndarray:
     """What `Doc.to_utf8_array` gives, for a whole batch. `owners` has the number of each token's doc."""
-    keys, word_of_token = numpy.unique(read_column(docs, ORTH), return_inverse=True)
-    # A key means the same word everywhere, but only a doc that has the word is sure to know its text.
-    owner_of_word = numpy.empty(len(keys), I64)
-    owner_of_word[word_of_token] = owners
-    stores = [doc.vocab.strings for doc in docs]
-    words = [stores[i][key].encode() for i, key in zip(owner_of_word.tolist(), keys.tolist(), strict=True)]
-    return _slots_of_words(words, nC).take(word_of_token, axis=0)
+    ids, tables = read_column(docs, ORTH), _known_slots(nC)
+    packed = numpy.stack([table.get(ids) for table in tables], axis=1)
+    if len(tokens := numpy.flatnonzero((packed == UNKNOWN).any(axis=1))):
+        new_ids, firsts, places = numpy.unique(ids[tokens], return_index=True, return_inverse=True)
+        # Only a doc that has a word is sure to know its text.
+        stores, holders = [doc.vocab.strings for doc in docs], owners[tokens[firsts]].tolist()
+        words = [stores[i][id_].encode() for i, id_ in zip(holders, new_ids.tolist(), strict=True)]
+        new = _slots_of_words(words, len(tables) * _SLOTS_PER_TABLE).view(numpy.uint64)
+        for table, values in zip(tables, new.T, strict=True):
+            table.add(new_ids, values)
+        packed[tokens] = new[places]
+    return packed.view(numpy.uint8)[:, :nC]
 
 
 def _slots_of_words(words: list[bytes], nC: int) -> numpy.ndarray:
