@@ -16,7 +16,6 @@ import thinc.backends
 import thinc.shims.pytorch
 import thinc.types
 import thinc.util
-from srsly.msgpack import _msgpack_numpy
 from thinc.api import NumpyOps, Ops, get_current_ops
 from thinc.compat import torch
 
@@ -39,10 +38,14 @@ def introduce_to_thinc(backend: Callable[[], Ops]) -> None:
     # This one is CuPy's own function, which must stay as it is in CuPy.
     _divert(thinc.types, "get_array_module", _is_emulated, lambda array: xp, in_importers=False)
     _introduce_to_pytorch_wrappers()
+    _introduce_to_srsly()
 
-    card_arrays = (_msgpack_numpy.cupy.ndarray,) if _msgpack_numpy.has_cupy else ()
-    _msgpack_numpy.cupy = SimpleNamespace(ndarray=(DeviceArray, *card_arrays))
-    _msgpack_numpy.has_cupy = True
+
+def _introduce_to_srsly() -> None:
+    """The module that saves arrays has one name in srsly 2 and another in 3. thinc has imported it."""
+    saver: Any = sys.modules.get("srsly.msgpack._msgpack_numpy") or sys.modules["srsly._msgpack_numpy"]
+    card_arrays = (saver.cupy.ndarray,) if saver.has_cupy else ()
+    saver.cupy, saver.has_cupy = SimpleNamespace(ndarray=(DeviceArray, *card_arrays)), True
 
 
 def _introduce_to_pytorch_wrappers() -> None:
