@@ -15,6 +15,16 @@ from spacy.training import Example
 
 Component = Callable[[Doc], Doc]
 
+# With its special cases, these are all that decides how spaCy's tokenizer splits a text.
+TOKENIZER_SETTINGS = (
+    "prefix_search",
+    "suffix_search",
+    "infix_finditer",
+    "token_match",
+    "url_match",
+    "faster_heuristics",
+)
+
 PRIVATE_IMPORTS = {
     "LIFT_DELIMITER": ("pipeline._parser_internals.nonproj", "DELIMITER"),
     "ParserStepModel": ("ml.parser_model", "ParserStepModel"),

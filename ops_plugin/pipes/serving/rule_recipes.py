@@ -8,21 +8,12 @@ from spacy.strings import StringStore, get_string_id
 from spacy.tokenizer import Tokenizer
 from spacy.vocab import Vocab
 
+from ..spacy_internals import TOKENIZER_SETTINGS
 from . import private_state
 from .private_state import DependencyRules, MatcherRule, Phrases
 from .recipes import Recipe, construct, get_attributes
 
-_TOKENIZER_OPTIONS = (
-    "vocab",
-    "rules",
-    "prefix_search",
-    "suffix_search",
-    "infix_finditer",
-    "token_match",
-    "url_match",
-    "faster_heuristics",
-    "max_cache_size",
-)
+_TOKENIZER_OPTIONS = "vocab", "rules", *TOKENIZER_SETTINGS, "max_cache_size"
 
 
 def for_tokenizer(tokenizer: Tokenizer) -> Recipe:

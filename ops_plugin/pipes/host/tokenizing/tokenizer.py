@@ -10,18 +10,10 @@ from spacy.tokens import Doc
 from spacy.vocab import Vocab
 
 from ...component import FastComponent
-from ...spacy_internals import Component
+from ...spacy_internals import TOKENIZER_SETTINGS, Component
 from .pieces import PieceTokenizer
 
-_SETTINGS = (
-    "prefix_search",
-    "suffix_search",
-    "infix_finditer",
-    "token_match",
-    "url_match",
-    "faster_heuristics",
-)
-_settings_of = attrgetter(*_SETTINGS)
+_settings_of = attrgetter(*TOKENIZER_SETTINGS)
 # spaCy refuses a text of this length.
 _TOO_LONG = 2**30
 
@@ -92,5 +84,5 @@ def _forwarded(name: str) -> property:
 
 # What is left, such as `pipe` and `from_disk`, works through these or through `__call__`.
 _METHODS = "add_special_case", "explain", "find_infix", "find_prefix", "find_suffix", "to_bytes"
-for _name in (*_SETTINGS, "rules", "max_cache_size", *_METHODS):
+for _name in (*TOKENIZER_SETTINGS, "rules", "max_cache_size", *_METHODS):
     setattr(Tokenizer, _name, _forwarded(_name))
