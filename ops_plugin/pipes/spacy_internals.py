@@ -31,6 +31,7 @@ PRIVATE_IMPORTS = {
     "aligned_sentence_starts": ("pipeline._parser_internals.arc_eager", "_get_aligned_sent_starts"),
     "deprojectivize": ("pipeline._parser_internals.nonproj", "deprojectivize"),
     "pipe_through": ("util", "_pipe"),
+    "set_token_attributes": ("tokens._retokenize", "set_token_attrs"),
     "feature_table_forward": ("ml._precomputable_affine", "forward"),
 }
 

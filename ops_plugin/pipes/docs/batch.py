@@ -8,6 +8,8 @@ from spacy.tokens import Doc
 
 # spaCy's type stubs name no type for the ids of attributes.
 Attribute = Any
+# For a lone doc of up to this many tokens, plain loops are done before arrays are set up.
+_SHORT_DOC = 80
 
 
 class DocBatch(list[Doc]):
@@ -65,3 +67,7 @@ class DocBatch(list[Doc]):
         """Ends a component's turn. Of what it may have changed, only what it noted as written is known."""
         self.forget(None if may_have_changed is None else set(may_have_changed) - self._written)
         self._written.clear()
+
+
+def is_one_short_doc(docs: Sequence[Doc]) -> bool:
+    return len(docs) == 1 and len(docs[0]) <= _SHORT_DOC

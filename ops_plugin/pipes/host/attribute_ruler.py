@@ -25,8 +25,9 @@ from spacy.vocab import Vocab
 from ...fusion.batch import lengths_of
 from ...ops.support.checks import I64
 from ...ops.support.sequences import offsets_of, ranges
-from ..docs.batch import Attribute, DocBatch
+from ..docs.batch import Attribute, DocBatch, is_one_short_doc
 from ..docs.columns import places_of, write_columns, write_morphology
+from ..spacy_internals import set_token_attributes
 from .matching.automaton import Matches
 from .matching.batch_matcher import BatchMatcher, matcher_obstacle
 from .rule_component import FastRules, Remainder
@@ -50,9 +51,12 @@ class _Rules:
         self.matcher = BatchMatcher(ruler.matcher)
         self._attrs, self._indices = [dict(attrs) for attrs in ruler.attrs], list(ruler.indices)
         # The matcher's keys spell the rules' numbers.
-        self.numbers = numpy.array([int(ruler.vocab.strings[key]) for key in self.matcher.keys], I64)
-        self.indices = numpy.array(list(map(index, self._indices)), I64)
-        self.needs_spacy = numpy.array([not _fits_columns(attrs) for attrs in self._attrs], bool)
+        numbers = [int(ruler.vocab.strings[key]) for key in self.matcher.keys]
+        indices, needs_spacy = list(map(index, self._indices)), [not _fits_columns(a) for a in self._attrs]
+        self.numbers, self.indices = numpy.array(numbers, I64), numpy.array(indices, I64)
+        self.needs_spacy = numpy.array(needs_spacy, bool)
+        # The same for a short doc, by the matcher's order. The index is None where spaCy is needed.
+        self.numbers_and_indices = [(n, None if needs_spacy[n] else indices[n]) for n in numbers]
         self.changes_words = any(not attrs.keys() <= _OF_ONE_TOKEN for attrs in self._attrs)
         # For each attribute that is set: whether each rule sets it, and to what.
         self.settings = {
@@ -100,6 +104,8 @@ class AttributeRuler(FastRules[_Rules], spacy.pipeline.AttributeRuler):
     def _annotate(self, docs: DocBatch) -> Remainder:
         # `_obstacle` has just brought them up to date.
         rules = self._prepared.value or self._rules()
+        if is_one_short_doc(docs):
+            return self._annotate_short_doc(docs, rules)
         if not rules.matcher.is_worth_it(docs):
             return self._leave_to_spacy(docs, range(len(docs)))
         matches = rules.matcher.find(docs)
@@ -114,6 +120,19 @@ class AttributeRuler(FastRules[_Rules], spacy.pipeline.AttributeRuler):
             numbers, targets = numbers[is_ours], targets[is_ours]
         _write(docs, _new_columns(docs, rules, numbers, targets))
         return self._leave_to_spacy(docs, left)
+
+    def _annotate_short_doc(self, docs: DocBatch, rules: _Rules) -> Remainder:
+        changes = []
+        for rule, start, end in rules.matcher.find_in_short_doc(docs):
+            number, place = rules.numbers_and_indices[rule]
+            if place is None or not start - end <= place < end - start:
+                return self._leave_to_spacy(docs, [0])
+            changes.append((number, (end if place < 0 else start) + place))
+        doc, attrs = docs[0], self.attrs
+        for number, target in sorted(changes):
+            set_token_attributes(doc[target], attrs[number])
+        docs.forget(rules.settings)
+        return {}
 
 
 def _targets(matches: Matches, indices: numpy.ndarray) -> numpy.ndarray:

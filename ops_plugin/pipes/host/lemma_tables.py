@@ -1,16 +1,16 @@
 """Quicker forms of a rule lemmatizer's tables, and a way to tell that the tables have changed."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import copy
 from typing import Any
 
 from spacy.lookups import Lookups, Table
-from spacy.parts_of_speech import IDS
 from spacy.pipeline import Lemmatizer
 
 # These have an entry for each part of speech.
-_RULE_TABLES = "lemma_index", "lemma_exc", "lemma_rules"
-_PARTS_OF_SPEECH = [name.lower() for name in IDS]
+_INDEX = "lemma_index"
+_RULE_TABLES = _INDEX, "lemma_exc", "lemma_rules"
+_ABSENT = object()
 
 
 def outline_of(lookups: Lookups) -> list[tuple[object, int]]:
@@ -40,14 +40,28 @@ class _Tables:
         return name in self._lookups
 
 
+class _ReadOnce:
+    """A table's `get`, which reads and converts an entry only when it is first wanted."""
+
+    def __init__(self, table: Any, convert: Callable[[str, object], object] | None) -> None:
+        self._table, self._convert, self._entries = table, convert, dict[str, object]()
+
+    def get(self, name: str, default: object = None) -> object:
+        if name not in self._entries:
+            entry = self._table.get(name, _ABSENT)
+            self._entries[name] = self._convert(name, entry) if self._convert else entry
+        entry = self._entries[name]
+        return default if entry is _ABSENT else entry
+
+
 class IndexSets:
     """spaCy keeps each part of speech's known lemmas in a list, and searches that for every new word."""
 
     def __init__(self) -> None:
         # By the key in the table: a copy of the list, and its words as a set.
-        self._known: dict[int, tuple[list[str], frozenset[str]]] = {}
+        self._known: dict[object, tuple[list[str], frozenset[str]]] = {}
 
-    def _as_set(self, key: int, words: object) -> object:
+    def _as_set(self, key: object, words: object) -> object:
         if type(words) is not list:
             return words
         known = self._known.get(key)
@@ -58,20 +72,17 @@ class IndexSets:
     def quick_twin(self, lemmatizer: Lemmatizer, reads_by_name: bool) -> Lemmatizer:
         """A lemmatizer that gives the same answers sooner, and shares the cache. Use it for one batch.
 
-        `reads_by_name` says that its code only calls `get` with a part of speech, so plain dicts will do.
+        `reads_by_name` says that its code only calls `get` with a part of speech.
         """
-        lookups, replaced = lemmatizer.lookups, dict[str, Any]()
-        if "lemma_index" in lookups:
-            index = lookups.get_table("lemma_index")
-            replaced["lemma_index"] = Table(
-                data={key: self._as_set(key, words) for key, words in index.items()}
-            )
+        lookups, replaced = lemmatizer.lookups, dict[str, object]()
         if reads_by_name:
-            tables = {name: replaced.get(name) or lookups.get_table(name, {}) for name in _RULE_TABLES}
-            replaced = {
-                name: {pos: table[pos] for pos in _PARTS_OF_SPEECH if pos in table}
-                for name, table in tables.items()
-            }
+            for name in _RULE_TABLES:
+                replaced[name] = _ReadOnce(
+                    lookups.get_table(name, {}), self._as_set if name == _INDEX else None
+                )
+        elif _INDEX in lookups:
+            sets = {key: self._as_set(key, words) for key, words in lookups.get_table(_INDEX).items()}
+            replaced[_INDEX] = Table(data=sets)
         twin: Any = copy(lemmatizer)
         twin.lookups = _Tables(lookups, replaced)
         return twin

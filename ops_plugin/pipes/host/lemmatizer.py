@@ -8,15 +8,16 @@ from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from itertools import islice
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy
 import spacy.pipeline
 from spacy.attrs import LEMMA, MORPH, ORTH, POS, SENT_START
-from spacy.tokens import Token
+from spacy.tokens import Doc, Token
 from spacy.vocab import Vocab
+from thinc.types import Ints2d
 
-from ..docs.batch import Attribute, DocBatch
+from ..docs.batch import Attribute, DocBatch, is_one_short_doc
 from ..docs.columns import places_of, write_columns
 from ..docs.id_table import UNKNOWN, IdTable
 from ..registry import LEMMATIZERS
@@ -27,10 +28,17 @@ from .rule_component import FastRules, Remainder
 _MODES = "rule", "lookup", "pos_lookup"
 # The most lemmas that are remembered, here and in spaCy's own cache, which has no bound of its own.
 MOST_REMEMBERED = 150_000
-# Checking the sets takes about as long as spaCy takes to search its lists for this many words.
+# Checking all the sets takes about as long as spaCy takes to search its lists for this many words.
 _WORDS_WORTH_THE_SETS = 4
 # Odd numbers that spread each attribute over all 64 bits of a key. spaCy's ids are such hashes themselves.
 _MIXERS = numpy.array([1, 0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], "uint64")
+
+
+class _Lemmas:
+    """One form suits whole columns of keys, and the other a short doc's inputs, token by token."""
+
+    def __init__(self) -> None:
+        self.by_key, self.by_inputs = IdTable(MOST_REMEMBERED), dict[tuple[int, ...], int]()
 
 
 class _Memory:
@@ -38,20 +46,20 @@ class _Memory:
 
     def __init__(self) -> None:
         self.index_sets = IndexSets()
-        self._lemmas = IdTable(MOST_REMEMBERED)
+        self._lemmas = _Lemmas()
         self._outline: list[tuple[object, int]] = []
         self._cache: dict[Any, Any] | None = None
         self._cache_size = 0
         # The newest item in spaCy's cache. It is gone if that was emptied, even if it has since grown again.
         self._witnesses: list[tuple[object, object]] = []
 
-    def lemmas_for(self, lemmatizer: spacy.pipeline.Lemmatizer) -> IdTable:
+    def lemmas_for(self, lemmatizer: spacy.pipeline.Lemmatizer) -> _Lemmas:
         """Starts afresh if the tables have changed, or the user has emptied spaCy's cache."""
         outline, cache = outline_of(lemmatizer.lookups), lemmatizer.cache
         is_current = outline == self._outline and cache is self._cache and len(cache) >= self._cache_size
         is_current = is_current and all(cache.get(key) is forms for key, forms in self._witnesses)
         if not is_current:
-            self._lemmas, self._outline, self._cache = IdTable(MOST_REMEMBERED), outline, cache
+            self._lemmas, self._outline, self._cache = _Lemmas(), outline, cache
         return self._lemmas
 
     def note_cache(self, lemmatizer: spacy.pipeline.Lemmatizer) -> None:
@@ -72,7 +80,7 @@ class _FastLemmatizer(FastRules[_Memory]):
     cache: dict[Any, Any]
     _writes = (LEMMA,)
     _restated_methods = ("is_base_form",)
-    _fewest_tokens = 12
+    _fewest_tokens = 6
     # All that the language's code reads of a token.
     _inputs: ClassVar[tuple[Attribute, ...]] = ORTH, POS, MORPH
 
@@ -101,12 +109,18 @@ class _FastLemmatizer(FastRules[_Memory]):
         lemmatizer: Any = self
         check_tables(lemmatizer)
         memory = self._prepared.value = self._prepared.value or _Memory()
+        # The other modes and languages read their tables afresh for some tokens, so their answers may change.
+        remembers = self._method() is spacy.pipeline.Lemmatizer.rule_lemmatize
+        if is_one_short_doc(docs):
+            if not remembers:
+                return self._leave_to_spacy(docs, [0])
+            self._annotate_short_doc(docs[0], memory)
+            docs.forget([LEMMA])
+            return {}
         old, *inputs = docs.columns([LEMMA, *self._inputs])
         tokens = numpy.arange(len(old)) if self.overwrite else numpy.flatnonzero(old == 0)
         keys = (_MIXERS[: len(inputs)] @ numpy.array(inputs))[tokens]
-        # The other modes and languages read their tables afresh for some tokens, so their answers may change.
-        remembers = self._method() is spacy.pipeline.Lemmatizer.rule_lemmatize
-        known = memory.lemmas_for(lemmatizer) if remembers else None
+        known = memory.lemmas_for(lemmatizer).by_key if remembers else None
         found = known.get(keys) if known else numpy.full(len(keys), UNKNOWN, "uint64")
         if len(unknown := numpy.flatnonzero(found == UNKNOWN)):
             found[unknown] = self._ask(docs, tokens[unknown], keys[unknown], memory, known)
@@ -115,6 +129,30 @@ class _FastLemmatizer(FastRules[_Memory]):
         lemmas[tokens] = found
         write_columns(docs, [LEMMA], lemmas)
         return {}
+
+    def _annotate_short_doc(self, doc: Doc, memory: _Memory) -> None:
+        lemmatizer: Any = self
+        known, lemmas = memory.lemmas_for(lemmatizer).by_inputs, []
+        if len(known) > MOST_REMEMBERED:
+            known.clear()
+        olds, *columns = doc.to_array([LEMMA, *self._inputs]).T.tolist()
+        twin = None
+        for place, (old, inputs) in enumerate(zip(olds, zip(*columns, strict=True), strict=True)):
+            lemma = old if old and not self.overwrite else known.get(inputs)
+            if lemma is None:
+                token, was_in_zone = doc[place], self.vocab.in_memory_zone
+                twin = twin or memory.index_sets.quick_twin(lemmatizer, reads_by_name=True)
+                lemma = self.vocab.strings.add(twin.rule_lemmatize(token)[0])
+                if token.pos and self._outlasts(was_in_zone):
+                    known[inputs] = lemma
+            lemmas.append(lemma)
+        if twin:
+            memory.note_cache(lemmatizer)
+        doc.from_array([LEMMA], cast(Ints2d, numpy.array(lemmas, "uint64")))
+
+    def _outlasts(self, was_in_zone: bool) -> bool:
+        """Whether a string that was just added will stay. One from a memory zone dies with that."""
+        return not (was_in_zone or self.vocab.in_memory_zone)
 
     def _ask(
         self,
@@ -130,16 +168,16 @@ class _FastLemmatizer(FastRules[_Memory]):
         lemmatizer: Any = self
         asked, method = tokens[firsts[order]], self._method()
         assert method
-        if self.mode == "rule" and len(asked) >= _WORDS_WORTH_THE_SETS:
-            is_generic = method is spacy.pipeline.Lemmatizer.rule_lemmatize
+        is_generic = method is spacy.pipeline.Lemmatizer.rule_lemmatize
+        if is_generic or (self.mode == "rule" and len(asked) >= _WORDS_WORTH_THE_SETS):
             lemmatizer = memory.index_sets.quick_twin(lemmatizer, reads_by_name=is_generic)
         add, was_in_zone = self.vocab.strings.add, self.vocab.in_memory_zone
         lemmas = numpy.empty(len(distinct), "uint64")
         lemmas[order] = [
             add(method(lemmatizer, docs[doc][i])[0]) for doc, i in zip(*places_of(docs, asked), strict=True)
         ]
-        # A string dies with its memory zone, and spaCy warns each time about a token with no part of speech.
-        if known is not None and not (was_in_zone or self.vocab.in_memory_zone):
+        if known is not None and self._outlasts(was_in_zone):
+            # spaCy warns each time about a token with no part of speech.
             has_pos = docs.columns([POS])[0][tokens[firsts]] != 0
             known.add(distinct[has_pos], lemmas[has_pos])
         return lemmas[places]

@@ -71,6 +71,15 @@ def test_lemmas_are_spacys(name, mode, seed, left_to_spacy):
     assert not left_to_spacy
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_lemmas_of_one_short_doc_at_a_time_are_spacys(seed, left_to_spacy, no_batch_too_small):
+    stock, fast = lemmatizers(seed=seed)
+    docs = [doc for doc in some_docs(seed) if doc["words"]]
+    assert len(assert_same(stock, fast, docs * 2, batch_size=1)) == 2 * len(docs)
+    assert fast.get_pipe("lemmatizer").cache == stock.get_pipe("lemmatizer").cache
+    assert not left_to_spacy
+
+
 def edit_exceptions(lemmatizer):
     exceptions = lemmatizer.lookups.get_table("lemma_exc")["noun"]
     exceptions.update(dict.fromkeys(exceptions, ["edited"]))
@@ -100,15 +109,16 @@ CHANGES = [
 
 @pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize("refills_the_cache", [False, True])
-def test_a_change_shows_at_the_next_call(change, refills_the_cache):
+@pytest.mark.parametrize("batch_size", [1, 20])
+def test_a_change_shows_at_the_next_call(change, refills_the_cache, batch_size):
     pair, docs = lemmatizers(), some_docs()
-    before = assert_same(*pair, docs)
+    before = assert_same(*pair, docs, batch_size=batch_size)
     for nlp in pair:
         change(nlp.get_pipe("lemmatizer"))
         # These docs are so short that spaCy's own code takes them.
         for word in range(400 * refills_the_cache):
             nlp(*docs_for(nlp, [{"words": [f"w{word}"], "pos": ["NOUN"]}]))
-    assert assert_same(*pair, docs) != before
+    assert assert_same(*pair, docs, batch_size=batch_size) != before
 
 
 def test_a_lookup_table_may_be_edited_in_place():
@@ -145,11 +155,12 @@ def test_lemmas_from_a_memory_zone_are_not_remembered(left_to_spacy, no_batch_to
     assert len(left_to_spacy) == 2 * sum(not doc["words"] for doc in some_docs())
 
 
-def test_what_is_remembered_has_a_bound(monkeypatch):
+@pytest.mark.parametrize(("batch_size", "form"), [(1, "by_inputs"), (2, "by_key")])
+def test_what_is_remembered_has_a_bound(monkeypatch, batch_size, form):
     monkeypatch.setattr(fast_lemmatizer, "MOST_REMEMBERED", 50)
     stock, fast = lemmatizers()
-    docs = [{"words": [f"w{i}x{j}s" for j in range(20)], "pos": ["NOUN"] * 20} for i in range(20)]
-    assert_same(stock, fast, docs, batch_size=1)
+    docs = [{"words": [f"w{i}x{j}s" for j in range(10)], "pos": ["NOUN"] * 10} for i in range(40)]
+    assert_same(stock, fast, docs, batch_size=batch_size)
     lemmatizer = fast.get_pipe("lemmatizer")
     assert 0 < len(lemmatizer.cache) <= 70
-    assert 0 < len(lemmatizer._prepared.value._lemmas) <= 70
+    assert 0 < len(getattr(lemmatizer._prepared.value._lemmas, form)) <= 70

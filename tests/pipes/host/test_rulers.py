@@ -93,6 +93,20 @@ def test_attribute_ruler(seed, left_to_spacy):
 
 
 @seeded
+def test_one_short_doc_at_a_time(seed, left_to_spacy):
+    rng = Random(seed)
+    docs = [doc for doc in complete_docs(rng, 30) if doc["words"]]
+    assert_same(*rulers("attribute_ruler", attribute_rules(rng, 12)), docs * 2, batch_size=1)
+    patterns = [{"label": str(i), "pattern": random_pattern(rng, "size")} for i in range(15)]
+    assert_same(*rulers("span_ruler", patterns), docs * 2, batch_size=1)
+    assert not left_to_spacy
+    rules = attribute_rules(rng, 3, SETTINGS + SETTINGS_FOR_SPACY, (0, -1, 1, -2, 3))
+    pair = rulers("attribute_ruler", rules)
+    for doc in docs:
+        assert_same(*pair, [doc])
+
+
+@seeded
 def test_attribute_ruler_with_other_settings_and_indices(seed, left_to_spacy):
     rng = Random(seed)
     rules = attribute_rules(rng, 3, SETTINGS + SETTINGS_FOR_SPACY, (0, 0, -1, 1, -2, 3))

@@ -197,13 +197,16 @@ def test_memory_zones(left_to_spacy):
     assert len(left_to_spacy) == 2 * len(NAMES) * TEXTS.count("")
 
 
-def test_verdicts_have_a_bound(monkeypatch):
+@pytest.mark.parametrize(("batch_size", "store"), [(1, "_recent"), (2, "_known")])
+def test_verdicts_have_a_bound(monkeypatch, batch_size, store):
     monkeypatch.setattr(masks, "_MOST_VERDICTS", 30)
+    monkeypatch.setattr(masks, "_MOST_RECENT", 30)
     stock, fast = twins(build)
-    assert_same(stock, fast, [{"words": [f"r{i}x{j}" for j in range(20)]} for i in range(9)], batch_size=1)
+    docs = [{"words": [f"r{i}x{j}" for j in range(10)]} for i in range(18)]
+    assert_same(stock, fast, docs, batch_size=batch_size)
     (automaton,) = fast.get_pipe("attribute_ruler")._rules().matcher._automata
     (verdicts,) = (judge for _, judge in automaton._tests._judges if isinstance(judge, masks._Verdicts))
-    assert 0 < len(verdicts._known) <= 50
+    assert 0 < len(getattr(verdicts, store)) <= 50
 
 
 def test_options_of_pipe():

@@ -1,6 +1,7 @@
 """Runs a group of patterns over a batch. All the partial matches advance together, one token at a time."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy
@@ -11,13 +12,17 @@ from ....fusion.batch import lengths_of
 from ....ops.support.checks import I64
 from ....ops.support.sequences import offsets_of, ranges
 from ...docs.batch import DocBatch
-from .masks import WORD_BITS, TokenTests, as_rows, bits_at
+from .masks import WORD_BITS, TokenTests, as_integer, as_rows, bits_at
 from .patterns import Among, Position, Repeat
 
 # The attributes in which a named value is rare.
 _SELECTIVE = {ORTH, LOWER, NORM, LEMMA}
 # One step with arrays takes about as long as a plain loop takes to advance this many partial matches.
 _FEWEST_FOR_ARRAYS = 12
+# The most sets of positions for which an automaton remembers where they lead.
+_MOST_STATES = 4096
+# A match's rule, and where it starts and ends.
+Match = tuple[int, int, int]
 
 
 class Matches(NamedTuple):
@@ -26,6 +31,10 @@ class Matches(NamedTuple):
     rules: numpy.ndarray
     starts: numpy.ndarray
     ends: numpy.ndarray
+
+
+def as_arrays(matches: Sequence[Match]) -> Matches:
+    return Matches(*numpy.array(matches, I64).reshape(-1, 3).T)
 
 
 def joined(parts: Sequence[Matches]) -> Matches:
@@ -54,12 +63,14 @@ class Automaton:
             rules += [rule] * n
             landmark = _landmark(positions)
             landmarks += [base + i if landmark is None else base + landmark for i in range(n)]
-        self._first, self._rules = as_rows([bits_at(first)], self._tests.n_words), numpy.array(rules, I64)
+        self._first_bits = bits_at(first)
+        self._first, self._rules = as_rows([self._first_bits], self._tests.n_words), numpy.array(rules, I64)
         self._may_end, self._landmarks = numpy.array(may_end), numpy.array(landmarks, I64)
         self._n_followers = lengths_of(followers)
         self._first_follower = offsets_of(self._n_followers)[:-1]
         self._followers = numpy.array([follower for each in followers for follower in each], I64)
-        self._steps = list(zip(rules, may_end, followers, strict=True))
+        steps = list(zip(rules, may_end, map(bits_at, followers), strict=True))
+        self._outcome = lru_cache(_MOST_STATES)(partial(_outcome, steps))
         self._has_forks = bool(self._n_followers.max() > 1)
         self._has_distant_landmarks = any(landmarks[position] != position for position in first)
 
@@ -82,6 +93,18 @@ class Automaton:
             found.append(self._follow_each(masks, is_last, starts, positions, length))
         return joined(found)
 
+    def find_in_short_doc(self, docs: DocBatch) -> list[Match]:
+        """For a batch of one doc, with no arrays to set up."""
+        masks, found = [*self._tests.integer_masks(docs, len(docs[0])), 0], []
+        for start, mask in enumerate(masks):
+            state, end = mask & self._first_bits, start + 1
+            while state:
+                rules, followers = self._outcome(state)
+                for rule in rules:
+                    found.append((rule, start, end))
+                state, end = followers & masks[end], end + 1
+        return found
+
     def _follow_each(
         self,
         masks: numpy.ndarray,
@@ -93,14 +116,12 @@ class Automaton:
         """All that a few partial matches lead to. With `*` or `+`, they may last for all of a long doc."""
         rows = []
         for start, first in zip(starts.tolist(), positions.tolist(), strict=True):
-            current, end = {first}, start + length
-            while current:
-                steps = [self._steps[position] for position in current]
-                rows += [(rule, start, end) for rule, may_end, _ in steps if may_end]
-                mask = 0 if is_last[end - 1] else int.from_bytes(masks[end].tobytes(), "little")
-                current = {after for _, _, followers in steps for after in followers if mask >> after & 1}
-                end += 1
-        return Matches(*numpy.array(rows, I64).reshape(-1, 3).T)
+            state, end = 1 << first, start + length
+            while state:
+                rules, followers = self._outcome(state)
+                rows += [(rule, start, end) for rule in rules]
+                state, end = 0 if is_last[end - 1] else followers & as_integer(masks[end]), end + 1
+        return as_arrays(rows)
 
     def _landmarks_in_docs(self, masks: numpy.ndarray, offsets: numpy.ndarray) -> numpy.ndarray:
         """For each doc, a mask of the positions whose pattern's landmark some token of the doc passes."""
@@ -132,6 +153,18 @@ class Automaton:
             return starts, positions
         # Paths that meet again go on as one, or their number would grow with every token.
         return numpy.divmod(numpy.unique(starts * len(self._rules) + positions), len(self._rules))
+
+
+def _outcome(steps: Sequence[tuple[int, bool, int]], state: int) -> tuple[set[int], int]:
+    """For a mask of positions that a token has passed: the rules that may end, and what may come next."""
+    rules, followers = set(), 0
+    while state:
+        position = state.bit_length() - 1
+        rule, may_end, after = steps[position]
+        if may_end:
+            rules.add(rule)
+        state, followers = state ^ 1 << position, followers | after
+    return rules, followers
 
 
 def _reachable(positions: Sequence[Position], start: int) -> range:

@@ -8,11 +8,10 @@ from spacy.attrs import DEP, LEMMA, MORPH, POS, TAG
 from spacy.matcher import Matcher
 
 from ....fusion.batch import lengths_of
-from ....ops.support.checks import I64
 from ....ops.support.sequences import offsets_of
-from ...docs.batch import DocBatch
+from ...docs.batch import DocBatch, is_one_short_doc
 from ...spacy_internals import attributes_tested_by, empty_matcher_like, has_match_hooks, patterns_of
-from .automaton import Automaton, Matches, joined
+from .automaton import Automaton, Match, Matches, as_arrays, joined
 from .patterns import NeedsSpacy, Position, positions_of
 
 # An automaton's tables grow with the square of its positions, so many patterns are shared among several.
@@ -66,19 +65,26 @@ class BatchMatcher:
         return sum(map(len, docs)) * sum(self._counts) >= _LEAST_WORK
 
     def find(self, docs: DocBatch) -> Matches:
+        if is_one_short_doc(docs):
+            return as_arrays(self.find_in_short_doc(docs))
         lengths = lengths_of(docs)
         found = [automaton.find(docs, lengths) for automaton in self._automata]
         if len(self._others):
-            found.append(self._find_others(docs, offsets_of(lengths).tolist()))
+            found.append(as_arrays(self._find_others(docs, offsets_of(lengths).tolist())))
         return joined(found)
 
-    def _find_others(self, docs: DocBatch, offsets: list[int]) -> Matches:
-        rows = [
+    def find_in_short_doc(self, docs: DocBatch) -> list[Match]:
+        found = self._find_others(docs, [0]) if len(self._others) else []
+        for automaton in self._automata:
+            found += automaton.find_in_short_doc(docs)
+        return found
+
+    def _find_others(self, docs: DocBatch, offsets: list[int]) -> list[Match]:
+        return [
             (key - 1, offset + start, offset + end)
             for doc, offset in zip(docs, offsets, strict=False)
             for key, start, end in self._others(doc, allow_missing=True)
         ]
-        return Matches(*numpy.array(rows, I64).reshape(-1, 3).T)
 
     def unannotated(self, docs: DocBatch) -> list[int]:
         """The places of the docs that lack an annotation which the patterns need."""

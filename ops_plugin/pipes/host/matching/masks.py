@@ -1,6 +1,8 @@
 """For each token, a mask with a bit for each position whose test the token passes."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import repeat
+from operator import and_
 from typing import cast
 
 import numpy
@@ -18,6 +20,8 @@ from .patterns import Among, Condition, Outside, Position, Predicate
 WORD_BITS = 64
 # The most values of one attribute whose verdicts are kept.
 _MOST_VERDICTS = 100_000
+# The most whose masks are kept as integers too.
+_MOST_RECENT = 10_000
 _JUDGED = 1
 # A predicate, and the positions that have it.
 _SharedTest = tuple[Predicate, list[int]]
@@ -31,6 +35,10 @@ def as_rows(masks: Iterable[int], n_words: int) -> numpy.ndarray:
     """A row of 64-bit words for each mask, lowest bits first."""
     packed = b"".join([mask.to_bytes(8 * n_words, "little") for mask in masks])
     return numpy.frombuffer(packed, "<u8").reshape(-1, n_words)
+
+
+def as_integer(row: numpy.ndarray) -> int:
+    return int.from_bytes(row.tobytes(), "little")
 
 
 def _values_for_matching(docs: DocBatch, attribute: Attribute) -> numpy.ndarray:
@@ -50,7 +58,7 @@ class _ValueTable:
         for bit, condition in conditions.items():
             for value in condition.values if isinstance(condition, Among | Outside) else ():
                 by_value[value] = by_value.get(value, for_unnamed) ^ 1 << bit
-        values = sorted(by_value)
+        self._by_value, self._for_unnamed, values = by_value, for_unnamed, sorted(by_value)
         # One more value at the end gives every search a place to land.
         self._values = numpy.array([*values, 2**64 - 1], "uint64")
         self._masks = as_rows([*map(by_value.__getitem__, values), for_unnamed], n_words)
@@ -59,6 +67,9 @@ class _ValueTable:
         places = self._values.searchsorted(values)
         places[self._values[places] != values] = len(self._values) - 1
         return self._masks.take(places, axis=0)
+
+    def integer_masks(self, docs: DocBatch, values: numpy.ndarray) -> Iterable[int]:
+        return map(self._by_value.get, values.tolist(), repeat(self._for_unnamed))
 
 
 class _Verdicts:
@@ -71,8 +82,11 @@ class _Verdicts:
         self, attribute: Attribute, tests: Sequence[_SharedTest], n_bits: int, n_words: int, matcher: Matcher
     ) -> None:
         self._attribute, self._matcher, self._known = attribute, matcher, IdTable(_MOST_VERDICTS)
-        self._masks = as_rows([bits_at(bits) for _, bits in tests], n_words)
-        self._if_none_pass = as_rows([(1 << n_bits) - 1], n_words) ^ self._masks.sum(axis=0)
+        self._bits = [bits_at(bits) for _, bits in tests]
+        self._bits_if_none_pass = (1 << n_bits) - 1 - sum(self._bits)
+        self._masks = as_rows(self._bits, n_words)
+        self._if_none_pass = as_rows([self._bits_if_none_pass], n_words)
+        self._recent: dict[int, int] = {}
         for key, (predicate, _) in enumerate(tests, 1):
             matcher.add(key, [[dict(predicate.spec)]])
 
@@ -89,6 +103,18 @@ class _Verdicts:
             # No two predicates share a position, so the sum of their masks is their union.
             masks[passing] |= passes @ self._masks
         return masks
+
+    def integer_masks(self, docs: DocBatch, values: numpy.ndarray) -> Iterable[int]:
+        try:
+            return list(map(self._recent.__getitem__, values.tolist()))
+        except KeyError:
+            masks = [self._bits_if_none_pass] * len(values)
+            for key, place, _ in self._matcher(docs[0], allow_missing=True):
+                masks[place] |= self._bits[key - 1]
+            if len(self._recent) >= _MOST_RECENT:
+                self._recent.clear()
+            self._recent.update(zip(values.tolist(), masks, strict=True))
+            return masks
 
     def _judge(self, docs: DocBatch, tokens: numpy.ndarray, values: numpy.ndarray) -> numpy.ndarray:
         """spaCy judges copies of the tokens, in one doc. What belongs to a word comes along with that."""
@@ -114,8 +140,9 @@ class TokenTests:
     def __init__(self, positions: Sequence[Position], new_matcher: Callable[[], Matcher]) -> None:
         n_bits = len(positions)
         self.n_words = n_words = -(-n_bits // WORD_BITS)
-        self._everything = as_rows([(1 << n_bits) - 1], n_words)
-        self._negated = as_rows([bits_at(i for i, each in enumerate(positions) if each.is_negated)], n_words)
+        self._all_bits = (1 << n_bits) - 1
+        self._negated_bits = bits_at(i for i, each in enumerate(positions) if each.is_negated)
+        self._everything, self._negated = as_rows([self._all_bits, self._negated_bits], n_words)[:, None]
         self._judges: list[tuple[Attribute, _ValueTable | _Verdicts]] = []
         self.attributes = sorted({attribute for position in positions for attribute in position.conditions})
         for attribute in self.attributes:
@@ -138,3 +165,11 @@ class TokenTests:
             masks &= judge.masks(docs, _values_for_matching(docs, attribute))
         masks ^= self._negated
         return masks
+
+    def integer_masks(self, docs: DocBatch, n_tokens: int) -> list[int]:
+        """The same for a batch of one short doc, as an integer for each token."""
+        docs.columns(self.attributes)
+        masks: Iterable[int] = repeat(self._all_bits, n_tokens)
+        for attribute, judge in self._judges:
+            masks = map(and_, masks, judge.integer_masks(docs, _values_for_matching(docs, attribute)))
+        return [mask ^ self._negated_bits for mask in masks]
