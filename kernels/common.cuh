@@ -163,12 +163,14 @@ DEVICE void operator*=(Pack<A, V>& product, const Pack<A, V>& factor) {
 DEVICE i64 thread_index() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 
 // Kernels over a (rows, width) matrix use 2D blocks, which spares them a division: x runs along a row, V
-// columns to a thread, and y runs down the rows. `matrix_launch` in ops/grid.py sizes them.
+// columns to a thread, and y runs down the rows. The grid's y shares out the columns of wide rows.
+// `matrix_launch` in ops/support/grid.py sizes them.
 DEVICE i64 thread_row() { return i64(blockIdx.x) * blockDim.y + threadIdx.y; }
 
 template <int V, class F>
 DEVICE void for_thread_columns(i64 width, F f) {
-  for (i64 column = threadIdx.x * V; column < width; column += blockDim.x * V) f(column);
+  u32 first = (blockIdx.y * blockDim.x + threadIdx.x) * V, step = gridDim.y * blockDim.x * V;
+  for (i64 column = first; column < width; column += step) f(column);
 }
 
 // What a kernel tells the host about its input, in host memory. The fields match device/report.py.

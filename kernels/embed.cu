@@ -13,22 +13,23 @@ DEVICE Pack<u32, 4> table_rows(const Table& table, const u64* row_ids) {
   return rows;
 }
 
-// Y is (rows, n_tables, width). A thread takes V columns of one row, and blockIdx.y is the table.
+// Y is (rows, n_tables, width). A thread takes V columns of one table in one row.
 // Dropout takes whole columns, as in thinc's HashEmbed.
 template <int V>
-__global__ void hash_embed(float* Y, const Table* tables, const u64* ids, i64 rows, i64 n_columns, i64 width,
-                           i64 seed, i64 cutoff, double scale) {
-  i64 row = thread_row();
-  if (row >= rows) return;
-  Table table = tables[blockIdx.y];
+__global__ void hash_embed(float* Y, const Table* tables, const u64* ids, i64 rows, i64 n_columns,
+                           i64 n_tables, i64 width, i64 seed, i64 cutoff, double scale) {
+  i64 piece = thread_row();
+  if (piece >= rows * n_tables) return;
+  i64 row = piece / n_tables, which = piece % n_tables;
+  Table table = tables[which];
   Pack<u32, 4> picked = table_rows(table, ids + row * n_columns);
   for_thread_columns<V>(width, [&](i64 column) {
     Pack<float, V> sum = {};
     unrolled<4>([&](int i) {
       sum += load<V>(reinterpret_cast<const float*>(table.address) + picked[i] * width + column);
     });
-    if (cutoff) sum *= Dropout{seed, cutoff, float(scale)}.mask<V>(blockIdx.y * width + column);
-    store<V>(Y + (row * gridDim.y + blockIdx.y) * width + column, sum);
+    if (cutoff) sum *= Dropout{seed, cutoff, float(scale)}.mask<V>(which * width + column);
+    store<V>(Y + piece * width + column, sum);
   });
 }
 

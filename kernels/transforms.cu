@@ -62,8 +62,8 @@ __global__ void triu(U* Y, const U* X, i64 rows, i64 height, i64 width, i64 k) {
   constexpr int IN_FLIGHT = 4;
   i64 row = thread_row();
   if (row >= rows) return;
-  i64 first_kept = row % height + k, step = blockDim.x * V;
-  for (i64 first = threadIdx.x * V; first < width; first += IN_FLIGHT * step) {
+  i64 first_kept = row % height + k, step = gridDim.y * blockDim.x * V;
+  for (i64 first = (blockIdx.y * blockDim.x + threadIdx.x) * V; first < width; first += IN_FLIGHT * step) {
     Pack<U, V> packs[IN_FLIGHT] = {};
     unrolled<IN_FLIGHT>([&](int i) {
       i64 column = first + i * step;

@@ -87,7 +87,9 @@ def test_spacy_has_each_private_import(name):
 
 
 def private_attributes(module):
-    return set(re.findall(r"(?<!pipeline)(?<!ml)(?<!tokens)[.\"](_[a-z]\w+)", Path(module.__file__).read_text()))
+    return set(
+        re.findall(r"(?<!pipeline)(?<!ml)(?<!tokens)[.\"](_[a-z]\w+)", Path(module.__file__).read_text())
+    )
 
 
 def test_spacy_has_each_private_attribute():

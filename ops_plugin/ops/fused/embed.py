@@ -38,10 +38,11 @@ class Lookup:
         rows, width, n_tables = stop - start, self._width, len(self._tables)
         Y = self._device.empty((rows, n_tables * width), F32)
         V = pack_size(width, Y)
-        (blocks,), block = matrix_launch(rows, width // V)
         ids = self._ids + 8 * start * self._n_columns
-        arguments = Y, self._described, ids, rows, self._n_columns, width, *self._dropout
-        self._device.launch(("embed", "hash_embed", V), (blocks, n_tables), block, *arguments)
+        arguments = Y, self._described, ids, rows, self._n_columns, n_tables, width, *self._dropout
+        self._device.launch(
+            ("embed", "hash_embed", V), *matrix_launch(rows * n_tables, width // V), *arguments
+        )
         return Y
 
     def backprop(self, d_tables: Array, dY: Array) -> None:

@@ -6,6 +6,8 @@ from ...device.base import ALIGNMENT
 WARP = 32
 # Small enough that several blocks share a multiprocessor on every card.
 THREADS = 256
+# This many such blocks fill the largest card about twice over.
+ENOUGH_BLOCKS = 2048
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -23,9 +25,13 @@ def flat_launch(n_threads: int) -> tuple[Shape, Shape]:
 
 
 def matrix_launch(rows: int, packs_per_row: int) -> tuple[Shape, Shape]:
-    """For kernels that use `thread_row` and `for_thread_columns`."""
+    """For kernels that use `thread_row` and `for_thread_columns`. Blocks share rows that are few and wide."""
     if packs_per_row == 0:
         return (0,), (1,)
-    across = ceil_div(packs_per_row, ceil_div(packs_per_row, THREADS))
+    passes = -(-packs_per_row // THREADS)
+    across = -(-packs_per_row // passes)
     down = THREADS // across
-    return (ceil_div(rows, down),), (across, down)
+    blocks = -(-rows // down)
+    if passes == 1 or not 0 < blocks < ENOUGH_BLOCKS:
+        return (blocks,), (across, down)
+    return (blocks, min(passes, ceil_div(ENOUGH_BLOCKS, blocks))), (across, down)
