@@ -68,6 +68,19 @@ DEVICE bool is_flat(Activation, A) {
   return false;
 }
 
+// The gradient of x, given that of the activation's value.
+template <class Activation, class A>
+DEVICE A chain_rule(Activation f, A dy, A x) {
+  A slope = f.derivative(x), dx = dy * (x == x ? slope : x);
+  return is_flat(f, x) ? 0 : dx;
+}
+
+template <class A>
+struct Identity {
+  DEVICE A value(A x) const { return x; }
+  DEVICE A derivative(A) const { return 1; }
+};
+
 template <class A>
 struct Relu {
   DEVICE A value(A x) const { return x <= 0 ? 0 : x; }
@@ -153,6 +166,7 @@ struct Dish {
 template <class A>
 struct Sigmoid {
   DEVICE A value(A x) const { return logistic(clamp<A>(x, -20, 20)); }
+  DEVICE A derivative(A x) const { return value(x) * (1 - value(x)); }
 };
 
 // The slopes of the sigmoid and of tanh, given their outputs. The first also serves as a backward pass.

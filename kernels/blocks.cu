@@ -1,14 +1,14 @@
-// All of an encoder block but its matrix product Z (rows, width, P): bias, the best of P pieces or Mish,
-// layer norm, dropout and the residual. A team holds a row in registers (see slices.cuh).
-// A null bias, G or residual leaves that part out.
+// All of an encoder block but its matrix product Z (rows, width, P): bias, the best of P pieces or an
+// activation, whose fields `parameters` fill, layer norm, dropout and the residual. A team holds a row in
+// registers (see slices.cuh). A null bias, G or residual leaves that part out.
 #include "activations.cuh"
 #include "dropout.cuh"
 #include "maxout.cuh"
 #include "norms.cuh"
 #include "windows.cuh"
 
-// thinc's constants.
-constexpr float MISH_THRESHOLD = 20, NORM_EPS = 1e-8f;
+// thinc's constant.
+constexpr float NORM_EPS = 1e-8f;
 
 template <int V>
 DEVICE Pack<float, V> biased(const float* Z, const float* bias, i64 row_start, int at) {
@@ -19,12 +19,14 @@ DEVICE Pack<float, V> biased(const float* Z, const float* bias, i64 row_start, i
 
 // Y is windowed for the next block, and `residual` is this block's windowed input.
 // H (the normalized values), rstd and `which` are for the backward pass, and may be null.
-template <class Row, int P, bool MISH>
+template <class Row, int P, template <class> class Activation, class... Doubles>
 __global__ void __launch_bounds__(Row::THREADS)
     block(float* __restrict__ Y, float* __restrict__ H, float* __restrict__ rstd, u8* __restrict__ which,
           const float* Z, const float* bias, const float* G, const float* b, const float* residual,
-          i64 own_window, i64 next_window, i64 seed, i64 cutoff, double scale, SLICING) {
+          i64 own_window, i64 next_window, i64 seed, i64 cutoff, double scale, Doubles... parameters,
+          SLICING) {
   constexpr int V = Row::PACK;
+  Activation<float> activation{float(parameters)...};
   Dropout dropout{seed, cutoff, float(scale)};
   Windows input{n_slices, run, own_window}, output{n_slices, run, next_window};
   for (Row row(SLICED); row.block_has_work(); row.next()) {
@@ -33,7 +35,7 @@ __global__ void __launch_bounds__(Row::THREADS)
     row.for_packs(row.has_work(), [&](int p, int at) {
       best_pieces<P>(x.packs[p], winners.packs[p],
                      [&](int k) { return biased<V>(Z, bias, row.index * run * P, at * P + k * V); });
-      if (MISH) unrolled<V>([&](int v) { x.packs[p][v] = Mish<float>{MISH_THRESHOLD}.value(x.packs[p][v]); });
+      unrolled<V>([&](int v) { x.packs[p][v] = activation.value(x.packs[p][v]); });
       if (residual) skipped.packs[p] = load<V>(residual + input.at(row.index, own_window, at));
     });
     Moments<float> moments;
@@ -62,13 +64,15 @@ __global__ void __launch_bounds__(Row::THREADS)
 
 // The gradient of Y arrives in two parts: `d_plain`, and the next block's `d_windowed`. Their sum goes to
 // `d_total` if a residual passes it on. Each team leaves a row of `partials`: dG, db, then the bias's.
-template <class Row, int P, bool MISH>
+// Z is null where there is no activation.
+template <class Row, int P, template <class> class Activation, class... Doubles>
 __global__ void __launch_bounds__(Row::THREADS)
     backprop_block(float* __restrict__ dZ, float* __restrict__ d_total, float* __restrict__ partials,
                    const float* d_plain, const float* d_windowed, const float* H, const float* rstd,
                    const u8* which, const float* Z, const float* bias, const float* G, i64 next_window,
-                   i64 seed, i64 cutoff, double scale, SLICING) {
+                   i64 seed, i64 cutoff, double scale, Doubles... parameters, SLICING) {
   constexpr int V = Row::PACK;
+  Activation<float> activation{float(parameters)...};
   using Values = typename Row::template Values<float>;
   Dropout dropout{seed, cutoff, float(scale)};
   Windows output{n_slices, run, next_window};
@@ -90,9 +94,9 @@ __global__ void __launch_bounds__(Row::THREADS)
     }
     row.for_packs(row.has_work(), [&](int p, int at) {
       i64 first = row.index * run + at;
-      if (MISH) {
+      if (P == 1 && Z) {
         auto z = biased<V>(Z, bias, row.index * run, at);
-        unrolled<V>([&](int v) { dy.packs[p][v] *= Mish<float>{MISH_THRESHOLD}.derivative(z[v]); });
+        unrolled<V>([&](int v) { dy.packs[p][v] = chain_rule(activation, dy.packs[p][v], z[v]); });
       }
       Pack<u8, V> winners = P > 1 ? load_raw<V>(which + first) : Pack<u8, V>{};
       unrolled<P>([&](int k) {

@@ -1,5 +1,24 @@
-// What a linear layer needs beside its matrix products.
-#include "common.cuh"
+// What layers of dense rows need beside their matrix products.
+#include "dropout.cuh"
+#include "elementwise.cuh"
+
+__global__ void add_arrays(float* Y, const float* first, const float* second, i64 size) {
+  map_elements(Y, size, [](float a, float b) { return a + b; }, first, second);
+}
+
+// A thread takes four values.
+__global__ void drop_out(float* Y, const float* X, i64 size, i64 seed, i64 cutoff, double scale) {
+  i64 first = thread_index() * 4;
+  Pack<float, 4> values = Dropout{seed, cutoff, float(scale)}.mask<4>(first);
+  if (first + 4 <= size) {
+    values *= load<4>(X + first);
+    store<4>(Y + first, values);
+  } else {
+    unrolled<4>([&](int v) {
+      if (first + v < size) Y[first + v] = values[v] * X[first + v];
+    });
+  }
+}
 
 template <int V>
 __global__ void add_bias(float* Y, const float* bias, i64 rows, i64 width) {

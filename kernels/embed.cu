@@ -1,4 +1,5 @@
-// Hash embeddings for several tables at once. `ids` is (rows, n_columns), and each table reads one column.
+// Embeddings. `ids` is (rows, n_columns), and each table reads one column. Dropout takes whole columns of the
+// vectors, as in thinc.
 #include "dropout.cuh"
 #include "hash.cuh"
 
@@ -14,7 +15,6 @@ DEVICE Pack<u32, 4> table_rows(const Table& table, const u64* row_ids) {
 }
 
 // Y is (rows, n_tables, width). A thread takes V columns of one table in one row.
-// Dropout takes whole columns, as in thinc's HashEmbed.
 template <int V>
 __global__ void hash_embed(float* Y, const Table* tables, const u64* ids, i64 rows, i64 n_columns,
                            i64 n_tables, i64 width, i64 seed, i64 cutoff, double scale) {
@@ -41,6 +41,24 @@ __global__ void embedding_keys(i32* keys, const Table* tables, const u64* ids, i
   Table table = tables[i % n_tables];
   Pack<u32, 4> picked = table_rows(table, ids + i / n_tables * n_columns);
   unrolled<4>([&](int k) { keys[4 * i + k] = i32(table.first_row + picked[k]); });
+}
+
+// Y[row] = E[ids[row, id_column]], where a negative id counts from the end. `picked` gets the rows of E.
+template <int V, class I>
+__global__ void embed(float* Y, i32* picked, Report* report, const float* E, const I* ids, i64 rows,
+                      i64 n_columns, i64 id_column, i64 table_rows, i64 width, i64 seed, i64 cutoff,
+                      double scale) {
+  i64 row = thread_row();
+  if (row >= rows) return;
+  I id = ids[row * n_columns + id_column];
+  i64 index = to_index(id) + (id < I(0) ? table_rows : 0);
+  if (index < 0 || index >= table_rows) return report->reject(i64(id));
+  for_thread_columns<V>(width, [&](i64 column) {
+    if (column == 0) picked[row] = i32(index);
+    Pack<float, V> values = load<V>(E + index * width + column);
+    if (cutoff) values *= Dropout{seed, cutoff, float(scale)}.mask<V>(column);
+    store<V>(Y + row * width + column, values);
+  });
 }
 
 // Y = X with whole columns dropped out, and zeros in the rows where `kept`, if there is one, holds 0.

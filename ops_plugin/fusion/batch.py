@@ -81,6 +81,13 @@ class Layout(NamedTuple):
     lengths: Lengths
 
 
+class RaggedIds(NamedTuple):
+    """A `Ragged` of integers whose lengths are still on the host."""
+
+    ids: Array
+    layout: Layout
+
+
 class Batch:
     """Float32 rows on the device, at least one of them.
 
@@ -120,6 +127,10 @@ class Batch:
     def layout(self) -> Layout:
         if self._layout is None:
             raise TypeError("a plain matrix has no sequences")
+        return self._layout
+
+    @property
+    def layout_if_any(self) -> Layout | None:
         return self._layout
 
     @property

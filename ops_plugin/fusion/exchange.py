@@ -11,7 +11,7 @@ from thinc.types import Ragged
 from ..device.arrays import Array
 from ..device.base import Device
 from ..ops.support.checks import F32, F64, I64, host_array, require_floats, require_shape
-from .batch import Batch, Form, Layout, Lengths, Ownership, lengths_of
+from .batch import Batch, Form, Layout, Lengths, Ownership, RaggedIds, lengths_of
 
 # Whatever passes between layers: a `Batch`, one of thinc's types, docs, or whatever a custom layer gives.
 Value = Any
@@ -25,6 +25,23 @@ def is_batch(value: Value, form: Form) -> TypeGuard[Batch]:
 
 def is_float_matrix(device: Device, value: Value) -> bool:
     return isinstance(value, device.array_type) and value.ndim == 2 and value.dtype == F32 and value.size > 0
+
+
+def are_ids(device: Device, value: Value) -> bool:
+    """Whether this is an array of integers, on either side."""
+    return type(value) in (device.array_type, numpy.ndarray) and value.dtype.kind in "iu" and value.ndim > 0
+
+
+def is_list_of_ids(device: Device, value: Value) -> bool:
+    """Judges by the first array. `flatten` deals with the others as it does in thinc."""
+    return type(value) is list and len(value) > 0 and are_ids(device, value[0]) and any(map(len, value))
+
+
+def is_ids_input(device: Device, value: Value) -> bool:
+    """Whether these are ids in any container. They have no gradient."""
+    if type(value) is Ragged:
+        return are_ids(device, value.data)
+    return type(value) is RaggedIds or are_ids(device, value) or is_list_of_ids(device, value)
 
 
 def adopt(device: Device, value: Value) -> Value:
@@ -90,6 +107,8 @@ def export(value: Value) -> Value:
     """The value in thinc's own types, safe to give to a layer that may overwrite it."""
     if type(value) is tuple:
         return tuple(map(export, value))
+    if type(value) is RaggedIds:
+        return Ragged(value.ids, value.layout.lengths.for_thinc)  # type: ignore[arg-type]
     if type(value) is not Batch:
         return value
     if value.original is not None:

@@ -4,29 +4,45 @@ from collections.abc import Mapping
 
 from thinc.model import Model
 
+from ..layers import group_norm, prelu, stateless
 from .optimizer import FusedUpdateModel
 from .planner import FusedForward, Rule, forget_plan
 from .record import Record, own_forward, replacement_of
 from .residence import return_guests_to_host
-from .steps import attention, blocks, concatenate, linear, reductions, routing, sparse_linear
+from .steps import (
+    attention,
+    blocks,
+    concatenate,
+    containers,
+    embeddings,
+    linear,
+    reductions,
+    routing,
+    single_kernels,
+    sparse_linear,
+    sums,
+)
+from .steps.activations import DENSE_LAYERS
 from .thinc_internals import Forward, thinc_forward
-
-_ONLY_IN_EMBEDDINGS = "it is fused only within spaCy's MultiHashEmbed"
 
 # By the module of thinc.layers that defines the layer.
 _RULES: dict[str, Rule] = {
-    "array_getitem": _ONLY_IN_EMBEDDINGS,
+    "add": sums.Add,
+    "array_getitem": embeddings.Column,
     "chain": None,
     "concatenate": concatenate.Concatenate,
-    "dropout": blocks.Blocks,
-    "expand_window": blocks.Blocks,
-    "hashembed": _ONLY_IN_EMBEDDINGS,
+    "dropout": single_kernels.Dropout,
+    "embed": embeddings.Embed,
+    "expand_window": single_kernels.Window,
+    "hashembed": embeddings.HashEmbed,
     "layernorm": blocks.Blocks,
     "linear": linear.Linear,
     "list2array": routing.ListToArray,
     "list2ragged": routing.ListToRagged,
+    "logistic": single_kernels.Sigmoid,
     "maxout": blocks.Blocks,
-    "mish": blocks.Blocks,
+    "multisoftmax": linear.MultiSoftmax,
+    "noop": routing.Noop,
     "parametricattention": attention.Attention,
     "parametricattention_v2": attention.Attention,
     "ragged2list": routing.RaggedToList,
@@ -35,14 +51,27 @@ _RULES: dict[str, Rule] = {
     "reduce_max": reductions.Max,
     "reduce_mean": reductions.Mean,
     "reduce_sum": reductions.Sum,
-    "residual": blocks.Blocks,
+    "residual": sums.Residual,
     "resizable": None,
+    "sigmoid_activation": single_kernels.Sigmoid,
     "softmax": linear.Softmax,
+    "softmax_activation": single_kernels.Softmax,
     "sparselinear": sparse_linear.SparseLinear,
     "with_array": routing.WithArray,
+    "with_array2d": routing.WithArray,
+    "with_flatten": containers.WithFlattenToMatrix,
+    "with_flatten_v2": containers.WithFlatten,
     "with_getitem": routing.WithGetitem,
+    "with_list": containers.WithList,
+    "with_ragged": containers.WithRagged,
 }
-THINC_RULES: Mapping[Forward, Rule] = {thinc_forward(module): rule for module, rule in _RULES.items()}
+THINC_RULES: Mapping[Forward, Rule] = {
+    **{thinc_forward(module): rule for module, rule in _RULES.items()},
+    **dict.fromkeys(DENSE_LAYERS, linear.Dense),
+    group_norm.forward: single_kernels.GroupNorm,
+    prelu.forward: single_kernels.PReLU,
+    stateless.forward: single_kernels.Stateless,
+}
 
 
 def fuse(model: Model, rules: Mapping[Forward, Rule], tf32: bool) -> None:

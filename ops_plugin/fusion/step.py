@@ -10,6 +10,7 @@ from thinc.model import Model
 
 from ..device.errors import add_memory_advice
 from .batch import Batch, Form
+from .dish import unfused_forward
 from .exchange import Value, adopt, export
 from .record import device_of, is_fusable, own_forward, record_of
 from .thinc_internals import with_sublayers_done
@@ -62,7 +63,7 @@ class Step(ABC):
         """Runs the layers' own functions, for an input that the step does not take."""
         X, backprops = export(X), []
         for node in self.nodes:
-            X, backprop = own_forward(node)(node, X, is_train=is_train)
+            X, backprop = unfused_forward(node)(node, X, is_train=is_train)
             backprops.append(backprop)
         return X, lambda dY: _backprop_in_turn(backprops, export(dY))
 

@@ -16,8 +16,8 @@ from .support.elementwise import launch_map, output_for, write_back
 
 _HARD_SIGMOID = (0.2, 0.5, 0.0, 1.0)
 _HARD_TANH = (1.0, 0.0, -1.0, 1.0)
-_HARD_SWISH = (2.5, 1 / 5)
-_HARD_SWISH_MOBILENET = (3.0, 1 / 6)
+HARD_SWISH = (2.5, 1 / 5)
+HARD_SWISH_MOBILENET = (3.0, 1 / 6)
 _DOUBLES = [("double",) * count for count in range(5)]
 
 
@@ -117,16 +117,16 @@ class ActivationMethods(KernelMethods):
         return self._backprop("ClippedLinear", dY, X, inplace, _HARD_TANH)
 
     def hard_swish(self, X: Array, inplace: bool = False) -> Array:
-        return self._activate("HardSwish", X, inplace, _HARD_SWISH)
+        return self._activate("HardSwish", X, inplace, HARD_SWISH)
 
     def backprop_hard_swish(self, dY: Array, X: Array, inplace: bool = False) -> Array:
-        return self._backprop("HardSwish", dY, X, inplace, _HARD_SWISH)
+        return self._backprop("HardSwish", dY, X, inplace, HARD_SWISH)
 
     def hard_swish_mobilenet(self, X: Array, inplace: bool = False) -> Array:
-        return self._activate("HardSwish", X, inplace, _HARD_SWISH_MOBILENET)
+        return self._activate("HardSwish", X, inplace, HARD_SWISH_MOBILENET)
 
     def backprop_hard_swish_mobilenet(self, dY: Array, X: Array, inplace: bool = False) -> Array:
-        return self._backprop("HardSwish", dY, X, inplace, _HARD_SWISH_MOBILENET)
+        return self._backprop("HardSwish", dY, X, inplace, HARD_SWISH_MOBILENET)
 
     def swish(self, X: Array, inplace: bool = False) -> Array:
         return self._activate("Swish", X, inplace)

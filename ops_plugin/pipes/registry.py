@@ -109,7 +109,6 @@ LAYERS = {
         "steps.characters:Characters", "ml/_character_embed.py", "tokens/doc.pyx"
     ),
     "spacy.ml.models.span_finder.flattener": _form("steps.span_scores:Flattener", "ml/models/span_finder.py"),
-    "thinc.layers.logistic.forward": _form("steps.span_scores:Logistic"),
     "spacy.ml.tb_framework.forward": _form("parser.scorer:TransitionModel", *_SCORING),
     "spacy.pipeline.tok2vec.forward": _form("steps.listener:Listener", "pipeline/tok2vec.py"),
     "thinc.layers.with_cpu.forward": _form("steps.bag_of_words:WithCpu", "ml/extract_ngrams.py"),

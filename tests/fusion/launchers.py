@@ -7,6 +7,7 @@ from thinc.api import NumpyOps, use_ops
 from ops_plugin import accelerate
 from ops_plugin.ops.dropout import draw
 from ops_plugin.ops.fused.classes import MISSING, best_classes, cross_entropy, negated
+from ops_plugin.ops.fused.dense import drop_out
 from ops_plugin.ops.fused.embed import Lookup
 
 from .compare import assert_close, exercise, host, noise, randomize, weights
@@ -33,6 +34,20 @@ def check_blocks(ops):
 
     for width in (8, 7):
         check_trains(ops, lambda w=width: build(w), [noise(n, width, seed=n) for n in (5, 0, 1, 40)])
+
+
+def check_plain_layers(ops):
+    def build(width):
+        sums = api.residual(api.add(api.Linear(width, width), api.Gelu(width, width)))
+        return api.chain(api.Embed(width, 11), sums)
+
+    for width in (8, 7):
+        check_trains(ops, lambda w=width: build(w), np.arange(-11, 11, dtype="int64"))
+        device, X = ops._device, noise(3, width)
+        np.random.seed(0)
+        Y = host(drop_out(device, device.upload(X), draw(0.5)))
+        assert 0 < np.count_nonzero(Y) < Y.size
+        assert_close(Y, 2 * X * (Y != 0))
 
 
 def check_sparse_linear(ops):
@@ -69,6 +84,7 @@ def check_classes(ops):
 
 LAUNCHERS = {
     "blocks": check_blocks,
+    "plain_layers": check_plain_layers,
     "sparse_linear": check_sparse_linear,
     "embeddings": check_embeddings,
     "classes": check_classes,

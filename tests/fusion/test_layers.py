@@ -118,8 +118,8 @@ def doubling():
 
 
 MIXED = {
-    "between blocks": (lambda: with_array(chain(block(), api.Gelu(8, 8), block()), pad=1), docs(8), "gelu"),
-    "in a residual": (lambda: residual(chain(block(), api.Gelu(8, 8))), noise(9, 8), "gelu"),
+    "between blocks": (lambda: with_array(chain(block(), doubling(), block()), pad=1), docs(8), "doubling"),
+    "in a residual": (lambda: residual(chain(block(), doubling())), noise(9, 8), "doubling"),
     "in place": (lambda: chain(block(), doubling(), residual(block())), noise(9, 8), "doubling"),
     "too wide": (lambda: chain(Linear(4099, 3), api.LayerNorm(4099)), noise(2, 3), "layernorm"),
     "all empty": (lambda: with_array(Linear(3, 8)), docs(8, [0, 0]), "linear"),
@@ -219,11 +219,11 @@ def test_another_backend_gets_a_warning_and_runs_as_before():
 
 def test_explain(device):
     activate(device)
-    model = chain(block(), api.Gelu(8, 8), block())
+    model = chain(block(), doubling(), block())
     assert explain(model) == "layers: not accelerated"
     assert explain(accelerate(model)).splitlines() == [
         "fused: maxout x 2, layernorm x 2",
-        "as before: gelu, since it has no fused form",
+        "as before: doubling, since it has no fused form",
     ]
     assert explain(restore(model)) == "layers: not accelerated"
 

@@ -16,7 +16,7 @@ CHUNK_SIZE = 200
 LIMITS = {
     "redrawn": 30,
     "thinc fails": 16,
-    "a LayerNorm's input was overwritten": 10,
+    "what a backward pass reads was overwritten": 10,
     "rounding decides": 10,
     "nothing to accelerate": 30,
 }

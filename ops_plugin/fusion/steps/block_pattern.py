@@ -1,26 +1,27 @@
-"""Finds blocks among layers. A block is some of: window, matrix product, norm, dropout and residual."""
+"""Finds blocks among layers. A block is some of: window, product, activation, norm, dropout and residual."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from thinc.model import Model
 
 from ...ops.fused.blocks import MAX_PIECES, row_teamwork
+from ...ops.fused.dense import Activation
 from ..planner import in_sequence, kind_at
 from ..record import kind_of
-from ..thinc_internals import thinc_forward
+from ..thinc_internals import Forward, thinc_forward
+from .activations import DENSE_LAYERS, activation_reader, is_activation_layer
 
-WINDOW, MAXOUT, MISH, LINEAR, NORM, DROPOUT, RESIDUAL = map(
-    thinc_forward, ("expand_window", "maxout", "mish", "linear", "layernorm", "dropout", "residual")
+WINDOW, MAXOUT, LINEAR, NORM, DROPOUT, RESIDUAL = map(
+    thinc_forward, ("expand_window", "maxout", "linear", "layernorm", "dropout", "residual")
 )
-# The kinds of layer that can fill each place in a block, in order.
-_PLACES = (WINDOW,), (MAXOUT, MISH, LINEAR), (NORM,), (DROPOUT,)
 
 
 class Block(NamedTuple):
     n_layers: int  # how many of the sequence it stands for
     window: int
     product: Model | None
+    read_activation: Callable[[], Activation] | None
     norm: Model | None
     dropout: Model | None
     has_residual: bool = False
@@ -35,28 +36,28 @@ def find_blocks(nodes: Sequence[Model]) -> list[Block]:
     return blocks
 
 
-def why_no_block(node: Model) -> str:
-    if kind_of(node) in (MAXOUT, MISH, NORM):
-        return "its rows do not fit a block's registers"
-    return "it is fused only as part of a Maxout, Mish or LayerNorm block"
-
-
 def _first_block(nodes: Sequence[Model]) -> Block | None:
     if kind_at(nodes, 0) is RESIDUAL:
         return _block_under_residual(in_sequence(nodes[0].layers[0]))
-    layers: list[Model | None] = []
-    n_layers = 0
-    for kinds in _PLACES:
-        is_filled = kind_at(nodes, n_layers) in kinds
-        layers.append(nodes[n_layers] if is_filled else None)
-        n_layers += is_filled
-    window, product, norm, dropout = layers
+    rest = list(nodes)
+
+    def take(*kinds: Forward) -> Model | None:
+        return rest.pop(0) if kind_at(rest, 0) in kinds else None
+
+    window, product = take(WINDOW), take(MAXOUT, LINEAR, *DENSE_LAYERS)
+    kind = kind_of(product) if product else None
+    activation = product if kind in DENSE_LAYERS else None
+    if kind is LINEAR and rest and is_activation_layer(rest[0]):
+        activation = rest.pop(0)
+    norm, dropout = take(NORM), take(DROPOUT)
     # A bare Linear needs no kernel but its bias, and a window is only worth fusing into a product.
-    has_row_work = norm or (product and kind_of(product) is not LINEAR)
+    has_row_work = norm or activation or kind is MAXOUT
     main = product or norm
     if not main or not has_row_work or (window and not product) or not _fits_the_kernel(main):
         return None
-    return Block(n_layers, int(window.attrs["window_size"]) if window else 0, product, norm, dropout)
+    window_size = int(window.attrs["window_size"]) if window else 0
+    reader = activation_reader(activation) if activation else None
+    return Block(len(nodes) - len(rest), window_size, product, reader, norm, dropout)
 
 
 def _block_under_residual(inner: Sequence[Model]) -> Block | None:

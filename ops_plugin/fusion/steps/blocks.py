@@ -11,15 +11,16 @@ from thinc.model import Model
 from ...device.arrays import Array
 from ...ops.dropout import KEEP_ALL, draw
 from ...ops.fused.blocks import BlockWeights, Product, Trace, backprop_block, finish_block, row_teamwork
+from ...ops.fused.dense import IDENTITY, Activation
 from ...ops.fused.spacing import Spacing, close_up, no_spacing, space_out
 from ...ops.support.checks import F32
 from ..batch import Batch, Form
 from ..exchange import Value, gradient_rows, input_gradient, is_batch
 from ..parameters import gradient, parameter_shape
-from ..record import kind_of, record_of
+from ..record import record_of
 from ..step import Backprop, Result, Step, Unfused, no_backprop
 from ..thinc_internals import parameter_reader
-from .block_pattern import MISH, Block, find_blocks, why_no_block
+from .block_pattern import Block, find_blocks
 
 # Prediction takes rows in slabs whose temporaries fit in this. Smaller slabs would leave a large card idle.
 SLAB_BYTES = 96 * 2**20
@@ -46,6 +47,7 @@ class _Recorded(NamedTuple):
     """What one block keeps for the backward pass."""
 
     X: Array
+    activation: Activation
     trace: Trace
     dropout: tuple[int, int, float]
 
@@ -73,10 +75,7 @@ class Blocks(Step):
 
     @classmethod
     def match(cls, nodes: Sequence[Model]) -> Step:
-        blocks = find_blocks(nodes)
-        if not blocks:
-            return Unfused(nodes[0], why_no_block(nodes[0]))
-        return cls(nodes[: sum(block.n_layers for block in blocks)], blocks)
+        return starting_at(nodes) or Unfused(nodes[0], "its rows do not fit a block's registers")
 
     def reach(self, form: Form | None) -> float:
         return self._margin
@@ -125,17 +124,14 @@ class Blocks(Step):
         of_products, of_norms = iter(arrays), iter(arrays[2 * self._n_products :])
         next_windows = [*(block.window for block in self._blocks[1:]), 0]
         for block, next_window in zip(self._blocks, next_windows, strict=True):
-            product, bias_address, pieces, is_mish = None, None, 1, False
+            product, bias_address, pieces = None, None, 1
             if block.product:
                 W, bias = next(of_products), next(of_products)
                 product = Product(address(W), bias.size, W.shape[-1], record_of(block.product).tf32)
                 width, pieces, bias_address = len(bias), bias.size // len(bias), address(bias)
-                is_mish = kind_of(block.product) is MISH
             G, b = (address(next(of_norms)), address(next(of_norms))) if block.norm else (None, None)
             located.append(
-                _Located(
-                    block, product, BlockWeights(width, pieces, is_mish, bias_address, G, b), next_window
-                )
+                _Located(block, product, BlockWeights(width, pieces, bias_address, G, b), next_window)
             )
         return located
 
@@ -168,9 +164,12 @@ class Blocks(Step):
             if tape is not None and block.dropout and block.dropout.attrs["is_enabled"]:
                 dropout = draw(block.dropout.attrs["dropout_rate"])
             residual, windows = X if block.has_residual else None, (block.window, next_window)
-            Y, trace = finish_block(self.device, Z, weights, residual, windows, dropout, tape is not None)
+            activation = block.read_activation() if block.read_activation else IDENTITY
+            Y, trace = finish_block(
+                self.device, Z, weights, activation, residual, windows, dropout, tape is not None
+            )
             if tape is not None:
-                tape.append(_Recorded(X, trace, dropout))
+                tape.append(_Recorded(X, activation, trace, dropout))
             X = Y
             # The next product can then reuse this one's memory.
             del Z
@@ -230,6 +229,7 @@ class Blocks(Step):
             device,
             (*dY, next_window),
             weights,
+            recorded.activation,
             recorded.trace,
             recorded.dropout,
             gradients,
@@ -239,6 +239,12 @@ class Blocks(Step):
             return _Gradient(by_residual, dZ)
         dX = product.backward(device, dZ, device.dense(recorded.X), gradient(device, layer, "W"))
         return _Gradient(by_residual, dX)
+
+
+def starting_at(nodes: Sequence[Model]) -> Blocks | None:
+    """The run of blocks that starts at the first of these layers, if one does."""
+    blocks = find_blocks(nodes)
+    return Blocks(nodes[: sum(block.n_layers for block in blocks)], blocks) if blocks else None
 
 
 def _while_holding(weights: Sequence[Array], backprop: Backprop, dY: Value) -> Value:

@@ -7,7 +7,7 @@ from thinc.model import Model
 
 from ...device.arrays import Array
 from ..batch import Batch, Form, Layout
-from ..exchange import Value, adopt, gradient_rows, input_gradient
+from ..exchange import Value, adopt, gradient_rows, input_gradient, is_ids_input
 from ..planner import plan_for
 from ..step import Backprop, Result, Step, finish_in_own_forward
 
@@ -21,14 +21,16 @@ class Concatenate(Step):
         self._knows_branches = bool(self.parts) and self.is_fused
 
     def takes(self, X: Value, is_train: bool) -> bool:
-        return self._knows_branches and (type(X) is Batch or _is_list_of_objects(X))
+        return self._knows_branches and (
+            type(X) is Batch or _is_list_of_objects(X) or is_ids_input(self.device, X)
+        )
 
     def run(self, X: Value, is_train: bool) -> Result:
         results = [branch.run(X, is_train) for branch in self.parts]
         outputs = [adopt(self.device, Y) for Y, _ in results]
         if not _fit_side_by_side(outputs):
             return _with_list_gradients_added(X, *finish_in_own_forward(self.node, X, results, is_train))
-        layout = None if outputs[0].form is Form.MATRIX else outputs[0].layout
+        layout = outputs[0].layout_if_any
         widths = [output.width for output in outputs]
 
         def read(start: int, stop: int) -> Array:
@@ -38,9 +40,9 @@ class Concatenate(Step):
         branches = [(backprop, width) for (_, backprop), width in zip(results, widths, strict=True)]
         backprop_branches = partial(self._backprop_branches, branches, Y.shape, layout)
         if type(X) is not Batch:
-            # Objects such as docs have no gradient, so any branch's empty answer will do.
+            # Docs and ids have no gradient, so any branch's answer will do.
             return Y, lambda dY: backprop_branches(dY)[0]
-        x_shape, x_layout = X.shape, None if X.form is Form.MATRIX else X.layout
+        x_shape, x_layout = X.shape, X.layout_if_any
 
         def backprop(dY: Value) -> Value:
             terms = [gradient_rows(self.device, dX, x_shape) for dX in backprop_branches(dY)]

@@ -40,9 +40,15 @@ def find_tables(node: Model, n_columns: int) -> list[Table]:
 def _as_table(layers: Sequence[Model], n_columns: int) -> Table | None:
     if list(map(kind_of, layers)) != [COLUMN, HASH_EMBED]:
         return None
-    match layers[0].attrs["index"]:
-        case (slice(start=0 | None, stop=None, step=None), int(column)) if 0 <= column < n_columns:
-            return Table(layers[1], column)
+    column = column_of(layers[0])
+    return Table(layers[1], column) if column is not None and column < n_columns else None
+
+
+def column_of(getitem: Model) -> int | None:
+    """The one whole column that an `array_getitem` layer takes, if it does."""
+    match getitem.attrs["index"]:
+        case (slice(start=0 | None, stop=None, step=None), int(column)) if column >= 0:
+            return column
     return None
 
 

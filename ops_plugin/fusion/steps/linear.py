@@ -1,11 +1,11 @@
-"""Linear and Softmax layers."""
+"""Layers that start with a matrix product and are no part of a block."""
 
 import math
 from collections.abc import Sequence
 
 from thinc.model import Model
 
-from ...ops.fused.dense import add_bias, backprop_bias
+from ...ops.fused.dense import add_bias, apply_activation, backprop_activation, backprop_bias
 from ...ops.gemm import matmul
 from ...ops.softmax import launch_softmax
 from ...ops.support.slices import Slicing
@@ -13,7 +13,8 @@ from ..batch import Batch, Form
 from ..exchange import Value, gradient_rows, input_gradient, is_batch
 from ..parameters import gradient, parameter, parameter_shape
 from ..step import Result, Step
-from .blocks import Blocks
+from . import blocks
+from .activations import activation_reader
 
 
 class _Affine(Step):
@@ -47,12 +48,38 @@ class _Affine(Step):
 class Linear(_Affine):
     @classmethod
     def match(cls, nodes: Sequence[Model]) -> Step:
-        """With a norm behind it, the layer starts a block."""
-        step = Blocks.match(nodes)
-        return step if isinstance(step, Blocks) else cls(nodes[:1])
+        """With an activation or a norm behind it, the layer starts a block."""
+        return blocks.starting_at(nodes) or cls(nodes[:1])
 
     def run(self, X: Batch, is_train: bool) -> Result:
         return self._multiply(X, 1.0)
+
+
+class MultiSoftmax(_Affine):
+    """thinc's drops the result of its softmax, and models are trained on the logits that it gives."""
+
+    def run(self, X: Batch, is_train: bool) -> Result:
+        return self._multiply(X, 1.0)
+
+
+class Dense(_Affine):
+    """A product and an activation. That is a block, unless it is too wide for one."""
+
+    @classmethod
+    def match(cls, nodes: Sequence[Model]) -> Step:
+        return blocks.starting_at(nodes) or cls(nodes[:1])
+
+    def run(self, X: Batch, is_train: bool) -> Result:
+        device, activation = self.device, activation_reader(self.node)()
+        product, backprop_product = self._multiply(X, 1.0)
+        Z, x_shape = product.matrix, X.shape
+
+        def backprop(dY: Value) -> Value:
+            dZ = backprop_activation(device, activation, gradient_rows(device, dY, Z.shape), Z)
+            dX = gradient_rows(device, backprop_product(Batch.of(device, dZ)), x_shape)
+            return input_gradient(device, dX, None, dY)
+
+        return Batch.of(device, apply_activation(device, activation, Z)), backprop
 
 
 class Softmax(_Affine):

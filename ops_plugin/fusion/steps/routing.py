@@ -6,20 +6,23 @@ from typing import Any, cast
 from thinc.model import Model
 from thinc.types import Ints1d, Ragged
 
+from ...device.arrays import Array
 from ...ops.fused.spacing import Spacing, close_up, space_out, spacing_of
 from ...ops.support.checks import F32
-from ..batch import Batch, Form, Layout
-from ..exchange import Value, adopt, export, is_batch
+from ..batch import Batch, Form, Layout, Lengths, RaggedIds, lengths_of
+from ..exchange import Value, adopt, are_ids, export, is_batch, is_ids_input, is_list_of_ids
 from ..planner import plan_for
 from ..step import Result, Step
 from .blocks import Blocks
 
 
-class _Routing(Step):
+class Routing(Step):
     """Gradients and the outputs of other layers may be anything. What is no `Batch` goes thinc's way."""
 
     def _to_matrix(self, sequences: Value, is_kept: bool = False) -> Value:
         """As in thinc, the rows of a list are copied, and those of a `Ragged` are not."""
+        if type(sequences) is RaggedIds:
+            return sequences.ids
         sequences = adopt(self.device, sequences)
         if is_batch(sequences, Form.LIST):
             return sequences.copied(None, is_kept)
@@ -33,13 +36,31 @@ class _Routing(Step):
         is_list = layout.form is Form.LIST
         if is_batch(matrix, Form.MATRIX) and (not is_list or matrix.n_rows == layout.lengths.on_host.sum()):
             return matrix.viewed(layout)
+        if not is_list and are_ids(self.device, matrix):
+            return RaggedIds(matrix, layout)
         lengths: Any = layout.lengths.on_host if is_list else layout.lengths.for_thinc
         return (
             self.node.ops.unflatten(export(matrix), lengths) if is_list else Ragged(export(matrix), lengths)
         )
 
+    def _layout_of(self, X: Value) -> Layout:
+        """For a batch, or for ids in a list or a `Ragged`."""
+        if type(X) is list:
+            return Layout(Form.LIST, Lengths(self.device, lengths_of(X)))
+        if type(X) is Ragged:
+            return Layout(Form.RAGGED, Lengths(self.device, None, cast(Array, X.lengths)))
+        return X.layout
 
-class ListToArray(_Routing):
+
+class Noop(Step):
+    def takes(self, X: Value, is_train: bool) -> bool:
+        return True
+
+    def run(self, X: Value, is_train: bool) -> Result:
+        return X, lambda dY: dY
+
+
+class ListToArray(Routing):
     gives = Form.MATRIX
 
     def takes(self, X: Value, is_train: bool) -> bool:
@@ -50,19 +71,26 @@ class ListToArray(_Routing):
         return X.copied(None, is_train), lambda dY: self._to_sequences(dY, layout)
 
 
-class ListToRagged(_Routing):
+class ListToRagged(Routing):
     gives = Form.RAGGED
 
     def takes(self, X: Value, is_train: bool) -> bool:
-        return is_batch(X, Form.LIST)
+        return is_batch(X, Form.LIST) or is_list_of_ids(self.device, X)
 
-    def run(self, X: Batch, is_train: bool) -> Result:
-        layout = X.layout
-        Y = X.copied(Layout(Form.RAGGED, layout.lengths), is_train)
-        return Y, lambda dY: self._to_sequences(self._to_matrix(dY), layout)
+    def run(self, X: Value, is_train: bool) -> Result:
+        layout = self._layout_of(X)
+        ragged = Layout(Form.RAGGED, layout.lengths)
+        Y = X.copied(ragged, is_train) if type(X) is Batch else self._to_sequences(self._to_matrix(X), ragged)
+
+        def backprop(dY: Value) -> Value:
+            rows = self._to_matrix(dY)
+            # thinc splits the `Ragged`'s data, which always has two dimensions.
+            return self._to_sequences(rows if type(rows) is Batch else rows.reshape(len(rows), -1), layout)
+
+        return Y, backprop
 
 
-class RaggedToList(_Routing):
+class RaggedToList(Routing):
     gives = Form.LIST
 
     def takes(self, X: Value, is_train: bool) -> bool:
@@ -74,33 +102,35 @@ class RaggedToList(_Routing):
         return Y, lambda dY: self._to_sequences(self._to_matrix(dY), layout)
 
 
-class WithArray(_Routing):
+class WithArray(Routing):
     def __init__(self, nodes: Sequence[Model]) -> None:
         super().__init__(nodes)
         self._inner, self._pad = plan_for(self.node.layers[0]), int(self.node.attrs["pad"])
         self.parts = [self._inner]
 
     def takes(self, X: Value, is_train: bool) -> bool:
-        return type(X) is Batch and self._pad >= 0
+        return (type(X) is Batch or is_ids_input(self.device, X)) and self._pad >= 0
 
     def reach(self, form: Form | None) -> float:
         # thinc puts zeros between the arrays of a list, but not between the sequences of a Ragged.
         return max(self._inner.reach(Form.MATRIX) - (self._pad if form is Form.LIST else 0), 0)
 
-    def run(self, X: Batch, is_train: bool) -> Result:
-        if X.form is Form.MATRIX:
+    def run(self, X: Value, is_train: bool) -> Result:
+        if X.form is Form.MATRIX if type(X) is Batch else are_ids(self.device, X):
             return self._inner.run(X, is_train)
-        if X.form is Form.LIST and self._pad:
-            return self._run_spaced(X, is_train)
-        layout = X.layout
+        layout = self._layout_of(X)
+        if layout.form is Form.LIST and self._pad:
+            return self._run_spaced(X, layout, is_train)
         Y, backprop = self._inner.run(self._to_matrix(X, is_train), is_train)
         return self._to_sequences(Y, layout), lambda dY: self._to_sequences(
             backprop(self._to_matrix(dY)), layout
         )
 
-    def _run_spaced(self, X: Batch, is_train: bool) -> Result:
-        layout, rows = X.layout, X.viewed(None)
-        spacing = spacing_of(self.device, X.lengths, X.n_rows, self._pad)
+    def _run_spaced(self, X: Value, layout: Layout, is_train: bool) -> Result:
+        lengths, rows = layout.lengths.on_host, X.viewed(None) if type(X) is Batch else X
+        spacing = spacing_of(
+            self.device, lengths, X.n_rows if type(X) is Batch else int(lengths.sum()), self._pad
+        )
         blocks = self._inner.steps[0] if len(self._inner.steps) == 1 else None
         if isinstance(blocks, Blocks) and blocks.takes(rows, is_train):
             # Blocks put in the zeros and take them out as they go, which saves two passes over the rows.

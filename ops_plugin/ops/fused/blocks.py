@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 from ...device.arrays import Array
 from ...device.base import Device
+from ...device.source import Kernel
 from ..support.checks import F32
 from ..support.grid import ceil_div
 from ..support.slices import Slicing, Teamwork, held_teamwork, launch_slices, resident_teams
-from .dense import add_column_sums
+from .dense import IDENTITY, Activation, add_column_sums
 from .spacing import rows_of_either
 
 # The backward pass holds eight arrays of this many values in registers.
@@ -59,7 +60,6 @@ class BlockWeights(NamedTuple):
 
     width: int
     pieces: int
-    is_mish: bool
     bias: int | None  # None leaves out the bias
     G: int | None  # None leaves out the norm
     b: int | None
@@ -83,25 +83,27 @@ def finish_block(
     device: Device,
     Z: Array,
     weights: BlockWeights,
+    activation: Activation,
     residual: Array | None,
     windows: tuple[int, int],
     dropout: tuple[int, int, float],
     is_train: bool,
 ) -> tuple[Array, Trace]:
     """`windows` are those of `residual` and of the result."""
-    rows, (width, pieces, is_mish, bias, G, b) = len(Z), weights
+    rows, (width, pieces, bias, G, b) = len(Z), weights
     Y, trace = device.empty((rows, (2 * windows[1] + 1) * width), F32), Trace()
     if is_train:
         trace = Trace(
             None if G is None else device.empty((rows, width), F32),
             None if G is None else device.empty(rows, F32),
             device.empty((rows, width), "uint8") if pieces > 1 else None,
-            Z if is_mish else None,
+            None if activation is IDENTITY else Z,
         )
     plan = row_teamwork(width)
     assert plan
-    arguments = Y, *trace[:3], Z, bias, G, b, residual, *windows, *dropout
-    launch_slices(device, ("blocks", "block", pieces, is_mish), Slicing(rows, 1, 1, width), plan, *arguments)
+    arguments = Y, *trace[:3], Z, bias, G, b, residual, *windows, *dropout, *activation.parameters
+    kernel: Kernel = ("blocks", "block", pieces, *activation.template_arguments)
+    launch_slices(device, kernel, Slicing(rows, 1, 1, width), plan, *arguments)
     return Y, trace
 
 
@@ -109,6 +111,7 @@ def backprop_block(
     device: Device,
     dY: tuple[Array | None, Array | None, int],
     weights: BlockWeights,
+    activation: Activation,
     trace: Trace,
     dropout: tuple[int, int, float],
     gradients: tuple[Array | None, Array | None, Array | None],
@@ -118,7 +121,7 @@ def backprop_block(
 
     Returns the gradients of Z and of the residual.
     """
-    (d_plain, d_windowed, window), (width, pieces, is_mish, bias, G, _) = dY, weights
+    (d_plain, d_windowed, window), (width, pieces, bias, G, _) = dY, weights
     rows = rows_of_either(d_plain, d_windowed)
     slicing, plan = Slicing(rows, 1, 1, width), row_teamwork(width)
     assert plan
@@ -127,7 +130,7 @@ def backprop_block(
     d_total = device.empty((rows, width), F32) if has_residual else None
     partials = device.empty((n_teams, (2 + pieces) * width), F32)
     arguments = dZ, d_total, partials, d_plain, d_windowed, *trace, bias, G, window, *dropout
-    kernel = ("blocks", "backprop_block", pieces, is_mish)
-    launch_slices(device, kernel, slicing, plan, *arguments, n_teams=n_teams)
+    kernel: Kernel = ("blocks", "backprop_block", pieces, *activation.template_arguments)
+    launch_slices(device, kernel, slicing, plan, *arguments, *activation.parameters, n_teams=n_teams)
     add_column_sums(device, partials, gradients, width)
     return dZ, d_total

@@ -1,11 +1,56 @@
-"""What a linear layer needs beside its matrix products."""
+"""What layers of dense rows need beside their matrix products."""
+
+from typing import NamedTuple
 
 from ...device.arrays import Array
 from ...device.base import Device
-from ..support.grid import ceil_div, matrix_launch, pack_size
+from ...device.source import Kernel
+from ..reduce import column_sums
+from ..support.checks import F32
+from ..support.elementwise import launch_map
+from ..support.grid import ceil_div, flat_launch, matrix_launch, pack_size
 
 # Eight columns fill a memory sector, and narrow blocks spread few columns over many multiprocessors.
 _SUM_BLOCK = (8, 64)
+# Past this many rows, such a block's walk down them takes longer than sharing them among blocks does.
+_MOST_ROWS_PER_BLOCK = 16384
+
+
+class Activation(NamedTuple):
+    """A struct of kernels/activations.cuh, and its fields."""
+
+    struct: str
+    parameters: tuple[float, ...] = ()
+
+    @property
+    def template_arguments(self) -> tuple[str, ...]:
+        return (self.struct, *("double",) * len(self.parameters))
+
+
+IDENTITY = Activation("Identity")
+
+
+def apply_activation(device: Device, activation: Activation, Z: Array) -> Array:
+    struct, *doubles = activation.template_arguments
+    kernel: Kernel = ("activations", "activate", struct, F32, *doubles)
+    return launch_map(device, kernel, device.empty(Z.shape, F32), Z, Z.size, *activation.parameters)
+
+
+def backprop_activation(device: Device, activation: Activation, dY: Array, Z: Array) -> Array:
+    struct, *doubles = activation.template_arguments
+    kernel: Kernel = ("activations", "backprop_activate", struct, F32, *doubles)
+    return launch_map(device, kernel, device.empty(Z.shape, F32), dY, Z, Z.size, *activation.parameters)
+
+
+def add_arrays(device: Device, first: Array, second: Array) -> Array:
+    total = device.empty(first.shape, F32)
+    return launch_map(device, ("dense", "add_arrays"), total, first, second, total.size)
+
+
+def drop_out(device: Device, X: Array, dropout: tuple[int, int, float]) -> Array:
+    Y = device.empty(X.shape, F32)
+    device.launch(("dense", "drop_out"), *flat_launch(ceil_div(X.size, 4)), Y, X, X.size, *dropout)
+    return Y
 
 
 def add_bias(device: Device, Y: Array, bias: Array) -> Array:
@@ -22,4 +67,6 @@ def add_column_sums(device: Device, X: Array, targets: tuple[Array | None, ...],
 
 
 def backprop_bias(device: Device, d_bias: Array, dY: Array) -> None:
+    if len(dY) > _MOST_ROWS_PER_BLOCK:
+        dY = column_sums(device, dY).reshape(1, -1)
     add_column_sums(device, dY, (None, None, d_bias), 0)

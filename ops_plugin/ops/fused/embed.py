@@ -1,4 +1,4 @@
-"""Hash embeddings for several tables of one width."""
+"""Embeddings: one table's rows by id, and hash embeddings for several tables of one width."""
 
 import math
 from collections.abc import Sequence
@@ -22,17 +22,23 @@ class Lookup:
         self,
         device: Device,
         tables: Sequence[tuple[Array, int, int]],
-        ids: list[numpy.ndarray],
+        ids: list[numpy.ndarray] | Array,
         dropout: tuple[int, int, float],
     ) -> None:
-        """Each table comes with its seed and its column of `ids`, which has a uint64 array per sequence."""
+        """Each table has a seed and a column of `ids`. Those are uint64, in parts if they are on the host."""
         described, first_row = [], 0
         for table, seed, column in tables:
             described.append((device.address(table), len(table), seed, column, first_row))
             first_row += len(table)
-        self._buffer, (self._described, self._ids) = upload_together(device, numpy.array(described, I64), ids)
+        if isinstance(ids, list):
+            buffer, (self._described, self._ids) = upload_together(device, numpy.array(described, I64), ids)
+            self._buffers, id_shape = [buffer], ids[0].shape
+        else:
+            self._buffers, id_shape = [device.upload(numpy.array(described, I64)), ids], ids.shape
+            self._described, self._ids = map(device.address, self._buffers)
+        self._keys: Array | None = None
         self._device, self._tables, self._dropout = device, tables, dropout
-        self._n_columns, self._width = math.prod(ids[0].shape[1:]), tables[0][0].shape[1]
+        self._n_columns, self._width = math.prod(id_shape[1:]), tables[0][0].shape[1]
 
     def embed(self, start: int, stop: int) -> Array:
         rows, width, n_tables = stop - start, self._width, len(self._tables)
@@ -45,15 +51,39 @@ class Lookup:
         )
         return Y
 
+    def find_keys(self, rows: int) -> Array:
+        """The stacked tables' rows that each embedding comes from. Only the first call reads the ids."""
+        if self._keys is None:
+            n_tables = len(self._tables)
+            keys = self._device.empty(rows * n_tables * _ROWS_PER_ID, I32)
+            arguments = keys, self._described, self._ids, rows, self._n_columns, n_tables
+            self._device.launch(("embed", "embedding_keys"), *flat_launch(rows * n_tables), *arguments)
+            self._keys = keys
+        return self._keys
+
     def backprop(self, d_tables: Array, dY: Array) -> None:
         """Adds to `d_tables`, the tables' gradients stacked."""
-        device, n_tables = self._device, len(self._tables)
-        if self._dropout[1]:
-            dY = mask_columns(device, dY, self._dropout)
-        keys = device.empty(len(dY) * n_tables * _ROWS_PER_ID, I32)
-        arguments = keys, self._described, self._ids, len(dY), self._n_columns, n_tables
-        device.launch(("embed", "embedding_keys"), *flat_launch(len(dY) * n_tables), *arguments)
-        add_rows(device, d_tables, dY, keys, _ROWS_PER_ID)
+        backprop_rows(self._device, d_tables, dY, self.find_keys(len(dY)), self._dropout, _ROWS_PER_ID)
+
+
+def look_up_rows(
+    device: Device, E: Array, ids: Array | numpy.ndarray, column: int, dropout: tuple[int, int, float]
+) -> tuple[Array, Array]:
+    """The vectors for a column of ids, and the numbers of their rows. It waits once, to check the ids."""
+    ids = device.dense(ids) if isinstance(ids, device.array_type) else device.upload(numpy.asarray(ids))
+    rows, (table_rows, width), report = len(ids), E.shape, device.report()
+    Y, picked, V = device.empty((rows, width), F32), device.empty(rows, I32), pack_size(width, E)
+    arguments = Y, picked, report.address, E, ids, rows, ids.size // rows, column, table_rows, width, *dropout
+    device.launch(("embed", "embed", V, ids.dtype), *matrix_launch(rows, width // V), *arguments)
+    if (stray := report.rejected(ids.dtype)) is not None:
+        raise IndexError(f"the ids hold {stray}, out of range for a table of {table_rows} rows")
+    return Y, picked
+
+
+def backprop_rows(
+    device: Device, dE: Array, dY: Array, keys: Array, dropout: tuple[int, int, float], keys_each: int = 1
+) -> None:
+    add_rows(device, dE, mask_columns(device, dY, dropout) if dropout[1] else dY, keys, keys_each)
 
 
 def mask_columns(

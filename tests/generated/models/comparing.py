@@ -10,7 +10,7 @@ from ops_plugin import accelerate, explain
 
 from ..search import Difference
 from .running import Run
-from .thinc_faults import sum_concatenated_gradients, watch_layer_norm_inputs
+from .thinc_faults import mend_dish, sum_concatenated_gradients, watch_for_overwriting
 
 # Of an array's largest value, or of one if that is smaller: float32 sums, through a dozen layers.
 ROUNDING = 2e-5
@@ -23,7 +23,8 @@ class Reference:
     def __init__(self, case, nudge=0):
         self.case, self.run, self.stages, self.notes = case, Run(case, nudge), [], set()
         sum_concatenated_gradients(self.run.model)
-        overwritten = watch_layer_norm_inputs(self.run.model)
+        mend_dish(self.run.model)
+        overwritten = watch_for_overwriting(self.run.model)
         for stage in Run.STAGES:
             try:
                 self.run.perform(stage)
@@ -31,7 +32,7 @@ class Reference:
                 self.notes.add("thinc fails")
                 break
             if overwritten:
-                self.notes.add("a LayerNorm's input was overwritten")
+                self.notes.add("what a backward pass reads was overwritten")
                 break
             if not all(np.isfinite(a).all() for seen in self.run.values.values() for a in seen.arrays):
                 self.notes.add("thinc fails")

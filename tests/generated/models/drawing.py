@@ -12,6 +12,15 @@ from .values import LAYOUTS, Form
 WIDTHS = (4, 6)
 PIECES = (2, 3)
 LENGTHS = ((3,), (1,), (2, 3), (4, 1, 2), (1, 1, 5, 2), (3, 0, 2), (0, 4), (2, 1, 0, 0))
+ACTIVATED = (
+    *("Relu", "Gelu", "Swish", "Dish", "HardSwish", "HardSwishMobilenet", "Mish", "Sigmoid"),
+    *("ClippedLinear", "Mish", "HardSigmoid", "Relu", "HardTanh", "ReluK"),
+)
+# Each with its arguments.
+ACTIVATIONS = (
+    *(("sigmoid_activation",), ("Logistic",), ("softmax_activation",), ("LeakyReLU", 0.2), ("ELU", 0.7)),
+    *(("Softplus", 2.0), ("HardShrink", 0.5), ("SoftShrink", 0.3), ("Threshold", 0.1, -1.0), ("Renorm", 1.5)),
+)
 # A layer is narrowed again when it gets wider than this.
 WIDEST = 18
 
@@ -44,6 +53,8 @@ def draw_case(seed, attempt):
 
 
 def _draw_form(rng):
+    if rng.random() < 0.12:
+        return Form(rng.choice(("matrix", "list", "list", "ragged")), rng.choice((0, 0, 2)), has_ids=True)
     kinds = {"matrix": 4, "list": 10, "ragged": 4, "padded": 1, "nested": 1, "tuple": 2}
     kind = rng.choices(list(kinds), kinds.values())[0]
     if kind != "tuple":
@@ -81,6 +92,9 @@ class Drawer:
         self._rng, self._tags, self._weighted = rng, count(1), []
 
     def model(self, form, size):
+        if form.has_ids:
+            embedding, vectors = self.embedding(Place(form, 1))
+            return chain(embedding, self.sequence(Place(vectors, size))[0])
         if form.kind == "list" and self._rng.random() < 0.05:
             # thinc joins the branches' lists of gradients, so no layer can come before this one.
             return self.tuplify(Place(form, size))[0]
@@ -126,6 +140,7 @@ class Drawer:
                 self.dense: 4 * small,
                 self.block: 5 * small,
                 self.norm: small,
+                self.activation: 2 * small,
                 self.window: small / 2,
             }
             choices |= {self.add: 2 * large, self.tuplify: large / 2, self.with_array: large / 2}
@@ -134,7 +149,7 @@ class Drawer:
             choices |= {self.map_list: large, self.replace_first_item: small / 2}
             choices[self.list2array] = small * may_pool
         if kind == "ragged":
-            choices |= {self.attention: 3, self.window: small / 2}
+            choices |= {self.attention: 3, self.window: small / 2, self.group_norm: small / 2}
         if kind == "nested":
             choices |= {self.with_flatten: 12, self.map_list: 3}
         if kind == "tuple":
@@ -175,6 +190,24 @@ class Drawer:
             self._weighted.append(layer)
         return layer
 
+    def embedding(self, place):
+        """For ids, whose width is their number of columns, or 0 for a vector of them."""
+        form, width = place.form, self._rng.choice(WIDTHS)
+
+        def table():
+            column = self._rng.randrange(form.width) if form.width else None
+            return self._weighted_layer(place, self._rng.choice(("Embed", "HashEmbed")), width, column)
+
+        joiner = self._rng.choice((None, None, "add", "concatenate"))
+        layer = Recipe(joiner, (table(), table())) if joiner else table()
+        vectors = Form(form.kind, 2 * width if joiner == "concatenate" else width)
+        if form.kind == "matrix":
+            return layer, vectors
+        layer = around("with_array", layer, self._rng.choice((0, 0, 1)))
+        if form.kind == "list" and self._rng.random() < 0.4:
+            return chain(leaf("list2ragged"), layer), vectors._replace(kind="ragged")
+        return layer, vectors
+
     def unknown(self, place):
         return leaf(self._rng.choice(unknown.FOR_ANY_INPUT).__name__), place.form
 
@@ -191,9 +224,13 @@ class Drawer:
         """Dropout never drops, since the fused form draws other masks."""
         return self._rng.choice((leaf("noop"), leaf("Dropout", 0.0), leaf("disabled_dropout"))), place.form
 
-    def dense(self, place, names=("Linear", "Linear", "Maxout", "Mish", "Softmax_v2", "Gelu")):
+    def dense(self, place, names=("Linear", "Linear", "Maxout", "MultiSoftmax", "Softmax_v2", "any", "any")):
         name, width = self._rng.choice(names), self._rng.choice(WIDTHS)
-        arguments = width, place.form.width
+        if name == "any":
+            # Each activation is a kernel to compile for each width.
+            name = self._rng.choice(ACTIVATED)
+            width = WIDTHS[ACTIVATED.index(name) % len(WIDTHS)]
+        arguments = ((1, width - 1) if name == "MultiSoftmax" else width), place.form.width
         if name == "Maxout":
             arguments += (self._rng.choice(PIECES),)
         if name == "Softmax_v2":
@@ -203,7 +240,17 @@ class Drawer:
             layer = around("resizable", layer)
         return layer, Form("matrix", width)
 
+    def activation(self, place):
+        if self._rng.random() < 0.2:
+            return self._weighted_layer(place, "PReLU", place.form.width), place.form
+        return leaf(*self._rng.choice(ACTIVATIONS)), place.form
+
+    def group_norm(self, place):
+        return self._weighted_layer(place, "GroupNorm", 1, place.form.width), place.form
+
     def norm(self, place):
+        if self._rng.random() < 0.2:
+            return self.group_norm(place)
         return self._weighted_layer(place, "LayerNorm", place.form.width), place.form
 
     def window(self, place):
@@ -213,10 +260,11 @@ class Drawer:
         """Some of the layers that are fused into one step when they come in this order."""
 
         def dense(place):
-            return self.dense(place, ("Maxout", "Maxout", "Mish", "Linear"))
+            return self.dense(place, ("Maxout", "Maxout", "any", "any", "Linear"))
 
         layers, form = [], place.form
-        for draw, chance in ((self.window, 0.5), (dense, 1), (self.norm, 0.7), (self.passing, 0.4)):
+        chances = {self.window: 0.5, dense: 1, self.activation: 0.1, self.norm: 0.7, self.passing: 0.4}
+        for draw, chance in chances.items():
             if self._rng.random() < chance:
                 layer, form = draw(place._replace(form=form))
                 layers.append(layer)
@@ -275,7 +323,7 @@ class Drawer:
             # Here the layer gets three dimensions.
             return around("with_array", self.unknown(place)[0]), place.form
         layer, output = self._inner(place, Form("matrix", place.form.width))
-        name = "with_array2d" if place.form.kind == "padded" else "with_array"
+        name = "with_array2d" if place.form.kind == "padded" or self._rng.random() < 0.1 else "with_array"
         return around(name, layer, self._rng.choice((0, 0, 1, 2))), place.form._replace(width=output.width)
 
     def with_other_container(self, place):

@@ -7,7 +7,10 @@ import thinc.api
 from thinc.api import Model, get_current_ops
 from thinc.layers.resizable import resize_linear_weighted
 
+from ops_plugin.layers import group_norm, prelu, stateless
+
 from . import unknown
+from .values import N_IDS
 
 
 class Recipe(NamedTuple):
@@ -58,8 +61,12 @@ def _softmax(nO, nI, normalize, temperature):
 
 # The rest of thinc's constructors take their layers and then their arguments.
 _CONSTRUCTORS = {
+    "Embed": lambda width, column: thinc.api.Embed(width, N_IDS, column=column),
+    "GroupNorm": group_norm.GroupNorm,
+    "HashEmbed": lambda width, column: thinc.api.HashEmbed(width, N_IDS, seed=3, column=column),
     "ParametricAttention": _attention,
     "ParametricAttention_v2": lambda layer, width: _attention(width, layer),
+    "PReLU": prelu.PReLU,
     "Softmax_v2": _softmax,
     "disabled_dropout": _disabled_dropout,
     "resizable": lambda layer: thinc.api.resizable(layer, resize_linear_weighted),
@@ -82,7 +89,8 @@ def build(recipe, noise):
             return tagged[recipe.tag]
         if recipe.name in unknown.FUNCTIONS:
             return unknown.unknown_layer(recipe.name, recipe.arguments, calls)
-        constructor = _CONSTRUCTORS.get(recipe.name) or getattr(thinc.api, recipe.name)
+        home = stateless if hasattr(stateless, recipe.name) else thinc.api
+        constructor = _CONSTRUCTORS.get(recipe.name) or getattr(home, recipe.name)
         model = constructor(*map(construct, recipe.layers), *recipe.arguments)
         if recipe.is_tied:
             ties.append((model.initialize(), tagged[recipe.tag]))
@@ -93,8 +101,8 @@ def build(recipe, noise):
     model = construct(recipe)
     _randomize(model, noise)
     for layer, source in ties:
-        for name in source.param_names:
-            layer.set_param(name, source.get_param(name))
+        for (node, name), (twin, _) in zip(parameters(layer), parameters(source), strict=True):
+            node.set_param(name, twin.get_param(name))
     return Built(model, calls)
 
 

@@ -1,11 +1,17 @@
-"""The three places where thinc is wrong and the fused layers are right."""
+"""The places where thinc is wrong and the fused layers are right."""
 
 from importlib import import_module
 
 import numpy as np
 
+from ops_plugin.ops.support.base import KernelMethods
+
 _concatenate = import_module("thinc.layers.concatenate").forward
-_layer_norm = import_module("thinc.layers.layernorm").forward
+_layer_norm, _dish = (import_module(f"thinc.layers.{name}").forward for name in ("layernorm", "dish"))
+_READING_THEIR_OUTPUT = [
+    import_module(f"thinc.layers.{name}").forward
+    for name in ("relu", "sigmoid", "sigmoid_activation", "logistic", "softmax_activation")
+]
 
 
 def _replace_forward(model, original, replacement):
@@ -35,22 +41,48 @@ def in_the_weights_dtype(gradient):
     return gradient.astype("float32")
 
 
-def watch_layer_norm_inputs(model):
-    """thinc's LayerNorm reads its input again in the backward pass, so its gradient is garbage if that was
-    overwritten. The list that this gives gains each layer to which that happens.
+def mend_dish(model):
+    """thinc takes the slope of Dish at the layer's input, and not at the product."""
+
+    def forward(node, X, is_train):
+        # Nothing is accelerated under `with_cpu`.
+        if not isinstance(node.ops, KernelMethods):
+            return _dish(node, X, is_train)
+        ops, W = node.ops, node.get_param("W")
+        Z = ops.affine(X, W, node.get_param("b"))
+
+        def backprop(dY):
+            dZ = ops.backprop_dish(dY, Z)
+            node.inc_grad("b", dZ.sum(axis=0))
+            node.inc_grad("W", ops.gemm(dZ, X, trans1=True))
+            return ops.gemm(dZ, W)
+
+        return ops.dish(Z), backprop
+
+    _replace_forward(model, _dish, forward)
+
+
+def watch_for_overwriting(model):
+    """thinc's LayerNorm reads its input again in the backward pass, and some activations their output. The
+    gradient is garbage if that was overwritten. The list that this gives gains each layer where it happens.
     """
     overwritten = []
 
-    def forward(node, X, is_train):
-        original = node.ops.to_numpy(X).copy()
-        Y, backprop = _layer_norm(node, X, is_train)
+    def watching(original):
+        def forward(node, X, is_train):
+            Y, backprop = original(node, X, is_train)
+            watched = X if original is _layer_norm else Y
+            before = node.ops.to_numpy(watched).copy()
 
-        def watching_backprop(dY):
-            if not np.array_equal(node.ops.to_numpy(X), original):
-                overwritten.append(node)
-            return backprop(dY)
+            def watching_backprop(dY):
+                if not np.array_equal(node.ops.to_numpy(watched), before):
+                    overwritten.append(node)
+                return backprop(dY)
 
-        return Y, watching_backprop
+            return Y, watching_backprop
 
-    _replace_forward(model, _layer_norm, forward)
+        return forward
+
+    for original in (_layer_norm, *_READING_THEIR_OUTPUT):
+        _replace_forward(model, original, watching(original))
     return overwritten

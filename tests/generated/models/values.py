@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from thinc.api import Padded, Ragged
 
+# The rows of each embedding table.
+N_IDS = 11
 LAYOUTS = ("separate arrays", "adjacent views", "strided views")
 
 
@@ -14,8 +16,11 @@ class Form(NamedTuple):
     kind: str  # "matrix", "list", "ragged", "padded", "nested" (a list of lists) or "tuple"
     width: int = 0
     items: tuple["Form", ...] = ()
+    has_ids: bool = False
 
     def __str__(self):
+        if self.has_ids:
+            return f"{self.kind} of ids with {self.width} columns"
         return f"({', '.join(map(str, self.items))})" if self.items else f"{self.kind} of width {self.width}"
 
 
@@ -70,6 +75,9 @@ class Noise:
         self._size = self.NUDGE * np.sign(nudge)
 
     def __call__(self, shape, dtype="float32", mean=0.0, spread=1.0):
+        if np.dtype(dtype).kind in "iu":
+            # The last row is left free, since the caller's arrays later have one added to them.
+            return self._values.integers(0, N_IDS - 1, shape).astype(dtype)
         values = mean + spread * self._values.standard_normal(shape)
         return (values * (1 + self._size * self._nudges.standard_normal(shape))).astype(dtype)
 
@@ -84,6 +92,8 @@ class Caller:
     def make(self, form, lengths, dtype):
         if form.kind == "tuple":
             return tuple(self.make(item, lengths, dtype) for item in form.items)
+        if form.has_ids:
+            dtype = {"float32": "int32", "float16": "int64", "float64": "uint64"}[dtype]
         if form.kind in ("matrix", "ragged"):
             matrix = self._array((sum(lengths), form.width), dtype)
             return matrix if form.kind == "matrix" else Ragged(matrix, self._ops.asarray(np.int32(lengths)))
@@ -107,6 +117,8 @@ class Caller:
         return [whole[end - length : end] for length, end in zip(lengths, ends, strict=True)]
 
     def _array(self, shape, dtype):
+        if np.dtype(dtype).kind in "iu" and shape[-1] == 0:
+            shape = shape[:-1]
         step = 2 if self._layout == "strided views" else 1
         self.memory.append(self._ops.asarray(self._noise((*shape[:-1], shape[-1] * step), dtype)))
         return self.memory[-1][..., ::2] if step == 2 else self.memory[-1]
