@@ -1,5 +1,5 @@
 // Scales each slice (see slices.cuh) whose p-norm is above max_norm down to that norm.
-#include "slices.cuh"
+#include "streamed.cuh"
 
 // The common powers need no call to pow.
 enum class Power { ONE, TWO, INFINITE, ANY };
@@ -45,7 +45,8 @@ __global__ void __launch_bounds__(Slice::THREADS)
     backprop_renorm(T* dX, const T* dY, const T* X, double max_norm, double p, SLICING) {
   using A = Wide<T>;
   for (Slice slice(SLICED); slice.block_has_work(); slice.next()) {
-    auto dy = slice.read(dY), x = slice.read(X);
+    auto dy = slice.read(dY);
+    auto x = slice.read_other(X);
     Norm<POWER, A> norm(slice, x, A(p));
     A inverse_root = 1 / norm.root;
     auto direction = [&](auto i) { return norm.relative(x[i]) * inverse_root; };

@@ -2,13 +2,16 @@
 //
 // The array is (rows, per_row, run), and its rows form sequences. Slice (sequence, j) is [rows, j, :].
 // A team of threads takes a slice. A kernel is written once, against either of two classes:
-// Held keeps a one-row slice in registers, and Streamed reads any slice again for each pass.
+// Held keeps a one-row slice in registers, and Streamed (streamed.cuh) reads any slice again for each pass.
 #pragma once
 #include "team.cuh"
 
 // Every such kernel ends with these arguments. Null offsets mean sequences of `length` rows each.
-#define SLICING const i64 *offsets, i64 length, i64 per_row, i64 run, i64 n_slices, i64 n_teams
-#define SLICED offsets, length, per_row, run, n_slices, n_teams
+// Those after n_teams are for Streamed alone.
+#define SLICING                                                                                              \
+  const i64 *offsets, i64 length, i64 per_row, i64 run, i64 n_slices, i64 n_teams, i64 team_bits, i64 piece, \
+      i64 stage, void *partial_results
+#define SLICED offsets, length, per_row, run, n_slices, n_teams, team_bits, piece, stage, partial_results
 
 // Team t takes slices t, t + n_teams, ... A team with none left still joins in its block's shuffles.
 template <int TEAM>
@@ -68,6 +71,11 @@ struct Held : Team<TEAM> {
   DEVICE auto read(const T* X) const {
     return read_from(X + this->index * run, this->has_work());
   }
+  // For a kernel's second input, which Streamed has to tell from the first.
+  template <class T>
+  DEVICE auto read_other(const T* X) const {
+    return read(X);
+  }
   template <class T>
   DEVICE Wide<T> read_first(const T* X) const {
     return this->has_work() ? widen(X[this->index * run]) : 0;
@@ -112,99 +120,6 @@ struct Held : Team<TEAM> {
         slice.write_to(first, slice.team < slice.n_teams, [&](int place) { return sums[n][place]; });
       });
     }
-  };
-};
-
-template <int TEAM>
-struct Streamed : Team<TEAM> {
-  struct Place {
-    i64 row, column;
-  };
-  const i64* offsets;
-  i64 length, per_row, run, first_row, rows, first_column;
-
-  DEVICE Streamed(SLICING)
-      : Team<TEAM>(n_slices, n_teams), offsets(offsets), length(length), per_row(per_row), run(run) {
-    locate();
-  }
-  DEVICE void next() { Team<TEAM>::next(), locate(); }
-  DEVICE void locate() {
-    first_row = rows = first_column = 0;
-    if (!this->has_work()) return;
-    i64 sequence = this->index / per_row;
-    first_column = this->index % per_row * run;
-    first_row = offsets ? offsets[sequence] : sequence * length;
-    rows = offsets ? offsets[sequence + 1] - first_row : length;
-  }
-  DEVICE i64 size() const { return rows * run; }
-  DEVICE i64 position(Place place) const { return place.row * per_row * run + place.column; }
-
-  template <class F>
-  DEVICE void for_places(F f) const {
-    i64 row = first_row + this->lane / run, i = this->lane % run, row_step = TEAM / run, step = TEAM % run;
-#pragma unroll 4
-    for (i64 k = this->lane; k < size(); k += TEAM) {
-      f(Place{row, first_column + i});
-      row += row_step, i += step;
-      if (i >= run) i -= run, row++;
-    }
-  }
-
-  template <class T>
-  struct Reader {
-    const T* values;
-    i64 width;
-    DEVICE Wide<T> operator[](Place place) const { return widen(values[place.row * width + place.column]); }
-  };
-  template <class T>
-  DEVICE Reader<T> read(const T* X) const {
-    return {X, per_row * run};
-  }
-  template <class T>
-  DEVICE Wide<T> read_first(const T* X) const {
-    return rows > 0 ? read(X)[Place{first_row, first_column}] : 0;
-  }
-
-  template <class A>
-  struct ChannelReader {
-    const A* values;
-    A otherwise;
-    i64 columns_each;
-    DEVICE A operator[](Place place) const {
-      return values ? values[place.column / columns_each] : otherwise;
-    }
-  };
-  template <class A>
-  DEVICE ChannelReader<A> read_channels(const A* values, A otherwise, i64 columns_each) const {
-    return {values, otherwise, columns_each};
-  }
-
-  template <class A, class Combine, class F>
-  DEVICE A reduce(A identity, Combine combine, F f) const {
-    // Two levels keep the rounding error of a very long sum small.
-    constexpr int BATCH = 256;
-    A result = identity, recent = identity;
-    int count = 0;
-    for_places([&](Place place) {
-      recent = combine(recent, A(f(place)));
-      if (++count == BATCH) result = combine(result, recent), recent = identity, count = 0;
-    });
-    return team_reduce<TEAM>(combine(result, recent), combine);
-  }
-
-  template <class T, class F>
-  DEVICE void write(T* Y, F f) const {
-    for_places([&](Place place) { Y[position(place)] = narrow<T>(f(place)); });
-  }
-
-  // `partials` is (rows, N, per_row * run), and takes every term.
-  template <class A, int N>
-  struct ColumnTerms {
-    A* partials;
-    DEVICE void add(const Streamed& slice, int n, Place place, A term) {
-      partials[slice.position({place.row * N + n, place.column})] = term;
-    }
-    DEVICE void finish(const Streamed&) const {}
   };
 };
 

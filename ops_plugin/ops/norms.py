@@ -1,6 +1,7 @@
 """Group norm, and layer norm as its case of one group."""
 
 import math
+from typing import NamedTuple
 
 import numpy
 
@@ -9,10 +10,14 @@ from ..device.base import Device
 from .reduce import column_sums
 from .support.base import KernelMethods
 from .support.checks import floats, matching_floats, non_negative, require_shape, whole_number, wide
-from .support.sequences import check_lengths
-from .support.slices import Slicing, launch_slices, resident_teams, teamwork_for
+from .support.sequences import Sequences, check_lengths, find_owners
+from .support.slices import Slicing, Teamwork, launch_slices, resident_teams, stream_slices, teamwork_for
 
 LAYER_NORM_EPS = 1e-8
+# A sample's sums for each channel are worth keeping if they stand for this many values each...
+_MIN_VALUES_PER_CHANNEL = 16
+# ...and if a group has few enough of them that every team that shares the group can add them up.
+_MAX_CHANNELS_PER_GROUP = 4096
 
 
 def check_groups(shape: tuple[int, ...], n_groups: int) -> int:
@@ -44,6 +49,63 @@ def _per_channel(device: Device, name: str, values: Array | None, X: Array) -> A
     return None if values is None else _wide_floats(device, name, values, X.shape[1:2], X.dtype)
 
 
+class _Backward(NamedTuple):
+    """What the backward kernels read, in their order."""
+
+    dY: Array
+    X: Array
+    G: Array | None
+    mean: Array
+    rstd: Array
+
+
+def _backprop_held(
+    device: Device, inputs: _Backward, groups: Slicing, teamwork: Teamwork
+) -> tuple[Array, Array]:
+    """Returns dX, and dG and db end to end."""
+    X, n_teams = inputs.X, resident_teams(device, groups, teamwork)
+    dX = device.empty(X.shape, X.dtype)
+    partials = device.empty((n_teams // groups.per_row, 2 * X.shape[1]), inputs.mean.dtype)
+    kernel = ("norms", "backprop_group_norm", X.dtype)
+    launch_slices(device, kernel, groups, teamwork, dX, partials, *inputs, 1, n_teams=n_teams)
+    return dX, column_sums(device, partials)
+
+
+def _sum_channels(device: Device, inputs: _Backward, groups: Slicing, spatial: int, is_pooled: bool) -> Array:
+    """dG and db end to end, in a row for each sequence, or in one for all if `is_pooled`."""
+    dY, X, _, mean, rstd = inputs
+    n_sequences, length, n_groups, _, offsets, ragged_rows = groups
+    n_channels, owners = X.shape[1], None
+    if is_pooled:
+        channels = Slicing(1, len(X), n_channels, spatial)
+        if offsets is not None:
+            owners = find_owners(device, Sequences(offsets, n_sequences, ragged_rows, length))
+    else:
+        channels = Slicing(n_sequences, length, n_channels, spatial, offsets, ragged_rows)
+    sums = device.empty((channels.n_sequences, 2 * n_channels), mean.dtype)
+    kernel = ("norms", "sum_channels", X.dtype, is_pooled)
+    stream_slices(device, kernel, channels, X, 1, sums, dY, X, mean, rstd, owners, n_groups)
+    return sums
+
+
+def _backprop_streamed(
+    device: Device, inputs: _Backward, groups: Slicing, spatial: int
+) -> tuple[Array, Array]:
+    """Returns dX, and dG and db end to end."""
+    X = inputs.X
+    is_pooled = (
+        len(X) * spatial < groups.n_sequences * _MIN_VALUES_PER_CHANNEL
+        or groups.run > spatial * _MAX_CHANNELS_PER_GROUP
+    )
+    sums = _sum_channels(device, inputs, groups, spatial, is_pooled)
+    dX, kernel = device.empty(X.shape, X.dtype), ("norms", "backprop_groups", X.dtype)
+    if is_pooled:
+        stream_slices(device, kernel, groups, X, 1, dX, None, *inputs, spatial)
+    else:
+        stream_slices(device, kernel, groups, X, 0, dX, sums, *inputs, spatial)
+    return dX, sums.reshape(-1) if len(sums) == 1 else column_sums(device, sums)
+
+
 class NormMethods(KernelMethods):
     def group_norm(
         self,
@@ -64,11 +126,11 @@ class NormMethods(KernelMethods):
         mean, rstd = device.empty(shape, wide(X.dtype)), device.empty(shape, wide(X.dtype))
         if X.size == 0:
             slicing = Slicing(slicing.n_sequences, 0, slicing.per_row, 1)
-        spatial = math.prod(X.shape[2:])
-        teamwork = teamwork_for(slicing, X, may_hold=spatial == 1)
-        launch_slices(
-            device, ("norms", "group_norm", X.dtype), slicing, teamwork, Y, mean, rstd, X, G, b, eps, spatial
-        )
+        kernel, spatial = ("norms", "group_norm", X.dtype), math.prod(X.shape[2:]) or 1
+        if spatial == 1 and (teamwork := teamwork_for(slicing, X)):
+            launch_slices(device, kernel, slicing, teamwork, Y, mean, rstd, X, G, b, eps, spatial)
+        else:
+            stream_slices(device, kernel, slicing, X, 1, Y, mean, rstd, X, G, b, eps, spatial)
         return Y, mean, rstd
 
     def backprop_group_norm(
@@ -89,34 +151,13 @@ class NormMethods(KernelMethods):
         gain, shape = _per_channel(device, "G", G, X), (slicing.n_sequences, slicing.per_row)
         mean = _wide_floats(device, "mean", mean, shape, X.dtype)
         rstd = _wide_floats(device, "rstd", rstd, shape, X.dtype)
-        dX, channels, spatial = device.empty(X.shape, X.dtype), X.shape[1], math.prod(X.shape[2:])
+        inputs, channels, spatial = _Backward(dY, X, gain, mean, rstd), X.shape[1], math.prod(X.shape[2:])
         if X.size == 0:
-            sums = device.zeros(2 * channels, mean.dtype)
+            dX, sums = device.empty(X.shape, X.dtype), device.zeros(2 * channels, mean.dtype)
+        elif spatial == 1 and (teamwork := teamwork_for(slicing, X)):
+            dX, sums = _backprop_held(device, inputs, slicing, teamwork)
         else:
-            teamwork = teamwork_for(slicing, X, may_hold=spatial == 1)
-            n_teams = resident_teams(device, slicing, teamwork) if teamwork.is_held else 0
-            partials = device.empty(
-                (n_teams // slicing.per_row or len(X), 2 * channels * spatial), mean.dtype
-            )
-            kernel = ("norms", "backprop_group_norm", X.dtype)
-            launch_slices(
-                device,
-                kernel,
-                slicing,
-                teamwork,
-                dX,
-                partials,
-                dY,
-                X,
-                gain,
-                mean,
-                rstd,
-                spatial,
-                n_teams=n_teams,
-            )
-            sums = column_sums(device, partials)
-            if spatial > 1:
-                sums = device.compute("sum", sums.reshape(-1, spatial), axis=1)
+            dX, sums = _backprop_streamed(device, inputs, slicing, spatial)
         sums = device.cast(sums, X.dtype if G is None else G.dtype)
         return dX, None if G is None else sums[:channels], sums[channels:]
 

@@ -7,9 +7,16 @@ from ..device.base import Device
 from .support.base import KernelMethods
 from .support.checks import axis_of, floats, matching_floats, non_negative, positive
 from .support.elementwise import output_for, write_back
-from .support.slices import Slicing, launch_slices, split_at, teamwork_for
+from .support.slices import Slicing, hold_or_stream, split_at
 
 _POWERS = {1.0: "Power::ONE", 2.0: "Power::TWO", math.inf: "Power::INFINITE"}
+
+
+def _n_reductions(name: str, p: float) -> int:
+    """The norm takes two. Its gradient takes a third, and the max norm's a fourth to find its value."""
+    if name == "renorm":
+        return 2
+    return 4 if p == math.inf else 3
 
 
 def _launch(
@@ -20,7 +27,7 @@ def _launch(
     if out.size:
         slicing = Slicing(1, outer, count, inner)
         kernel = ("renorm", name, out.dtype, _POWERS.get(p, "Power::ANY"))
-        launch_slices(device, kernel, slicing, teamwork_for(slicing, out), out, *inputs, max_norm, p)
+        hold_or_stream(device, kernel, slicing, out, _n_reductions(name, p), out, *inputs, max_norm, p)
 
 
 class RenormMethods(KernelMethods):

@@ -9,11 +9,12 @@ from .support.base import KernelMethods
 from .support.checks import axis_of, floats, matching_floats, positive
 from .support.elementwise import output_for, write_back
 from .support.sequences import check_lengths
-from .support.slices import Slicing, launch_slices, split_at, teamwork_for
+from .support.slices import Slicing, hold_or_stream, split_at
 
 # thinc's softmax_sequences clips its input, and trained models have seen the result.
 SEQUENCE_LIMIT = 20.0
-
+# How many times each kernel reduces a slice.
+_REDUCTIONS = {"softmax": 2, "backprop_softmax": 1}
 
 # From `softmax` up to the layer that called it, with room for a wrapper and for a subclass's override.
 _FRAMES_TO_SEARCH = 6
@@ -48,9 +49,7 @@ def _down_sequences(device: Device, name: str, X: Array, lengths: Integers) -> S
 
 def launch_softmax(device: Device, name: str, slicing: Slicing, out: Array, *arguments: Argument) -> Array:
     if out.size:
-        launch_slices(
-            device, ("softmax", name, out.dtype), slicing, teamwork_for(slicing, out), out, *arguments
-        )
+        hold_or_stream(device, ("softmax", name, out.dtype), slicing, out, _REDUCTIONS[name], out, *arguments)
     return out
 
 

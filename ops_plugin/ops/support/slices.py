@@ -4,11 +4,15 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy
+
 from ...device.arrays import Array
 from ...device.base import Argument, Device
-from ...device.source import Kernel
+from ...device.source import Kernel, c_type
+from .checks import I64
 from .grid import WARP, ceil_div, pack_size
 from .sequences import Sequences
+from .streaming import PARTIAL_BYTES, THREADS, WHOLE_SLICES, Extent, plan_streaming, power_of_two
 
 # A backward pass holds five arrays of this many values in registers.
 _VALUES_PER_THREAD = 16
@@ -21,6 +25,13 @@ _SHARED_BLOCK = 128
 # As many threads as a multiprocessor runs at once when each uses 128 registers.
 _RESIDENT_THREADS = 512
 _MAX_TEAMS = 2**30
+# Streamed slices count columns in 32 bits, which divides several times faster, unless rows are this wide.
+_WIDE_ROW = 2**31
+
+# The longest run and the team of each held kernel, for runs read in packs and for those read value by value.
+# Each is a stop to compile, so runs of up to 512 values have only eight between them.
+_PACKED_SIZES = ((32, 4), (128, 8), (256, 16), (512, 32), (1024, 64), (2048, 128), (4096, 256), (8192, 512))
+_UNPACKED_SIZES = ((8, 1), (32, 4), (128, 16), (512, 32), (1024, 128), (2048, 256), (4096, 512))
 
 
 class Slicing(NamedTuple):
@@ -31,41 +42,46 @@ class Slicing(NamedTuple):
     per_row: int
     run: int
     offsets: Array | None = None
+    ragged_rows: int = 0  # of all sequences, if there are offsets
 
     @classmethod
     def ragged(cls, sequences: Sequences, per_row: int, run: int) -> "Slicing":
-        return cls(sequences.n, sequences.longest, per_row, run, sequences.offsets)
+        return cls(sequences.n, sequences.longest, per_row, run, sequences.offsets, sequences.rows)
+
+    @property
+    def rows(self) -> int:
+        return self.n_sequences * self.length if self.offsets is None else self.ragged_rows
 
 
 class Teamwork(NamedTuple):
-    """How a team of threads takes one slice."""
+    """How a team of threads holds one slice in registers."""
 
     slice_class: str
     team: int
-    is_held: bool
 
 
 @lru_cache(maxsize=1024)
 def held_teamwork(run: int, V: int, values_per_thread: int = _VALUES_PER_THREAD) -> Teamwork | None:
-    """None if the run does not fit a team's registers."""
+    """The closest fit, for a run that a model fixes. None if the run does not fit a team's registers."""
     packs = run // V
     most = min(values_per_thread // V, 8)
-    team = _power_of_two(max(ceil_div(packs, most), min(packs, _MIN_TEAM)))
-    return Teamwork(f"Held<{team}, {ceil_div(packs, team)}, {V}>", team, True) if team <= _MAX_TEAM else None
+    team = power_of_two(max(ceil_div(packs, most), min(packs, _MIN_TEAM)))
+    return Teamwork(f"Held<{team}, {ceil_div(packs, team)}, {V}>", team) if team <= _MAX_TEAM else None
 
 
-def _power_of_two(at_least: int) -> int:
-    return 1 << (at_least - 1).bit_length()
+@lru_cache(maxsize=1024)
+def _standard_teamwork(run: int, V: int) -> Teamwork | None:
+    for longest, team in _PACKED_SIZES if V > 1 else _UNPACKED_SIZES:
+        if run <= longest:
+            return Teamwork(f"Held<{team}, {longest // (team * V)}, {V}>", team)
+    return None
 
 
-def teamwork_for(slicing: Slicing, X: Array, may_hold: bool = True) -> Teamwork:
-    if may_hold and slicing.length == 1 and slicing.offsets is None:
-        teamwork = held_teamwork(slicing.run, pack_size(slicing.run, X))
-        if teamwork:
-            return teamwork
-    size = slicing.length * slicing.run
-    team = 32 if size <= 2048 else 256 if size <= 65536 else 1024
-    return Teamwork(f"Streamed<{team}>", team, False)
+def teamwork_for(slicing: Slicing, X: Array) -> Teamwork | None:
+    """One of a few standard shapes, for runs that vary from call to call. None if they must be streamed."""
+    if slicing.length != 1 or slicing.offsets is not None:
+        return None
+    return _standard_teamwork(slicing.run, pack_size(slicing.run, X))
 
 
 def resident_teams(device: Device, slicing: Slicing, teamwork: Teamwork) -> int:
@@ -82,13 +98,53 @@ def launch_slices(
     *arguments: Argument,
     n_teams: int = 0,
 ) -> None:
-    """`kernel` leaves out its first template argument, the slice class."""
-    n_sequences, length, per_row, run, offsets = slicing
-    slice_class, team, _ = teamwork
+    """For held slices. `kernel` leaves out its first template argument, the slice class."""
+    n_sequences, _, per_row, run, _, _ = slicing
+    slice_class, team = teamwork
     n_slices, threads = n_sequences * per_row, team if team > WARP else _SHARED_BLOCK
     n_teams = n_teams or min(n_slices, _MAX_TEAMS)
     kernel, grid = (kernel[0], kernel[1], slice_class, *kernel[2:]), (-(-n_teams * team // threads),)
-    device.launch(kernel, grid, (threads,), *arguments, offsets, length, per_row, run, n_slices, n_teams)
+    device.launch(kernel, grid, (threads,), *arguments, 0, 1, per_row, run, n_slices, n_teams, 0, 0, 0, 0)
+
+
+@lru_cache(maxsize=64)
+def _streamed_class(dtype: numpy.dtype, V: int, has_wide_rows: bool) -> str:
+    return f"Streamed<{c_type(dtype)}, {V}, {'i64' if has_wide_rows else 'u32'}>"
+
+
+def stream_slices(
+    device: Device, kernel: Kernel, slicing: Slicing, X: Array, n_reductions: int, *arguments: Argument
+) -> None:
+    """For any slices of arrays like X. `n_reductions` is how many times the kernel reduces a slice."""
+    n_sequences, length, per_row, run, offsets, _ = slicing
+    n_slices, V = n_sequences * per_row, pack_size(run, X)
+    if n_slices == 0:
+        return
+    packs = run // V
+    extent = Extent(n_sequences, per_row, packs, length * packs, slicing.rows * packs)
+    piece, for_short, for_long = plan_streaming(extent, device.multiprocessors * _RESIDENT_THREADS)
+    kernel = (kernel[0], kernel[1], _streamed_class(X.dtype, V, per_row * run >= _WIDE_ROW), *kernel[2:])
+    arguments = *arguments, offsets, length, per_row, run, n_slices
+    if for_short:
+        n_teams, team_bits, n_blocks = for_short
+        device.launch(kernel, (n_blocks,), (THREADS,), *arguments, n_teams, team_bits, piece, WHOLE_SLICES, 0)
+    if for_long:
+        n_teams, team_bits, n_blocks = for_long
+        partials = device.empty(n_reductions * n_teams * PARTIAL_BYTES // 8, I64) if n_reductions else None
+        for stage in range(n_reductions + 1):
+            device.launch(
+                kernel, (n_blocks,), (THREADS,), *arguments, n_teams, team_bits, piece, stage, partials
+            )
+
+
+def hold_or_stream(
+    device: Device, kernel: Kernel, slicing: Slicing, X: Array, n_reductions: int, *arguments: Argument
+) -> None:
+    """For a kernel that is written for both classes of slice."""
+    if teamwork := teamwork_for(slicing, X):
+        launch_slices(device, kernel, slicing, teamwork, *arguments)
+    else:
+        stream_slices(device, kernel, slicing, X, n_reductions, *arguments)
 
 
 def split_at(shape: tuple[int, ...], axis: int) -> tuple[int, int, int]:

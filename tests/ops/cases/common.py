@@ -9,11 +9,11 @@ from ..case import Bad, with_entry
 WIDTHS = (1, 2, 3, 4, 5, 7, 8, 9, 16, 31, 32, 33, 63, 64, 65, 96, 128, 130, 255, 256, 257, 260, 300)
 WIDTHS += (512, 514, 520, 1023, 1024, 1028, 2048, 2056)
 
-# For ops/slices.py. A row goes to one thread, a warp (512) or a block, and is held in registers up to 4096
-# values, or 8192 with vector loads. Every plan is one more kernel to compile, so these are few.
+# For ops/support/slices.py. A row goes to one thread, a warp (512) or a block, and is held in registers up to
+# 4096 values, or 8192 with vector loads. Every plan is one more kernel to compile, so these are few.
 SLICE_WIDTHS = (1, 512, 520, 4095, 4097, 8192, 8200)
-# The sizes of a slice at which a streaming team grows.
-STREAMED_SIZES = (2048, 2049, 65536, 65537)
+# The longest of two slices side by side that one team streams, and the shortest that several share.
+STREAMED_SIZES = (8192, 8193)
 slice_widths = st.sampled_from([1, 24, 512, 520])
 
 widths = st.integers(1, 70)

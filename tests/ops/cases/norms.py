@@ -201,6 +201,7 @@ grouped = Case(
         {"width": 24, "without": "Gb"},
         {"rows": 2, "width": 2, "spatial": (5, 7)},
         {"rows": 3, "width": 1, "spatial": (9,), "without": "b"},
+        {"rows": 3, "width": 4, "spatial": (7, 7), "without": "G"},
     ],
     sweep=[{"rows": 2, "width": width} for width in SLICE_WIDTHS]
     + [{"lengths": [2, size], "width": 1, "n_groups": 2} for size in STREAMED_SIZES]
