@@ -1,41 +1,220 @@
-// One time step of one LSTM layer, for `n` sequences. `gemm` does the products. One thread per hidden unit.
-// The step's rows of the packed batch begin at `first`. A row of `gates` is (forget, input, output, cell),
-// each `width` long. A row of the layer's output holds `directions` runs of `width`.
+// The recurrence of one LSTM layer. `gemm` does the products that no earlier step affects, for all rows at
+// once. In every kernel here, blockIdx.y is the direction.
+//
+// Y, its gradient and the states that training keeps are (rows, directions, width). The gates and their
+// gradients are (rows, directions, GATES, width). The first states are (directions, width).
 #include "activations.cuh"
+#include "schedule.cuh"
 
-// `gates` comes in as the two products and leaves activated. The states H and C (n, width) advance in place,
-// and `H_before` and `C_before` (null when not training) keep what they were.
+enum Gate { FORGET, INPUT, OUTPUT, CELL, GATES };
+
 template <class T>
-__global__ void lstm_step(T* Y, T* gates, T* H, T* C, T* H_before, T* C_before, const T* input_bias,
-                          const T* hidden_bias, i64 first, i64 n, i64 width, i64 directions, i64 direction) {
-  i64 state = thread_index(), row = first + state / width, unit = state % width;
-  if (state >= n * width) return;
-  T *own = gates + row * 4 * width + unit, gate[4];
-  unrolled<4>([&](int g) {
-    T x = own[g * width] + input_bias[g * width + unit] + hidden_bias[g * width + unit];
-    own[g * width] = gate[g] = g < 3 ? logistic(x) : tanh(x);
-  });
-  if (H_before) H_before[row * width + unit] = H[state], C_before[row * width + unit] = C[state];
-  C[state] = gate[0] * C[state] + gate[1] * gate[3];
-  Y[(row * directions + direction) * width + unit] = H[state] = gate[2] * tanh(C[state]);
+using Gates = Pack<T, GATES>;
+
+// One hidden unit's value for each gate. They lie `width` apart.
+template <class T>
+DEVICE Gates<T> load_gates(const T* first, i64 width) {
+  Gates<T> gates;
+  unrolled<GATES>([&](int g) { gates[g] = first[g * width]; });
+  return gates;
+}
+template <class T>
+DEVICE void store_gates(T* first, i64 width, Gates<T> gates) {
+  unrolled<GATES>([&](int g) { first[g * width] = gates[g]; });
 }
 
-// dH and dC (n, width) hold what the following step passed back. dC moves one step back in place.
+// This direction's part of a layer's flat parameters, or of their gradient. The input weights come first.
 template <class T>
-__global__ void backprop_lstm_step(T* d_gates, T* dC, const T* dH, const T* dY, const T* gates,
-                                   const T* C_before, i64 first, i64 n, i64 width, i64 directions,
-                                   i64 direction) {
-  i64 state = thread_index(), row = first + state / width, unit = state % width, at = row * 4 * width + unit;
-  if (state >= n * width) return;
-  T forget = gates[at], input = gates[at + width], output = gates[at + 2 * width],
-    cell = gates[at + 3 * width];
-  T before = C_before[row * width + unit], squashed = tanh(forget * before + input * cell);
-  T dh = dY[(row * directions + direction) * width + unit] + dH[state];
-  T dc = dC[state] + dh * output * TanhSlope<T>().value(squashed);
+struct Parameters {
+  T *input_bias, *hidden_weights, *hidden_bias;
+
+  DEVICE Parameters(T* of_layer, i64 n_inputs, i64 width)
+      : input_bias(of_layer + GATES * width * (blockIdx.y * (n_inputs + width + 2) + n_inputs)),
+        hidden_weights(input_bias + GATES * width),
+        hidden_bias(hidden_weights + GATES * width * width) {}
+};
+
+template <class T>
+DEVICE Gates<T> total_bias(Parameters<const T> parameters, i64 unit, i64 width) {
+  Gates<T> bias = load_gates(parameters.input_bias + unit, width);
+  bias += load_gates(parameters.hidden_bias + unit, width);
+  return bias;
+}
+
+// Where one hidden unit has its values at one step of one sequence.
+struct Place {
+  i64 state, gates, width;
+};
+
+// The second direction starts at the sequence's end, so both directions last the same number of steps.
+DEVICE Place place_of(Schedule schedule, i64 sequence, i64 step, i64 unit, i64 width) {
+  i64 time = blockIdx.y ? schedule.lengths[sequence] - 1 - step : step;
+  i64 run = schedule.row(sequence, time) * gridDim.y + blockIdx.y;
+  return {run * width + unit, run * GATES * width + unit, width};
+}
+
+// Advances a unit's hidden state and cell, given all that its gates add up. Unless `H_before` is null, it
+// keeps the activated gates and the old states for the backward pass.
+template <class T>
+DEVICE void advance(T& hidden, T& cell, Gates<T> sums, Place at, T* Y, T* gates, T* H_before, T* C_before) {
+  Gates<T> gate;
+  unrolled<GATES>([&](int g) { gate[g] = g == CELL ? tanh(sums[g]) : logistic(sums[g]); });
+  if (H_before) {
+    store_gates(gates + at.gates, at.width, gate);
+    H_before[at.state] = hidden, C_before[at.state] = cell;
+  }
+  cell = gate[FORGET] * cell + gate[INPUT] * gate[CELL];
+  Y[at.state] = hidden = gate[OUTPUT] * tanh(cell);
+}
+
+// Writes and returns the gradient of a unit's gates, given what the following step passed back for its
+// hidden state and cell. `d_cell` moves one step back.
+template <class T>
+DEVICE Gates<T> retreat(T d_hidden, T& d_cell, Place at, T* d_gates, const T* dY, const T* gates,
+                        const T* C_before) {
+  Gates<T> gate = load_gates(gates + at.gates, at.width), d_sums;
+  T before = C_before[at.state], squashed = tanh(gate[FORGET] * before + gate[INPUT] * gate[CELL]);
+  d_hidden += dY[at.state];
+  d_cell += d_hidden * gate[OUTPUT] * TanhSlope<T>().value(squashed);
   SigmoidSlope<T> slope;
-  d_gates[at] = dc * before * slope.value(forget);
-  d_gates[at + width] = dc * cell * slope.value(input);
-  d_gates[at + 2 * width] = dh * squashed * slope.value(output);
-  d_gates[at + 3 * width] = dc * input * TanhSlope<T>().value(cell);
-  dC[state] = dc * forget;
+  d_sums[FORGET] = d_cell * before * slope.value(gate[FORGET]);
+  d_sums[INPUT] = d_cell * gate[CELL] * slope.value(gate[INPUT]);
+  d_sums[OUTPUT] = d_hidden * squashed * slope.value(gate[OUTPUT]);
+  d_sums[CELL] = d_cell * gate[INPUT] * TanhSlope<T>().value(gate[CELL]);
+  d_cell *= gate[FORGET];
+  store_gates(d_gates + at.gates, at.width, d_sums);
+  return d_sums;
+}
+
+// ALL STEPS IN ONE LAUNCH. Sequences are independent, so a block takes a tile of them from end to end, and
+// each weight that it reads serves the whole tile. A block is (width, GATES) threads, and x is the unit.
+// In the product with the hidden weights, y is the gate. In the rest of a step, y is the sequence.
+constexpr int TILE = GATES;
+// Shared memory and the size of a block set this limit. It matches ops/lstm_steps.py.
+template <class T>
+constexpr int WIDEST = 1024 / sizeof(T);
+
+// For each sequence s, products[s][unit] is the sum over k of inputs[k][s] * square[k][unit].
+template <class T>
+DEVICE void multiply_tile(T (*products)[WIDEST<T>], const Pack<T, TILE>* inputs, const T* square, int width) {
+  Pack<T, TILE> sums = {};
+  // Wide layers' weights come from the L2 cache, so many loads have to be under way at once.
+#pragma unroll 16
+  for (int k = 0; k < width; k++) {
+    T weight = square[k * width + threadIdx.x];
+    Pack<T, TILE> input = inputs[k];
+    unrolled<TILE>([&](int s) { sums[s] += weight * input[s]; });
+  }
+  unrolled<TILE>([&](int s) { products[s][threadIdx.x] = sums[s]; });
+}
+
+// Transposes each gate's square of hidden weights, so that in the forward pass too, neighbouring units read
+// neighbouring weights. `squares` is (directions, GATES, width, width), and a thread writes one value.
+template <class T>
+__global__ void transpose_hidden_weights(T* squares, const T* params, i64 n_inputs, i64 width) {
+  i64 i = thread_index(), size = GATES * width * width;
+  if (i >= size) return;
+  i64 unit = i % width, k = i / width % width, gate = i / (width * width);
+  const T* weights = Parameters<const T>(params, n_inputs, width).hidden_weights;
+  squares[blockIdx.y * size + i] = weights[(gate * width + unit) * width + k];
+}
+
+// `gates` comes in as the product of the input and its weights.
+template <class T>
+__global__ void __launch_bounds__(GATES* WIDEST<T>)
+    lstm_sequences(T* Y, T* gates, T* H_before, T* C_before, const T* first_hidden, const T* first_cells,
+                   const T* squares, const T* params, i64 n_inputs, i64 width, const i64* table,
+                   i64 n_sequences) {
+  __shared__ Pack<T, TILE> hiddens[WIDEST<T>];
+  __shared__ T products[GATES][TILE][WIDEST<T>];
+  Schedule schedule(table, n_sequences);
+  int unit = threadIdx.x, y = threadIdx.y;
+  i64 first = i64(blockIdx.x) * TILE, sequence = first + y, longest = schedule.lengths[first];
+  i64 length = sequence < n_sequences ? schedule.lengths[sequence] : 0;
+  const T* square = squares + (blockIdx.y * GATES + y) * width * width;
+  Gates<T> bias = total_bias(Parameters<const T>(params, n_inputs, width), unit, width);
+  T hidden = first_hidden[blockIdx.y * width + unit], cell = first_cells[blockIdx.y * width + unit];
+  for (i64 step = 0; step < longest; step++) {
+    Place at = {};
+    Gates<T> sums = {};
+    // These loads come first, so that they arrive during the product.
+    if (step < length) {
+      at = place_of(schedule, sequence, step, unit, width);
+      sums = load_gates(gates + at.gates, width);
+    }
+    hiddens[unit][y] = hidden;
+    __syncthreads();
+    multiply_tile(products[y], hiddens, square, width);
+    __syncthreads();
+    if (step >= length) continue;
+    unrolled<GATES>([&](int g) { sums[g] += products[g][y][unit] + bias[g]; });
+    advance(hidden, cell, sums, at, Y, gates, H_before, C_before);
+  }
+}
+
+template <class T>
+__global__ void __launch_bounds__(GATES* WIDEST<T>)
+    backprop_lstm_sequences(T* d_gates, const T* dY, const T* gates, const T* C_before, const T* params,
+                            i64 n_inputs, i64 width, const i64* table, i64 n_sequences) {
+  __shared__ Pack<T, TILE> d_tile[GATES][WIDEST<T>];
+  __shared__ T products[GATES][TILE][WIDEST<T>];
+  Schedule schedule(table, n_sequences);
+  int unit = threadIdx.x, y = threadIdx.y;
+  i64 first = i64(blockIdx.x) * TILE, sequence = first + y, longest = schedule.lengths[first];
+  i64 length = sequence < n_sequences ? schedule.lengths[sequence] : 0;
+  const T* square = Parameters<const T>(params, n_inputs, width).hidden_weights + y * width * width;
+  T d_hidden = 0, d_cell = 0;
+  for (i64 step = longest - 1; step >= 0; step--) {
+    Gates<T> d_sums = {};
+    if (step < length) {
+      Place at = place_of(schedule, sequence, step, unit, width);
+      d_sums = retreat(d_hidden, d_cell, at, d_gates, dY, gates, C_before);
+    }
+    unrolled<GATES>([&](int g) { d_tile[g][unit][y] = d_sums[g]; });
+    __syncthreads();
+    multiply_tile(products[y], d_tile[y], square, width);
+    __syncthreads();
+    d_hidden = 0;
+    if (step < length) unrolled<GATES>([&](int g) { d_hidden += products[g][y][unit]; });
+  }
+}
+
+// ONE STEP IN A LAUNCH, for the first `n_running` sequences, with `gemm` between the launches. A thread takes
+// one unit of one sequence. The states H and C are (directions, n_sequences, width), and advance in place.
+// `products` is (directions, n_sequences, GATES, width), and holds H times the hidden weights.
+template <class T>
+__global__ void lstm_step(T* Y, T* gates, T* H_before, T* C_before, T* H, T* C, const T* products,
+                          const T* params, i64 n_inputs, i64 width, const i64* table, i64 n_sequences,
+                          i64 step, i64 n_running) {
+  i64 sequence = thread_index() / width, unit = thread_index() % width;
+  if (sequence >= n_running) return;
+  i64 run = blockIdx.y * n_sequences + sequence, state = run * width + unit;
+  Place at = place_of(Schedule(table, n_sequences), sequence, step, unit, width);
+  Gates<T> sums = load_gates(products + run * GATES * width + unit, width);
+  sums += total_bias(Parameters<const T>(params, n_inputs, width), unit, width);
+  sums += load_gates(gates + at.gates, width);
+  advance(H[state], C[state], sums, at, Y, gates, H_before, C_before);
+}
+
+// `d_products` gets the step's rows of `d_gates` side by side, for `gemm` to make the next dH from.
+template <class T>
+__global__ void backprop_lstm_step(T* d_gates, const T* dY, const T* gates, const T* C_before, const T* dH,
+                                   T* dC, T* d_products, i64 width, const i64* table, i64 n_sequences,
+                                   i64 step, i64 n_running) {
+  i64 sequence = thread_index() / width, unit = thread_index() % width;
+  if (sequence >= n_running) return;
+  i64 run = blockIdx.y * n_sequences + sequence, state = run * width + unit;
+  Place at = place_of(Schedule(table, n_sequences), sequence, step, unit, width);
+  Gates<T> d_sums = retreat(dH[state], dC[state], at, d_gates, dY, gates, C_before);
+  store_gates(d_products + run * GATES * width + unit, width, d_sums);
+}
+
+// Adds `sums` (directions, GATES, width) to the gradients of both biases. A thread takes one value.
+template <class T>
+__global__ void add_bias_gradients(T* d_params, const T* sums, i64 n_inputs, i64 width) {
+  i64 i = thread_index();
+  if (i >= GATES * width) return;
+  Parameters<T> gradients(d_params, n_inputs, width);
+  T sum = sums[blockIdx.y * GATES * width + i];
+  gradients.input_bias[i] += sum, gradients.hidden_bias[i] += sum;
 }

@@ -8,7 +8,7 @@ from .optimizer import FusedUpdateModel
 from .planner import FusedForward, Rule, forget_plan
 from .record import Record, own_forward, replacement_of
 from .residence import return_guests_to_host
-from .steps import attention, blocks, concatenate, linear, reductions, routing, sparse_linear
+from .steps import attention, blocks, concatenate, linear, lstm, padded, reductions, routing, sparse_linear
 from .thinc_internals import Forward, thinc_forward
 
 _ONLY_IN_EMBEDDINGS = "it is fused only within spaCy's MultiHashEmbed"
@@ -25,6 +25,7 @@ _RULES: dict[str, Rule] = {
     "linear": linear.Linear,
     "list2array": routing.ListToArray,
     "list2ragged": routing.ListToRagged,
+    "lstm": lstm.Lstm,
     "maxout": blocks.Blocks,
     "mish": blocks.Blocks,
     "parametricattention": attention.Attention,
@@ -41,6 +42,7 @@ _RULES: dict[str, Rule] = {
     "sparselinear": sparse_linear.SparseLinear,
     "with_array": routing.WithArray,
     "with_getitem": routing.WithGetitem,
+    "with_padded": padded.WithPadded,
 }
 THINC_RULES: Mapping[Forward, Rule] = {thinc_forward(module): rule for module, rule in _RULES.items()}
 

@@ -1,123 +1,156 @@
-"""LSTMs over a packed batch: all rows of timestep 0, then of timestep 1, and so on."""
+"""LSTMs of any depth. The products that no earlier step affects are done here, for all rows at once."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy
 
 from ..device.arrays import Array, Integers, Shape
-from ..device.base import Device
-from .gemm import matmul
+from ..device.base import Device, Matrix
+from .lstm_steps import GATES, Layer, Trace, backprop_steps, run_steps
 from .reduce import column_sums
 from .support.base import KernelMethods
-from .support.checks import floats, on_host, promote, require_shape, wide
-from .support.grid import flat_launch
-from .support.sequences import check_host_lengths, offsets_of
-
-Timesteps = list[tuple[int, int]]  # the first row and the number of rows
+from .support.checks import floats, promote, require_shape, wide
+from .support.schedule import Schedule, schedule_packed
 
 
-class _Weights(NamedTuple):
-    input: Array
-    input_bias: Array
-    hidden: Array
-    hidden_bias: Array
+class Recorded(NamedTuple):
+    """What one layer keeps for the backward pass."""
 
-
-class _Tape(NamedTuple):
-    """What one direction of one layer keeps for the backward pass."""
-
+    layer: Layer
     X: Array
-    gates: Array
-    H_before: Array | None
-    C_before: Array | None
+    trace: Trace
 
 
 class _ForwardState(NamedTuple):
     """What `backprop_lstm` needs from the forward pass."""
 
-    shape: Shape  # depth, directions and width
     dtype: numpy.dtype
-    tapes: list[_Tape]
+    tape: list[Recorded]
 
 
-def _split(params: Array, depth: int, directions: int, width: int, nI: int) -> Iterator[_Weights]:
-    """Views of thinc's flat parameters, by layer and then direction."""
-    inputs = [nI if layer == 0 else width * directions for layer in range(depth) for _ in range(directions)]
-    needed = sum(4 * width * (n + width + 2) for n in inputs)
-    if params.size != needed:
-        raise ValueError(f"params has {params.size} values, but an LSTM of these shapes has {needed}")
-    start = 0
-    for n in inputs:
-        parts = []
-        for shape in ((4 * width, n), (4 * width,), (4 * width, width), (4 * width,)):
-            size = int(numpy.prod(shape))
-            parts.append(params[start : start + size].reshape(shape))
-            start += size
-        yield _Weights(*parts)
+def layers_of(dtype: numpy.dtype, shape: Shape, n_inputs: int) -> list[Layer]:
+    """For first states of this shape, which is the depth, the directions and the width."""
+    depth, directions, width = shape
+    layers, start = [], 0
+    for _ in range(depth):
+        layers.append(Layer(dtype, directions, width, n_inputs, start))
+        start, n_inputs = start + layers[-1].n_params, directions * width
+    return layers
 
 
-def _timesteps(device: Device, name: str, size_at_t: Integers, rows: int) -> Timesteps:
-    sizes = check_host_lengths(on_host(device, size_at_t), rows)
-    if (sizes[1:] > sizes[:-1]).any():
-        raise ValueError(f"{name} must never grow from one step to the next, got {sizes}")
-    return [(first, n) for first, n in zip(offsets_of(sizes).tolist(), sizes.tolist(), strict=False) if n]
+def count_params(layers: Sequence[Layer]) -> int:
+    return layers[-1].start + layers[-1].n_params
 
 
-def _run(
+def _columns(device: Device, array: Array, width: int, direction: int, transposed: bool = False) -> Matrix:
+    """One direction's columns, where each direction has `width` of them."""
+    return device.address(array) + direction * width * array.itemsize, array.shape[1], transposed
+
+
+def _input_product(device: Device, layer: Layer, params: int, X: Array, tf32: bool) -> Array:
+    n_rows, n_gates = len(X), GATES * layer.width
+    shape = n_rows, layer.directions * n_gates
+    if not (X.size and n_gates):
+        return device.zeros(shape, layer.dtype)
+    gates, inputs = device.empty(shape, layer.dtype), (device.address(X), layer.n_inputs, False)
+    for d in range(layer.directions):
+        out, weights = _columns(device, gates, n_gates, d), layer.input_weights(params, d, transposed=True)
+        device.gemm(layer.dtype, n_rows, n_gates, layer.n_inputs, out, inputs, weights, False, tf32)
+    return gates
+
+
+def run_lstm(
     device: Device,
-    Y: Array,
+    layers: Sequence[Layer],
+    params: Array,
+    H0: Array,
+    C0: Array,
     X: Array,
-    weights: _Weights,
-    h: Array,
-    c: Array,
-    timesteps: Timesteps,
-    direction: int,
-    is_train: bool,
-) -> _Tape:
-    width, batch = len(h), timesteps[0][1] if timesteps else 0
-    H, C = (device.copy(device.compute("broadcast_to", state, (batch, width))) for state in (h, c))
-    gates = matmul(device, X, weights.input, trans_b=True)
-    before = [device.empty((len(X), width), X.dtype) if is_train else None for _ in range(2)]
-    buffers = Y, gates, H, C, *before, weights.input_bias, weights.hidden_bias
-    for first, n in timesteps[::-1] if direction else timesteps:
-        matmul(device, H[:n], weights.hidden, trans_b=True, out=gates[first : first + n], accumulate=True)
-        sizes = first, n, width, Y.shape[1] // max(width, 1), direction
-        device.launch(("lstm", "lstm_step", X.dtype), *flat_launch(n * width), *buffers, *sizes)
-    return _Tape(X, gates, *before)
+    schedule: Schedule,
+    tape: list[Recorded] | None,
+    tf32: bool = False,
+) -> Array:
+    """Unchecked, for contiguous arrays in the layers' dtype. Training gives a `tape` to add to."""
+    address = device.address(params)
+    for i, layer in enumerate(layers):
+        trace = Trace(_input_product(device, layer, address, X, tf32), None, None)
+        if tape is not None:
+            shape = len(X), layer.directions * layer.width
+            trace = Trace(trace.gates, device.empty(shape, layer.dtype), device.empty(shape, layer.dtype))
+            tape.append(Recorded(layer, X, trace))
+        # NumpyOps starts the hidden state from C0 and the cells from H0, and saved models follow it.
+        X = run_steps(device, layer, address, (C0[i], H0[i]), trace, schedule)
+        # In prediction, the next layer's gates can then reuse this one's memory.
+        del trace
+    return X
 
 
-def _backprop(
+def backprop_layers(
     device: Device,
-    dX: Array,
-    gradients: _Weights,
+    tape: Sequence[Recorded],
+    params: Array,
+    d_params: Array,
     dY: Array,
-    tape: _Tape,
-    weights: _Weights,
-    timesteps: Timesteps,
-    direction: int,
+    schedule: Schedule,
+    tf32: bool = False,
+) -> Array:
+    """Adds to `d_params`, and gives the gradient of the input. Unchecked, as `run_lstm` is."""
+    if not dY.size:
+        return device.zeros(tape[0].X.shape, dY.dtype)
+    weights, gradients = device.address(params), device.address(d_params)
+    for recorded in reversed(tape):
+        d_gates = backprop_steps(device, recorded.layer, weights, dY, recorded.trace, schedule)
+        _add_hidden_gradients(device, recorded, gradients, d_gates, tf32)
+        dY = _backprop_input_product(device, recorded, weights, gradients, d_gates, tf32)
+        del d_gates
+    return dY
+
+
+def _add_hidden_gradients(
+    device: Device, recorded: Recorded, d_params: int, d_gates: Array, tf32: bool
 ) -> None:
-    width, batch = weights.hidden.shape[1], timesteps[0][1] if timesteps else 0
-    assert tape.H_before is not None
-    dH, dC = device.zeros((batch, width), dY.dtype), device.zeros((batch, width), dY.dtype)
-    d_gates = device.empty(tape.gates.shape, dY.dtype)
-    buffers = d_gates, dC, dH, dY, tape.gates, tape.C_before
-    for first, n in timesteps if direction else timesteps[::-1]:
-        sizes = first, n, width, dY.shape[1] // max(width, 1), direction
-        device.launch(("lstm", "backprop_lstm_step", dY.dtype), *flat_launch(n * width), *buffers, *sizes)
-        matmul(device, d_gates[first : first + n], weights.hidden, out=dH)
-    matmul(device, d_gates, tape.X, trans_a=True, out=gradients.input)
-    matmul(device, d_gates, tape.H_before, trans_a=True, out=gradients.hidden)
-    matmul(device, d_gates, weights.input, out=dX, accumulate=direction > 0)
-    d_bias = column_sums(device, d_gates)
-    device.assign(gradients.input_bias, d_bias)
-    device.assign(gradients.hidden_bias, d_bias)
+    """Those of the hidden weights and of both biases."""
+    layer, H_before = recorded.layer, recorded.trace.H_before
+    assert H_before is not None
+    dtype, width, n_gates = layer.dtype, layer.width, GATES * layer.width
+    for d in range(layer.directions):
+        factors = _columns(device, d_gates, n_gates, d, transposed=True), _columns(device, H_before, width, d)
+        device.gemm(
+            dtype, n_gates, width, len(d_gates), layer.hidden_weights(d_params, d), *factors, True, tf32
+        )
+    arguments = layer.address(d_params), column_sums(device, d_gates), layer.n_inputs, width
+    device.launch(("lstm", "add_bias_gradients", dtype), *layer.flat_launch(n_gates), *arguments)
+
+
+def _backprop_input_product(
+    device: Device, recorded: Recorded, params: int, d_params: int, d_gates: Array, tf32: bool
+) -> Array:
+    layer, X = recorded.layer, recorded.X
+    dtype, n_gates, (n_rows, n_inputs) = layer.dtype, GATES * layer.width, X.shape
+    dX = device.empty(X.shape, dtype)
+    if not n_inputs:
+        return dX
+    inputs, d_inputs = (device.address(X), n_inputs, False), (device.address(dX), n_inputs, False)
+    for d in range(layer.directions):
+        factors = _columns(device, d_gates, n_gates, d, transposed=True), inputs
+        device.gemm(dtype, n_gates, n_inputs, n_rows, layer.input_weights(d_params, d), *factors, True, tf32)
+        factors = _columns(device, d_gates, n_gates, d), layer.input_weights(params, d)
+        device.gemm(dtype, n_rows, n_inputs, n_gates, d_inputs, *factors, d > 0, tf32)
+    return dX
+
+
+def _require_params(params: Array, layers: Sequence[Layer]) -> None:
+    if params.size != (needed := count_params(layers)):
+        raise ValueError(f"params has {params.size} values, but an LSTM of these shapes has {needed}")
 
 
 class LstmMethods(KernelMethods):
+    """The rows are packed: all those of time 0, then those of time 1, and so on."""
+
     def _lstm(
-        self, params: Array, H0: Array, C0: Array, X: Array, size_at_t: Integers, is_train: bool
-    ) -> tuple[Array, _ForwardState]:
+        self, params: Array, H0: Array, C0: Array, X: Array, size_at_t: Integers, tape: list[Recorded] | None
+    ) -> Array:
         device = self._device
         arrays = promote(
             device,
@@ -129,68 +162,35 @@ class LstmMethods(KernelMethods):
         dtype = arrays[0].dtype
         params, H0, C0, X = (device.cast(array, wide(dtype)) for array in arrays)
         require_shape("H0", H0, "C0", C0.shape)
-        depth, directions, width = H0.shape
-        if depth < 1 or directions not in (1, 2):
+        if len(H0) < 1 or H0.shape[1] not in (1, 2):
             raise ValueError(f"H0 must be (depth, 1 or 2 directions, width), got shape {H0.shape}")
-        all_weights = list(_split(params, depth, directions, width, X.shape[1]))
-        timesteps, tapes = _timesteps(device, "size_at_t", size_at_t, len(X)), []
-        for layer in range(depth):
-            Y = device.empty((len(X), directions * width), X.dtype)
-            for d in range(directions):
-                # NumpyOps starts the hidden state from C0 and the cells from H0, and saved models follow it.
-                tape = _run(
-                    device,
-                    Y,
-                    X,
-                    all_weights[layer * directions + d],
-                    C0[layer, d],
-                    H0[layer, d],
-                    timesteps,
-                    d,
-                    is_train,
-                )
-                tapes += [tape] if is_train else []
-            X = Y
-        return device.cast(X, dtype), _ForwardState(H0.shape, dtype, tapes)
+        layers = layers_of(X.dtype, H0.shape, X.shape[1])
+        _require_params(params, layers)
+        schedule = schedule_packed(device, "size_at_t", size_at_t, len(X))
+        return device.cast(run_lstm(device, layers, params, H0, C0, X, schedule, tape), dtype)
 
     def lstm_forward_training(
         self, params: Array, H0: Array, C0: Array, X: Array, size_at_t: Integers
     ) -> tuple[Array, _ForwardState]:
-        return self._lstm(params, H0, C0, X, size_at_t, True)
+        tape: list[Recorded] = []
+        Y = self._lstm(params, H0, C0, X, size_at_t, tape)
+        return Y, _ForwardState(Y.dtype, tape)
 
     def lstm_forward_inference(
         self, params: Array, H0: Array, C0: Array, X: Array, size_at_t: Integers
     ) -> Array:
-        return self._lstm(params, H0, C0, X, size_at_t, False)[0]
+        return self._lstm(params, H0, C0, X, size_at_t, None)
 
     def backprop_lstm(
         self, dY: Array, lengths: Integers, params: Array, fwd_state: _ForwardState
     ) -> tuple[Array, Array]:
-        device = self._device
-        (depth, directions, width), dtype, tapes = fwd_state
-        dY, params = (
-            device.cast(floats(device, "dY", dY), wide(dtype)),
-            device.cast(floats(device, "params", params, 1), wide(dtype)),
-        )
-        rows, nI = tapes[0].X.shape
-        require_shape("dY", dY, "the output", (rows, directions * width))
-        d_params = device.empty(params.shape, params.dtype)
-        all_weights, gradients = (
-            list(_split(flat, depth, directions, width, nI)) for flat in (params, d_params)
-        )
-        timesteps = _timesteps(device, "lengths", lengths, rows)
-        for first in reversed(range(0, len(tapes), directions)):
-            dX = device.empty(tapes[first].X.shape, dY.dtype)
-            for d in range(directions):
-                _backprop(
-                    device,
-                    dX,
-                    gradients[first + d],
-                    dY,
-                    tapes[first + d],
-                    all_weights[first + d],
-                    timesteps,
-                    d,
-                )
-            dY = dX
-        return device.cast(dY, dtype), device.cast(d_params, dtype)
+        device, (dtype, tape) = self._device, fwd_state
+        dY = device.cast(floats(device, "dY", dY), wide(dtype))
+        params = device.cast(floats(device, "params", params, 1), wide(dtype))
+        last = tape[-1]
+        require_shape("dY", dY, "the output", (len(last.X), last.layer.directions * last.layer.width))
+        _require_params(params, [recorded.layer for recorded in tape])
+        schedule = schedule_packed(device, "lengths", lengths, len(dY))
+        d_params = device.zeros(params.shape, params.dtype)
+        dX = backprop_layers(device, tape, params, d_params, dY, schedule)
+        return device.cast(dX, dtype), device.cast(d_params, dtype)

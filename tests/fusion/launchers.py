@@ -35,6 +35,12 @@ def check_blocks(ops):
         check_trains(ops, lambda w=width: build(w), [noise(n, width, seed=n) for n in (5, 0, 1, 40)])
 
 
+def check_padding(ops):
+    for width in (8, 7):
+        X = [noise(n, width, seed=n) for n in (5, 0, 1, 5)]
+        check_trains(ops, lambda w=width: api.with_padded(api.with_array2d(api.Linear(w, w))), X)
+
+
 def check_sparse_linear(ops):
     keys = np.random.default_rng(0).integers(0, 2**64, 150, "uint64")
     X = keys, noise(150), np.array([9, 0, 141], "int32")
@@ -69,6 +75,7 @@ def check_classes(ops):
 
 LAUNCHERS = {
     "blocks": check_blocks,
+    "padding": check_padding,
     "sparse_linear": check_sparse_linear,
     "embeddings": check_embeddings,
     "classes": check_classes,

@@ -32,7 +32,7 @@ def tour(case, ops):
 
 
 LAUNCHERS = {case.name: functools.partial(tour, case) for case in (*CASES, *off_table.CASES)}
-LAUNCHERS |= {"lstm": lstm.check_lstm, "get_dropout_mask": philox.check_mask}
+LAUNCHERS |= {"lstm": lstm.check_both_ways, "get_dropout_mask": philox.check_mask}
 LAUNCHERS |= {"list2padded": off_table.check_list2padded, "update_averages": off_table.check_update_averages}
 LAUNCHERS |= {"small_products": products.check_small_products}
 LAUNCHERS |= fused.LAUNCHERS | decoding.LAUNCHERS

@@ -1,6 +1,10 @@
 """thinc's LSTM in terms of PyTorch's, in float64."""
 
+from unittest.mock import patch
+
 import numpy as np
+
+from ops_plugin.ops import lstm_steps
 
 from .case import cast
 from .checks import Call, assert_close, download
@@ -78,3 +82,14 @@ def check_lstm(ops, layout="contiguous", host=(), **size):
         assert actual.dtype == dY.dtype
         # Each entry is a sum of terms that are about as large as the largest result.
         assert_close(actual, expected, np.abs(expected).max())
+
+
+def step_by_step():
+    """Makes small layers run as those do whose every step fills a card."""
+    return patch.object(lstm_steps, "BUSY_STEP", 0)
+
+
+def check_both_ways(ops):
+    check_lstm(ops)
+    with step_by_step():
+        check_lstm(ops)

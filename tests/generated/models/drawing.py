@@ -135,6 +135,8 @@ class Drawer:
             choices[self.list2array] = small * may_pool
         if kind == "ragged":
             choices |= {self.attention: 3, self.window: small / 2}
+        if kind in ("list", "ragged", "padded"):
+            choices[self.lstm] = (4 if kind == "padded" else 1) * (not place.is_on_cpu)
         if kind == "nested":
             choices |= {self.with_flatten: 12, self.map_list: 3}
         if kind == "tuple":
@@ -202,6 +204,13 @@ class Drawer:
         if name == "Linear" and self._rng.random() < 0.1:
             layer = around("resizable", layer)
         return layer, Form("matrix", width)
+
+    def lstm(self, place):
+        width, is_both_ways, depth = map(self._rng.choice, (WIDTHS, (False, True), (1, 2)))
+        layer = self._weighted_layer(place, "LSTM", width, place.form.width, is_both_ways, depth)
+        if place.form.kind != "padded":
+            layer = around("with_padded", chain(layer, self.passing(place)[0]))
+        return layer, place.form._replace(width=width)
 
     def norm(self, place):
         return self._weighted_layer(place, "LayerNorm", place.form.width), place.form

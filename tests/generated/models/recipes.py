@@ -58,6 +58,7 @@ def _softmax(nO, nI, normalize, temperature):
 
 # The rest of thinc's constructors take their layers and then their arguments.
 _CONSTRUCTORS = {
+    "LSTM": lambda nO, nI, bi, depth: thinc.api.LSTM(nO, nI, bi=bi, depth=depth),
     "ParametricAttention": _attention,
     "ParametricAttention_v2": lambda layer, width: _attention(width, layer),
     "Softmax_v2": _softmax,
