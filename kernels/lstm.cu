@@ -98,7 +98,8 @@ constexpr int WIDEST = 1024 / sizeof(T);
 template <class T>
 DEVICE void multiply_tile(T (*products)[WIDEST<T>], const Pack<T, TILE>* inputs, const T* square, int width) {
   Pack<T, TILE> sums = {};
-  // Wide layers' weights come from the L2 cache, so many loads have to be under way at once.
+  // Wide layers' weights come from the L2 cache, so many loads have to be under way at once. The kernels'
+  // launch bounds ask for one block to a multiprocessor, which leaves registers for them.
 #pragma unroll 16
   for (int k = 0; k < width; k++) {
     T weight = square[k * width + threadIdx.x];
@@ -121,7 +122,7 @@ __global__ void transpose_hidden_weights(T* squares, const T* params, i64 n_inpu
 
 // `gates` comes in as the product of the input and its weights.
 template <class T>
-__global__ void __launch_bounds__(GATES* WIDEST<T>)
+__global__ void __launch_bounds__(GATES* WIDEST<T>, 1)
     lstm_sequences(T* Y, T* gates, T* H_before, T* C_before, const T* first_hidden, const T* first_cells,
                    const T* squares, const T* params, i64 n_inputs, i64 width, const i64* table,
                    i64 n_sequences) {
@@ -153,7 +154,7 @@ __global__ void __launch_bounds__(GATES* WIDEST<T>)
 }
 
 template <class T>
-__global__ void __launch_bounds__(GATES* WIDEST<T>)
+__global__ void __launch_bounds__(GATES* WIDEST<T>, 1)
     backprop_lstm_sequences(T* d_gates, const T* dY, const T* gates, const T* C_before, const T* params,
                             i64 n_inputs, i64 width, const i64* table, i64 n_sequences) {
   __shared__ Pack<T, TILE> d_tile[GATES][WIDEST<T>];

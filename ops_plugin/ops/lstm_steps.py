@@ -15,9 +15,9 @@ GATES = _TILE = 4
 # or 256 units of float32. Each block reads all the hidden weights at every step, which is a megabyte by then.
 # For more than that, one multiprocessor needs longer than the host does to hand the step to the whole card.
 WIDEST_STATE_BYTES = 1024
-# A step with this many multiplications by hidden weights keeps a large card busy for as long as the host
-# takes to launch it. The host's loop is then free, and cuBLAS shares each weight among more sequences.
-BUSY_STEP = 2**30
+# A step with this many multiplications by hidden weights keeps a large card busy for about as long as
+# the host takes to launch it. Its loop is then free, and cuBLAS shares each weight among more sequences.
+BUSY_STEP = 2**29
 
 
 class Layer(NamedTuple):
