@@ -16,6 +16,8 @@ from .steps import (
     containers,
     embeddings,
     linear,
+    lstm,
+    padded,
     reductions,
     routing,
     single_kernels,
@@ -40,6 +42,7 @@ _RULES: dict[str, Rule] = {
     "list2array": routing.ListToArray,
     "list2ragged": routing.ListToRagged,
     "logistic": single_kernels.Sigmoid,
+    "lstm": lstm.Lstm,
     "maxout": blocks.Blocks,
     "multisoftmax": linear.MultiSoftmax,
     "noop": routing.Noop,
@@ -63,6 +66,7 @@ _RULES: dict[str, Rule] = {
     "with_flatten_v2": containers.WithFlatten,
     "with_getitem": routing.WithGetitem,
     "with_list": containers.WithList,
+    "with_padded": padded.WithPadded,
     "with_ragged": containers.WithRagged,
 }
 THINC_RULES: Mapping[Forward, Rule] = {

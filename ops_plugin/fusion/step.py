@@ -72,6 +72,11 @@ class Step(ABC):
         """Whether we know every layer beneath, and so know that none of them has side effects."""
         return all(part.is_fused for part in self.parts)
 
+    @property
+    def makes_new_rows(self) -> bool:
+        """Whether the output is sure not to be the input's own memory."""
+        return not self.parts or any(part.makes_new_rows for part in self.parts)
+
     def reach(self, form: Form | None) -> float:
         """How many rows of a neighbouring doc can affect a row's result, for input of this form."""
         return max([part.reach(form) for part in self.parts], default=0)
@@ -137,6 +142,10 @@ class Plan:
             backprops.append(backprop)
             X = Y
         return X, partial(_backprop_in_turn, backprops)
+
+    @property
+    def makes_new_rows(self) -> bool:
+        return any(step.makes_new_rows for step in self.steps)
 
     @cached_property
     def keeps_docs_apart(self) -> bool:

@@ -19,6 +19,10 @@ from .blocks import Blocks
 class Routing(Step):
     """Gradients and the outputs of other layers may be anything. What is no `Batch` goes thinc's way."""
 
+    @property
+    def makes_new_rows(self) -> bool:
+        return any(part.makes_new_rows for part in self.parts)
+
     def _to_matrix(self, sequences: Value, is_kept: bool = False) -> Value:
         """As in thinc, the rows of a list are copied, and those of a `Ragged` are not."""
         if type(sequences) is RaggedIds:
@@ -52,7 +56,7 @@ class Routing(Step):
         return X.layout
 
 
-class Noop(Step):
+class Noop(Routing):
     def takes(self, X: Value, is_train: bool) -> bool:
         return True
 

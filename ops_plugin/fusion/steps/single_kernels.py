@@ -101,6 +101,10 @@ class Window(OwnKernel):
 class Dropout(Step):
     """The backward pass draws the mask again, so none is kept."""
 
+    @property
+    def makes_new_rows(self) -> bool:
+        return False
+
     def _drops(self, is_train: bool) -> bool:
         attrs = self.node.attrs
         return is_train and attrs["is_enabled"] and attrs["dropout_rate"] != 0

@@ -18,8 +18,13 @@ class _OfBranches(Step):
     def __init__(self, nodes: Sequence[Model]) -> None:
         super().__init__(nodes)
         self.parts = [plan_for(layer) for layer in self.node.layers]
-        # An unknown layer may overwrite the input, so thinc's own function has to run those.
-        self._knows_branches = bool(self.parts) and self.is_fused
+        # Where the input may be overwritten, thinc's own function has to run.
+        self._knows_branches = self.is_fused
+
+    @property
+    def is_fused(self) -> bool:
+        """thinc adds to the first branch's output in place, and that branch may give its input back."""
+        return bool(self.parts) and self.parts[0].makes_new_rows and super().is_fused
 
 
 class Residual(_OfBranches):
@@ -54,9 +59,7 @@ def _is_shaped_like(Y: Value, X: Batch) -> bool:
 
 
 class Add(_OfBranches):
-    """thinc adds to the first branch's output in place, which only a matrix allows."""
-
-    gives = Form.MATRIX
+    """Only for branches that give matrices. thinc would join lists end to end."""
 
     def takes(self, X: Value, is_train: bool) -> bool:
         return self._knows_branches and (is_batch(X, Form.MATRIX) or is_ids_input(self.device, X))
@@ -67,8 +70,7 @@ class Add(_OfBranches):
             Y, backprop_branch = branch.run(X, is_train)
             results.append((adopt(device, Y), backprop_branch))
             Y, first = results[-1][0], results[0][0]
-            # If the first branch gave its input back, thinc overwrites that for the later ones to see.
-            if not is_batch(Y, Form.MATRIX) or Y.shape != first.shape or _shares_rows(first, X):
+            if not is_batch(Y, Form.MATRIX) or Y.shape != first.shape:
                 return finish_in_own_forward(self.node, X, results, is_train)
         total = reduce(partial(add_arrays, device), [Y.rows for Y, _ in results])
         backprops, y_shape = [backprop for _, backprop in results], total.shape
@@ -84,7 +86,3 @@ class Add(_OfBranches):
             return input_gradient(device, dX, None, d_output)
 
         return Batch.of(device, total), backprop
-
-
-def _shares_rows(Y: Batch, X: Value) -> bool:
-    return type(X) is Batch and Y.matrix is X.matrix

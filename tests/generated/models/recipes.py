@@ -64,6 +64,7 @@ _CONSTRUCTORS = {
     "Embed": lambda width, column: thinc.api.Embed(width, N_IDS, column=column),
     "GroupNorm": group_norm.GroupNorm,
     "HashEmbed": lambda width, column: thinc.api.HashEmbed(width, N_IDS, seed=3, column=column),
+    "LSTM": lambda nO, nI, bi, depth: thinc.api.LSTM(nO, nI, bi=bi, depth=depth),
     "ParametricAttention": _attention,
     "ParametricAttention_v2": lambda layer, width: _attention(width, layer),
     "PReLU": prelu.PReLU,
