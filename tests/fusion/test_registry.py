@@ -20,7 +20,9 @@ def names_in_table(heading):
 
 
 def is_fused(constructor):
-    """Each layer's forward function is in the module of its constructor."""
+    """Each layer's forward function is in the module of its constructor. PyTorch's LSTM is beside thinc's."""
+    if constructor.__name__ == "PyTorchLSTM":
+        return False
     return constructor.__name__ in MADE_OF_OTHERS or any(
         getattr(forward, "__module__", None) == constructor.__module__ and not isinstance(rule, str)
         for forward, rule in THINC_RULES.items()
