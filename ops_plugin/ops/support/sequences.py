@@ -8,14 +8,18 @@ import numpy
 from ...device.arrays import Array, Integers
 from ...device.base import Device
 from ...device.report import Report
-from .checks import I32, I64, host_integers, integers
+from .checks import I32, I64, host_integers, integers, on_host
 from .grid import ceil_div, flat_launch
 
 _SCAN_THREADS = 512
-# Each block re-reads the lengths before its own, so their number is bounded.
-_MAX_SCAN_BLOCKS = 32
-# TOO_LONG in kernels/sequences.cu.
-_TOO_LONG = 2**40
+# Up to this many lengths, each block re-reads those before its own, so the blocks are few.
+MAX_REREAD_LENGTHS, _MAX_REREADING_BLOCKS = 32768, 32
+# Past it, a launch of its own sums up each block's lengths. This many blocks fill the largest card.
+_MAX_SCAN_BLOCKS = 512
+# The fields of `Summary` in kernels/sequences.cu.
+_SUMMARY_WORDS = 3
+# TOO_LONG in kernels/sequences.cuh.
+TOO_LONG = 2**40
 
 
 class Sequences(NamedTuple):
@@ -47,6 +51,23 @@ def upload_lengths(device: Device, lengths: numpy.ndarray) -> Sequences:
     return Sequences(device.upload(offsets), len(lengths), int(offsets[-1]), int(lengths.max(initial=0)))
 
 
+def _scan(device: Device, lengths: Array, report: Report) -> Array:
+    """The offsets. The report gets the lengths' range and total."""
+    n = len(lengths)
+    rereads = n <= MAX_REREAD_LENGTHS
+    max_blocks = _MAX_REREADING_BLOCKS if rereads else _MAX_SCAN_BLOCKS
+    span = _SCAN_THREADS * max(1, ceil_div(n, _SCAN_THREADS * max_blocks))
+    grid, block = (max(1, ceil_div(n, span)),), (_SCAN_THREADS,)
+    offsets, spans = device.empty(n + 1, I64), None
+    if not rereads:
+        spans = device.empty(grid[0] * _SUMMARY_WORDS, I64)
+        kernel = ("sequences", "summarize_spans", lengths.dtype, _SCAN_THREADS)
+        device.launch(kernel, grid, block, spans, lengths, n, span)
+    kernel = ("sequences", "scan_lengths", lengths.dtype, _SCAN_THREADS)
+    device.launch(kernel, grid, block, offsets, report.address, lengths, spans, n, span)
+    return offsets
+
+
 def check_lengths(
     device: Device,
     lengths: Integers,
@@ -59,16 +80,11 @@ def check_lengths(
     if not isinstance(lengths, device.array_type):
         return upload_lengths(device, check_host_lengths(lengths, rows, allow_empty=allow_empty))
     lengths = integers(device, "lengths", lengths, 1)
-    n = len(lengths)
-    offsets = device.empty(n + 1, I64)
     report = report or device.report()
-    span = _SCAN_THREADS * max(1, ceil_div(n, _SCAN_THREADS * _MAX_SCAN_BLOCKS))
-    kernel = ("sequences", "scan_lengths", lengths.dtype, _SCAN_THREADS)
-    grid = (max(1, ceil_div(n, span)),)
-    device.launch(kernel, grid, (_SCAN_THREADS,), offsets, report.address, lengths, n, span)
+    offsets = _scan(device, lengths, report)
     found = report.read()
     _judge(found.shortest, found.longest, found.total, rows, allow_empty)
-    return Sequences(offsets, n, found.total, found.longest)
+    return Sequences(offsets, len(lengths), found.total, found.longest)
 
 
 def check_host_lengths(
@@ -79,10 +95,23 @@ def check_host_lengths(
     return lengths.astype(I64, copy=False)
 
 
-def _judge(shortest: int, longest: int, total: int, rows: int | None, allow_empty: bool) -> None:
+def listed_lengths(device: Device, lengths: Integers) -> list[int]:
+    """For ops that make a view for each length. Beside that work, plain Python's checks cost nothing."""
+    if type(lengths) is not list or set(map(type, lengths)) != {int}:
+        lengths = host_integers("lengths", on_host(device, lengths), 1).tolist()
+    if lengths:
+        _judge_shortest(min(lengths), allow_empty=True)
+    return lengths
+
+
+def _judge_shortest(shortest: int, allow_empty: bool) -> None:
     if shortest < (0 if allow_empty else 1):
         raise ValueError(f"all sequence lengths must be {'>=' if allow_empty else '>'} 0, got {shortest}")
-    if longest >= _TOO_LONG or longest > total:
+
+
+def _judge(shortest: int, longest: int, total: int, rows: int | None, allow_empty: bool) -> None:
+    _judge_shortest(shortest, allow_empty)
+    if longest >= TOO_LONG or longest > total:
         raise IndexError(f"lengths must sum up to the number of rows, but one of them is {longest}")
     if rows is not None and total != rows:
         raise IndexError(f"lengths must sum up to the number of rows, {rows}, but they sum to {total}")
