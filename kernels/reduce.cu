@@ -3,6 +3,10 @@
 // Sequences are cut into chunks of CHUNK rows and each chunk gets a block, so uneven lengths still fill
 // the card. In a block, x runs along the row, V columns to a thread, and the threads in y share the rows.
 // A sequence of several chunks leaves a partial result for each, and `merge_chunks` combines them in order.
+//
+// Where most sequences are too short to occupy a block, their first chunks get a thread for each V columns
+// instead, in a launch of their own. The blocks then take only the later chunks.
+#include "reductions.cuh"
 #include "sequences.cuh"
 
 // Long enough that partial results add under 2% of traffic, and short enough to even out the load.
@@ -18,11 +22,11 @@ struct Chunk {
 
 // There is a block for each sequence's first chunk, and n_slots for the later chunks of long sequences: slot
 // t takes the one that begins in rows [t * CHUNK, (t + 1) * CHUNK), of which there is at most one. The two
-// kinds alternate, so that the card has work while the slots search. Null offsets mean one sequence of all
-// rows.
+// kinds alternate, so that the card has work while the slots search. A grid of only n_slots blocks leaves out
+// the first chunks. Null offsets mean one sequence of all rows.
 DEVICE Chunk find_chunk(const i64* offsets, i64 n_sequences, i64 rows, i64 n_slots) {
   Chunk chunk;
-  i64 block = blockIdx.x, pairs = at_most(n_slots, n_sequences);
+  i64 block = blockIdx.x, pairs = at_most(n_slots, gridDim.x - n_slots);
   bool is_first = block < 2 * pairs ? block % 2 : pairs == n_slots;
   i64 number = block < 2 * pairs ? block / 2 : block - pairs;
   chunk.slot = is_first ? -1 : number;
@@ -35,67 +39,24 @@ DEVICE Chunk find_chunk(const i64* offsets, i64 n_sequences, i64 rows, i64 n_slo
   return chunk;
 }
 
-// Terms are scaled down by a power of two no smaller than their number. That costs nothing in a fused
-// multiply-add and means that no partial sum overflows. It is exact unless a scaled term is denormal.
-template <class A, int V, bool MEAN>
-struct ScaledSum {
-  Pack<A, V> values;
-  static DEVICE int exponent(i64 length) { return length > 1 ? 64 - __clzll(length - 1) : 0; }
-  static DEVICE A power_of_two(int exponent) { return __uint_as_float(u32(127 + exponent) << 23); }
-  DEVICE void clear() { values = {}; }
-  DEVICE void add(Pack<A, V> row, i32, i64 length) {
-    A scale = power_of_two(-exponent(length));
-    unrolled<V>([&](int v) { values[v] += row[v] * scale; });
-  }
-  DEVICE void merge(const ScaledSum& other) { values += other.values; }
-  template <class T>
-  DEVICE void finish(T* Y, i32*, i64 at, i64 length) {
-    A unscale = power_of_two(exponent(length)), divisor = A(length) * power_of_two(-exponent(length));
-    unrolled<V>([&](int v) { values[v] = MEAN && length > 0 ? values[v] / divisor : values[v] * unscale; });
-    store<V>(Y + at, values);
-  }
-};
-template <class A, int V>
-using Sum = ScaledSum<A, V, false>;
-template <class A, int V>
-using Mean = ScaledSum<A, V, true>;
+DEVICE Chunk first_chunk(const i64* offsets, i64 sequence) {
+  i64 start = offsets[sequence], length = offsets[sequence + 1] - start;
+  return {-1, sequence, start, length, 0, at_most(length, CHUNK), true};
+}
 
-template <class A, int V>
-struct Max {
-  Pack<A, V> values;
-  Pack<i32, V> rows;
-  static constexpr i32 NO_ROW = 0x7fffffff;
-  DEVICE void clear() {
-    unrolled<V>([&](int v) { values[v] = -infinity<A>(), rows[v] = NO_ROW; });
-  }
-  DEVICE void add(Pack<A, V> row, i32 index, i64) {
-    unrolled<V>([&](int v) {
-      if (beats(row[v], values[v])) values[v] = row[v], rows[v] = index;
-    });
-  }
-  DEVICE void merge(const Max& other) {
-    unrolled<V>([&](int v) {
-      bool wins =
-          other.rows[v] < rows[v] ? !beats(values[v], other.values[v]) : beats(other.values[v], values[v]);
-      if (wins) values[v] = other.values[v], rows[v] = other.rows[v];
-    });
-  }
-  template <class T>
-  DEVICE void finish(T* Y, i32* which, i64 at, i64) {
-    // No row is recorded when all are minus infinity, and then the first wins.
-    unrolled<V>([&](int v) { rows[v] = rows[v] == NO_ROW ? 0 : rows[v]; });
-    store<V>(Y + at, values);
-    store_raw<V>(which + at, rows);
-  }
+// The items that a thread takes: the one at `first`, and every `step`th after it.
+struct Share {
+  int first, step;
 };
+DEVICE Share share_down_block() { return {int(threadIdx.y), int(blockDim.y)}; }
 
-// Calls use(read(i), i) for this thread's share of [0, count), with several reads in flight.
+// Calls use(read(i), i) for a share of [0, count), with several reads in flight.
 template <class Read, class Use>
-DEVICE void for_share(int count, Read read, Use use) {
+DEVICE void for_share(Share share, int count, Read read, Use use) {
   constexpr int IN_FLIGHT = 8;
-  const int step = blockDim.y;
+  const int step = share.step;
 #pragma unroll 1
-  for (int first = threadIdx.y; first < count; first += IN_FLIGHT * step) {
+  for (int first = share.first; first < count; first += IN_FLIGHT * step) {
     decltype(read(0)) items[IN_FLIGHT];
     unrolled<IN_FLIGHT>([&](int i) {
       if (first + i * step < count) items[i] = read(first + i * step);
@@ -123,8 +84,46 @@ DEVICE void reduce_columns(i64 first_column, i64 width, Gather gather, Emit emit
   emit(state, column);
 }
 
-// `partials` has two rows of states per slot: the slot's chunk, and the first chunk of a sequence whose
-// second chunk is in the slot. merges[slot] names that sequence, or is -1.
+template <int V, class State, class T>
+DEVICE void add_rows(State& state, const T* X, const Chunk& chunk, Share share, i64 width, i64 column) {
+  const T* first = X + (chunk.start + chunk.begin) * width + column;
+  for_share(
+      share, int(chunk.end - chunk.begin), [&](int row) { return load<V>(first + row * width); },
+      [&](Pack<Wide<T>, V> values, int row) { state.add(values, i32(chunk.begin) + row, chunk.length); });
+}
+
+// Where a chunk's result goes: into the outputs if it is the whole sequence, and otherwise into `partials`.
+// That has two rows of states per slot: the slot's chunk, and the first chunk of a sequence whose second
+// chunk is in the slot.
+struct Destination {
+  i64 sequence, length, partial_row;
+  DEVICE explicit Destination(const Chunk& chunk)
+      : sequence(chunk.sequence),
+        length(chunk.length),
+        partial_row(chunk.begin > 0 ? 2 * chunk.slot : 2 * (chunk.start / CHUNK + 1) + 1) {}
+
+  template <int V, class State, class T>
+  DEVICE void put(State& state, T* Y, i32* which, void* partials, i64 width, i64 column) const {
+    if (length <= CHUNK) return state.finish(Y, which, sequence * width + column, length);
+    static_cast<State*>(partials)[(partial_row * width + column) / V] = state;
+  }
+};
+
+// A thread takes V columns of one sequence's first chunk.
+template <template <class, int> class Reduction, class T, int V>
+__global__ void __launch_bounds__(MAX_THREADS) reduce_short(T* Y, i32* which, void* partials, const T* X,
+                                                            const i64* offsets, i64 n_sequences, i64 width) {
+  if (thread_row() >= n_sequences) return;
+  Chunk chunk = first_chunk(offsets, thread_row());
+  for_thread_columns<V>(width, [&](i64 column) {
+    Reduction<Wide<T>, V> state;
+    state.clear();
+    add_rows<V>(state, X, chunk, Share{0, 1}, width, column);
+    Destination(chunk).put<V>(state, Y, which, partials, width, column);
+  });
+}
+
+// A block takes one chunk. merges[slot] names the sequence whose second chunk is in the slot, or is -1.
 template <template <class, int> class Reduction, class T, int V>
 __global__ void __launch_bounds__(MAX_THREADS)
     reduce_chunks(T* Y, i32* which, void* partials, i64* merges, const T* X, const i64* offsets,
@@ -134,22 +133,11 @@ __global__ void __launch_bounds__(MAX_THREADS)
   if (chunk.slot >= 0 && blockIdx.y + threadIdx.x + threadIdx.y == 0)
     merges[chunk.slot] = chunk.exists && chunk.begin == CHUNK ? chunk.sequence : -1;
   if (!chunk.exists) return;
-  i64 partial_row = chunk.begin > 0 ? 2 * chunk.slot : 2 * (chunk.start / CHUNK + 1) + 1;
+  Destination destination(chunk);
   reduce_columns<State, V>(
       first_column, width,
-      [&](State& state, i64 column) {
-        const T* first = X + (chunk.start + chunk.begin) * width + column;
-        for_share(
-            int(chunk.end - chunk.begin), [&](int row) { return load<V>(first + row * width); },
-            [&](Pack<Wide<T>, V> values, int row) {
-              state.add(values, i32(chunk.begin) + row, chunk.length);
-            });
-      },
-      [&](State& state, i64 column) {
-        if (chunk.length <= CHUNK)
-          return state.finish(Y, which, chunk.sequence * width + column, chunk.length);
-        static_cast<State*>(partials)[(partial_row * width + column) / V] = state;
-      });
+      [&](State& state, i64 column) { add_rows<V>(state, X, chunk, share_down_block(), width, column); },
+      [&](State& state, i64 column) { destination.put<V>(state, Y, which, partials, width, column); });
 }
 
 // One block per slot. The one that holds a sequence's second chunk finishes that sequence.
@@ -168,7 +156,7 @@ __global__ void __launch_bounds__(MAX_THREADS)
           i64 partial_row = chunk > 0 ? 2 * (slot + chunk - 1) : 2 * slot + 1;
           return static_cast<const State*>(partials)[(partial_row * width + column) / V];
         };
-        for_share(int((length + CHUNK - 1) / CHUNK), read,
+        for_share(share_down_block(), int((length + CHUNK - 1) / CHUNK), read,
                   [&](const State& partial, i64) { state.merge(partial); });
       },
       [&](State& state, i64 column) { state.finish(Y, which, sequence * width + column, length); });
@@ -179,8 +167,8 @@ __global__ void __launch_bounds__(MAX_THREADS)
 // `gradient(at, chunk, row)` is given the place of the sequence's pack in dY, and the row within the
 // sequence.
 template <class T, int V, class Gradient>
-DEVICE void spread(T* dX, const i64* offsets, i64 n_sequences, i64 rows, i64 width, i64 n_slots,
-                   Gradient gradient) {
+DEVICE void spread_chunk(T* dX, const i64* offsets, i64 n_sequences, i64 rows, i64 width, i64 n_slots,
+                         Gradient gradient) {
   constexpr int LINE_PACKS = 128 / (V * sizeof(T));
   Chunk chunk = find_chunk(offsets, n_sequences, rows, n_slots);
   if (!chunk.exists) return;
@@ -199,10 +187,27 @@ DEVICE void spread(T* dX, const i64* offsets, i64 n_sequences, i64 rows, i64 wid
   }
 }
 
-template <class T, int V, bool MEAN>
+// With SHORT, a thread takes V columns of one sequence's first chunk. Otherwise a block takes a chunk.
+template <class T, int V, bool SHORT, class Gradient>
+DEVICE void spread(T* dX, const i64* offsets, i64 n_sequences, i64 rows, i64 width, i64 n_slots,
+                   Gradient gradient) {
+  if constexpr (SHORT) {
+    if (thread_row() >= n_sequences) return;
+    Chunk chunk = first_chunk(offsets, thread_row());
+    for_thread_columns<V>(width, [&](i64 column) {
+      for (i64 row = 0; row < chunk.end; row++)
+        store<V>(dX + (chunk.start + row) * width + column,
+                 gradient(chunk.sequence * width + column, chunk, row));
+    });
+  } else {
+    spread_chunk<T, V>(dX, offsets, n_sequences, rows, width, n_slots, gradient);
+  }
+}
+
+template <class T, int V, bool MEAN, bool SHORT>
 __global__ void backprop_reduce_sum(T* __restrict__ dX, const T* __restrict__ dY, const i64* offsets,
                                     i64 n_sequences, i64 rows, i64 width, i64 n_slots) {
-  spread<T, V>(dX, offsets, n_sequences, rows, width, n_slots, [&](i64 at, const Chunk& chunk, i64) {
+  spread<T, V, SHORT>(dX, offsets, n_sequences, rows, width, n_slots, [&](i64 at, const Chunk& chunk, i64) {
     auto values = load<V>(dY + at);
     if constexpr (MEAN) {
       Wide<T> length = chunk.length, inverse = fast_inverse(length);
@@ -216,10 +221,10 @@ __global__ void backprop_reduce_sum(T* __restrict__ dX, const T* __restrict__ dY
   });
 }
 
-template <class T, int V, class I>
+template <class T, int V, class I, bool SHORT>
 __global__ void backprop_reduce_max(T* __restrict__ dX, const T* __restrict__ dY, const I* __restrict__ which,
                                     const i64* offsets, i64 n_sequences, i64 rows, i64 width, i64 n_slots) {
-  spread<T, V>(dX, offsets, n_sequences, rows, width, n_slots, [&](i64 at, const Chunk&, i64 row) {
+  spread<T, V, SHORT>(dX, offsets, n_sequences, rows, width, n_slots, [&](i64 at, const Chunk&, i64 row) {
     auto values = load<V>(dY + at);
     auto winners = load_raw<V>(which + at);
     unrolled<V>([&](int v) { values[v] = i64(winners[v]) == row ? values[v] : 0; });

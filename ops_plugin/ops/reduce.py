@@ -17,6 +17,15 @@ _ROW_SHARES = 2
 _MAX_GRID_Y = 65535
 # In a backward pass, the threads of a block, and about the most packs that each writes.
 _SPREAD_THREADS, _SPREAD_PACKS = 128, 32
+# Fewer blocks than this are all on the card at once, so it costs nothing to give each sequence its own.
+MANY_SEQUENCES = 4096
+# A block for fewer packs than this takes longer to start than to do its work.
+SHORT_PACKS = 256
+
+
+def _are_short(sequences: Sequences, packs_per_row: int) -> bool:
+    """Whether first chunks should share blocks, with a thread for each pack of a row."""
+    return sequences.n >= MANY_SEQUENCES and sequences.rows * packs_per_row <= SHORT_PACKS * sequences.n
 
 
 def _n_slots(sequences: Sequences) -> int:
@@ -50,14 +59,23 @@ def reduce_rows(device: Device, reduction: str, X: Array, sequences: Sequences) 
     merges = device.empty(n_slots, I64) if n_slots else None
     outputs = Y, which, partials, merges
 
+    n_blocks = n_slots
+    if _are_short(sequences, width // V):
+        launch = matrix_launch(sequences.n, width // V)
+        short = ("reduce", "reduce_short", reduction, X.dtype, V)
+        device.launch(short, *launch, Y, which, partials, X, offsets, sequences.n, width)
+    else:
+        n_blocks += sequences.n
+
     block = _chunk_block(width // V)
     kernel = ("reduce", "reduce_chunks", reduction, X.dtype, V)
     inputs = X, offsets, sequences.n, rows, width, n_slots
-    _launch_columns(device, kernel, V, n_slots + sequences.n, block, width, *outputs, *inputs)
+    _launch_columns(device, kernel, V, n_blocks, block, width, *outputs, *inputs)
 
     # Very long sequences have many partial results and few blocks, so those blocks are narrow and tall.
     if sequences.longest > 64 * CHUNK:
-        block = min(block[0], 8), THREADS // 8
+        across = min(block[0], 8)
+        block = across, THREADS // across
     kernel = ("reduce", "merge_chunks", reduction, X.dtype, V)
     _launch_columns(device, kernel, V, n_slots, block, width, *outputs, offsets, rows, width)
     return Y, which
@@ -75,21 +93,25 @@ def spread_rows(
     dX = device.empty((sequences.rows, width), dY.dtype)
     if dX.size == 0:
         return dX
-    V = pack_size(width, dY)
-    n_slots = _n_slots(sequences)
-    n_blocks = n_slots + sequences.n
-    shares = min(ceil_div(dX.size // V, n_blocks * _SPREAD_THREADS * _SPREAD_PACKS), _MAX_GRID_Y)
-    launch = (n_blocks, shares), (_SPREAD_THREADS,)
+    V, n_slots = pack_size(width, dY), _n_slots(sequences)
     sizes = sequences.offsets, sequences.n, sequences.rows, width, n_slots
+    arguments: tuple[Argument, ...]
     if reduction == "Max":
         assert which is not None
-        device.launch(
-            ("reduce", "backprop_reduce_max", dY.dtype, V, which.dtype), *launch, dX, dY, which, *sizes
-        )
+        kernel: Kernel = ("reduce", "backprop_reduce_max", dY.dtype, V, which.dtype)
+        arguments = dX, dY, which, *sizes
     else:
-        device.launch(
-            ("reduce", "backprop_reduce_sum", dY.dtype, V, reduction == "Mean"), *launch, dX, dY, *sizes
-        )
+        kernel = ("reduce", "backprop_reduce_sum", dY.dtype, V, reduction == "Mean")
+        arguments = dX, dY, *sizes
+
+    n_blocks = n_slots
+    if _are_short(sequences, width // V):
+        device.launch((*kernel, True), *matrix_launch(sequences.n, width // V), *arguments)
+    else:
+        n_blocks += sequences.n
+    if n_blocks:
+        shares = min(ceil_div(dX.size // V, n_blocks * _SPREAD_THREADS * _SPREAD_PACKS), _MAX_GRID_Y)
+        device.launch((*kernel, False), (n_blocks, shares), (_SPREAD_THREADS,), *arguments)
     return dX
 
 
