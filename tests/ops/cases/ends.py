@@ -49,6 +49,18 @@ def backward(case, reference, gradient, marks):
             Bad("fewer_rows", lambda args: {gradient: args[gradient][1:]}, ValueError, [marks]),
             Bad("negative", lambda args: {marks: with_entry(args[marks], 0, -1)}, ValueError, [marks, "-1"]),
             Bad("past_the_end", lambda args: {marks: with_entry(args[marks], 1, 99)}, ValueError, [marks]),
+            Bad(
+                "repeated",
+                lambda args: {marks: with_entry(args[marks], 2, args[marks][1])},
+                ValueError,
+                [marks],
+            ),
+            Bad(
+                "last_wraps_int64",
+                lambda args: {marks: with_entry(args[marks], -1, 2**64 - 1, "uint64")},
+                ValueError,
+                [marks, str(2**64 - 1)],
+            ),
         ],
         indices=[marks],
     )
