@@ -26,6 +26,15 @@ def ties(dtype):
     return {"X": np.array([pieces] * 4, dtype)}
 
 
+def ties_far_apart(dtype):
+    X = np.zeros((1, 5, 300), dtype)
+    X[0, 0, [37, 64, 290]] = 1
+    X[0, 1, [5, 63, 96, 299]] = np.inf, np.nan, np.nan, np.nan
+    X[0, 2:4] = -np.inf
+    X[0, 3, -1] = -6e4
+    return {"X": X}
+
+
 def size(rows, width, pieces):
     return {"rows": rows, "width": width, "pieces": pieces}
 
@@ -38,7 +47,7 @@ forward = Case(
     sweep=[size(3, width, 3) for width in WIDTHS] + [size(3, 8, pieces) for pieces in (1, 8, 9, 300)],
     empty=[size(0, 4, 3), size(4, 0, 3)],
     strategies={"rows": st.integers(1, 9), "width": widths, "pieces": st.sampled_from([2, 3, 9, 17])},
-    edges={"ties": ties},
+    edges={"ties": ties, "ties_far_apart": ties_far_apart},
     bad=[
         wrong_dtype("X"),
         wrong_rank("X"),
