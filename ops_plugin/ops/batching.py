@@ -1,8 +1,7 @@
-"""Joins lists of arrays in one launch, and splits them again into views."""
+"""Joins lists of arrays, mostly in one launch, and splits them again into views."""
 
-import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import accumulate, compress
 
 import numpy
 from numpy.typing import DTypeLike
@@ -10,93 +9,100 @@ from thinc.backends import Ops
 from thinc.types import Padded
 
 from ..device.arrays import Array, Integers
-from ..device.base import ALIGNMENT, Device
+from ..device.base import ALIGNMENT, Device, require_whole_items
 from .support.base import KernelMethods
-from .support.checks import F32, I32, I64, host_integers, on_host, require_array, whole_number
-from .support.grid import matrix_launch
-from .support.sequences import check_host_lengths, offsets_of
+from .support.checks import F32, I32, I64, host_integers, integers, on_host, whole_number
+from .support.grid import ceil_div, matrix_launch
+from .support.sequences import listed_lengths
+from .support.sources import describe, dtype_of, require_alike, require_one_dtype, size_of
 
-
-class _Sources(NamedTuple):
-    table: numpy.ndarray  # a `Source` of kernels/batching.cu per array
-    arrays: list[Array]  # keeps any copies alive until the launch
-    unit: str
-    pack: int
-    width: int  # in units
-
-
-def _describe(device: Device, arrays: Sequence[Array]) -> _Sources:
-    itemsize, row_bytes = arrays[0].itemsize, arrays[0].itemsize * math.prod(arrays[0].shape[1:])
-    address, contiguous = device.address, device.is_contiguous
-    # Two strides describe any layout of one or two axes. Others need a copy.
-    arrays = [a if contiguous(a) or (a.ndim <= 2 and itemsize <= 8) else device.dense(a) for a in arrays]
-    table = numpy.array(
-        [
-            (address(a), len(a), row_bytes, itemsize)
-            if contiguous(a)
-            else (address(a), len(a), a.strides[0], a.strides[1] if row_bytes > itemsize else itemsize)
-            for a in arrays
-        ],
-        I64,
-    )
-    if (table[:, 3] != itemsize).any():
-        step = itemsize
-        if (table[:, [0, 2, 3]] % itemsize).any():
-            return _describe(device, [device.dense(a) for a in arrays])
-    else:
-        bits = int(numpy.bitwise_or.reduce(table[:, ::2], axis=None)) | row_bytes | ALIGNMENT
-        step = table[:, 3] = bits & -bits
-    unit = min(step, 8)
-    return _Sources(table, arrays, f"u{8 * unit}", step // unit, row_bytes // unit)
-
-
-def _require_alike(device: Device, verb: str, name: str, arrays: Sequence[Array]) -> None:
-    for array in {type(array): array for array in arrays}.values():
-        require_array(device, f"each of {name}", array)
-    kinds = {(array.ndim, array.dtype, array.shape[1:]) for array in arrays}
-    differences = "with different ndims", "with different dtypes", "that differ on other dimensions"
-    for difference, values in zip(differences, zip(*kinds, strict=True), strict=True):
-        if len(set(values)) > 1:
-            raise ValueError(
-                f"Cannot {verb} sequences {difference}: {name} has {sorted(set(map(str, values)))}"
-            )
-    if arrays[0].ndim == 0:
-        raise ValueError(f"Cannot {verb} scalars: each of {name} needs at least one dimension")
+# Copying this many arrays one by one takes the host no longer than uploading a table of them.
+FEW_ARRAYS = 4
+# Past this many, reading each array in Python takes longer than all that our kernel's launch saves.
+MANY_ARRAYS = 96
+# From this many items in an average array, the speed of the kernel matters more than that Python.
+LARGE_ARRAY_ITEMS = 2**16
+# The rows that each thread of `flatten` copies.
+_FLATTEN_ROWS = 4
 
 
 def _pad(device: Device, seqs: Sequence[Array], timesteps: int, time_first: bool) -> Array:
-    shape = (timesteps, len(seqs)) if time_first else (len(seqs), timesteps)
-    Y = device.empty(shape + seqs[0].shape[1:], seqs[0].dtype)
-    sources = _describe(device, seqs)
+    shape, row_shape = (timesteps, len(seqs)) if time_first else (len(seqs), timesteps), seqs[0].shape[1:]
+    Y = device.empty(shape + row_shape, seqs[0].dtype)
+    sources = describe(device, seqs, row_shape)
     launch = matrix_launch(len(seqs) * timesteps, sources.width // sources.pack)
     kernel = ("batching", "pad", sources.unit, sources.pack, time_first)
-    device.launch(
-        kernel, *launch, device.address(Y), device.upload(sources.table), len(seqs), timesteps, sources.width
-    )
+    device.launch(kernel, *launch, device.address(Y), *sources.arguments, timesteps)
+    return Y
+
+
+def _pad_only_array(device: Device, seq: Array, timesteps: int) -> Array:
+    """One plain copy needs no table."""
+    allocate = device.zeros if timesteps > len(seq) else device.empty
+    Y = allocate((1, timesteps, *seq.shape[1:]), seq.dtype)
+    if device.is_contiguous(seq):
+        device.assign(Y[0, : len(seq)], seq)
+    else:
+        require_whole_items(device, seq)
+        device.compute("copyto", Y[0, : len(seq)], seq)
     return Y
 
 
 def flatten(device: Device, arrays: Sequence[Array], pad: int = 0) -> Array:
     """Joins arrays that are alike and not empty, with `pad` rows of zeros before, between and after them."""
-    sources = _describe(device, arrays)
-    starts = offsets_of(sources.table[:, 1] + pad) + pad
-    rows = int(starts[-1])
-    Y = device.empty((rows, *arrays[0].shape[1:]), arrays[0].dtype)
-    packed = device.upload(numpy.concatenate([sources.table.ravel(), starts]))
-    table = device.address(packed)
-    launch = matrix_launch(rows, sources.width // sources.pack)
-    kernel = ("batching", "flatten", sources.unit, sources.pack)
-    device.launch(
-        kernel,
-        *launch,
-        device.address(Y),
-        table,
-        table + sources.table.nbytes,
-        len(arrays),
-        rows,
-        sources.width,
-    )
+    row_shape = arrays[0].shape[1:]
+    sources = describe(device, arrays, row_shape, pad)
+    Y = device.empty((sources.rows, *row_shape), arrays[0].dtype)
+    launch = matrix_launch(ceil_div(sources.rows, _FLATTEN_ROWS), sources.width // sources.pack)
+    kernel = ("batching", "flatten", sources.unit, sources.pack, _FLATTEN_ROWS)
+    device.launch(kernel, *launch, device.address(Y), *sources.arguments, sources.rows, pad)
     return Y
+
+
+def _suits_concatenate(device: Device, arrays: Sequence[Array], n_items: int) -> bool:
+    """Whether the array library joins these sooner than `flatten`. It checks the list in compiled code."""
+    # Its kernels need whole items, which arrays cut from a buffer of bytes may lack. Asking that of all of
+    # a long list would take as long as joining it.
+    for array in arrays[:FEW_ARRAYS]:
+        if not isinstance(array, device.array_type) or device.address(array) % array.itemsize:
+            return False
+    n = len(arrays)
+    # Its kernel for long lists counts rows in 32 bits.
+    if n <= FEW_ARRAYS or (n > MANY_ARRAYS and n_items < min(n * LARGE_ARRAY_ITEMS, 2**31)):
+        return True
+    # `flatten` would first have to copy each of these.
+    return len(set(map(dtype_of, arrays))) > 1 or _has_deep_views(device, arrays)
+
+
+def _has_deep_views(device: Device, arrays: Sequence[Array]) -> bool:
+    """Whether arrays of more than two axes are strided."""
+    return arrays[0].ndim > 2 and not all(
+        isinstance(array, device.array_type) and device.is_contiguous(array) for array in arrays
+    )
+
+
+def _concatenate(device: Device, arrays: Sequence[Array]) -> Array:
+    try:
+        return device.compute("concatenate", arrays)
+    except (TypeError, ValueError):
+        # Our own message names the argument.
+        require_alike(device, "flatten", "X", arrays)
+        raise
+
+
+def _promote_and_flatten(device: Device, arrays: Sequence[Array], pad: int) -> Array:
+    require_alike(device, "flatten", "X", arrays)
+    if len(dtypes := set(map(dtype_of, arrays))) > 1:
+        common = numpy.result_type(*dtypes)
+        arrays = [device.cast(array, common) for array in arrays]
+    return flatten(device, arrays, pad)
+
+
+def _split(device: Device, X: Array, ends: list[int]) -> list[Array]:
+    """spaCy also splits host arrays with a GPU backend."""
+    if isinstance(X, device.array_type):
+        return device.split(X, ends)
+    return [X[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
 
 def _padded(*arrays: Array) -> Padded:
@@ -104,16 +110,31 @@ def _padded(*arrays: Array) -> Padded:
     return Padded(*arrays)  # type: ignore[arg-type]
 
 
-def _lengths_and_order(
-    device: Device, lengths: Integers, indices: Integers
-) -> tuple[Integers, numpy.ndarray]:
+def _upload_int32s(device: Device, *parts: numpy.ndarray) -> list[Array]:
+    """Dense views of one upload."""
+    per_pack = ALIGNMENT // I32.itemsize
+    starts = list(accumulate((len(part) + -len(part) % per_pack for part in parts), initial=0))
+    spans = [slice(start, start + len(part)) for start, part in zip(starts, parts, strict=False)]
+    packed = numpy.zeros(starts[-1], I32)
+    for span, part in zip(spans, parts, strict=True):
+        packed[span] = part
+    uploaded = device.upload(packed)
+    return [uploaded[span] for span in spans]
+
+
+def _lengths_and_order(device: Device, lengths: Integers, indices: Integers) -> tuple[Integers, list[int]]:
     """Waits once if both are on the device."""
-    if isinstance(lengths, device.array_type) and isinstance(indices, device.array_type):
-        if lengths.dtype != indices.dtype:
-            lengths, indices = device.cast(lengths, I64), device.cast(indices, I64)
-        both = device.download(device.compute("concatenate", [lengths, indices]))
-        return both[: len(lengths)].tolist(), both[len(lengths) :]
-    return lengths, host_integers("indices", on_host(device, indices), 1)
+    if not (isinstance(lengths, device.array_type) and isinstance(indices, device.array_type)):
+        return lengths, host_integers("indices", on_host(device, indices), 1).tolist()
+    parts = [integers(device, "lengths", lengths, 1), integers(device, "indices", indices, 1)]
+    if lengths.dtype != indices.dtype:
+        parts = [device.cast(part, I64) for part in parts]
+    n = len(lengths)
+    both = device.empty(n + len(indices), parts[0].dtype)
+    for view, part in zip(device.split(both, [n, len(both)]), parts, strict=True):
+        device.assign(view, part)
+    values = device.download(both).tolist()
+    return values[:n], values[n:]
 
 
 class BatchingMethods(KernelMethods):
@@ -123,12 +144,17 @@ class BatchingMethods(KernelMethods):
             raise ValueError(f"Rounding for padding must at least be 1, but round_to is {round_to}")
         if len(seqs) == 0:
             raise ValueError("Cannot pad empty sequence: seqs has no arrays")
-        _require_alike(self._device, "pad", "seqs", seqs)
+        device = self._device
+        require_alike(device, "pad", "seqs", seqs)
+        require_one_dtype("pad", "seqs", seqs)
         timesteps = max(map(len, seqs))
-        return _pad(self._device, seqs, timesteps + -timesteps % round_to, time_first=False)
+        timesteps += -timesteps % round_to
+        if len(seqs) == 1:
+            return _pad_only_array(device, seqs[0], timesteps)
+        return _pad(device, seqs, timesteps, time_first=False)
 
     def unpad(self, padded: Array, lengths: Integers) -> list[Array]:
-        lengths = check_host_lengths(on_host(self._device, lengths)).tolist()
+        lengths = listed_lengths(self._device, lengths)
         if len(lengths) > len(padded) or (lengths and max(lengths) > padded.shape[1]):
             raise IndexError(
                 f"{len(lengths)} lengths of up to {max(lengths)} do not fit padded, of shape {padded.shape}"
@@ -142,27 +168,31 @@ class BatchingMethods(KernelMethods):
         pad = whole_number("pad", pad, 0)
         if X is None or len(X) == 0:
             return device.zeros((0,) * ndim_if_empty, dtype or F32)
-        arrays = [x for x in X if x.size]
+        sizes = list(map(size_of, X))
+        arrays = X if type(X) is list and all(sizes) else list(compress(X, sizes))
         if not arrays:
             return device.zeros(X[0].shape, dtype or X[0].dtype)
         if not any(isinstance(x, device.array_type) for x in arrays):
             # spaCy also joins host arrays with a GPU backend, and expects them to stay there.
             return Ops().flatten(arrays, dtype, pad)  # type: ignore[arg-type, return-value]
-        if len(dtypes := {x.dtype for x in arrays}) > 1:
-            arrays = [device.cast(x, numpy.result_type(*dtypes)) for x in arrays]
-        _require_alike(device, "flatten", "X", arrays)
-        Y = flatten(device, arrays, pad)
+        if pad == 0 and _suits_concatenate(device, arrays, sum(sizes)):
+            Y = _concatenate(device, arrays)
+        else:
+            Y = _promote_and_flatten(device, arrays, pad)
         return Y if dtype is None else device.cast(Y, numpy.dtype(dtype))
 
     def unflatten(self, X: Array, lengths: Integers, pad: int = 0) -> list[Array]:
-        lengths, pad = check_host_lengths(on_host(self._device, lengths)), whole_number("pad", pad, 0)
-        ends = numpy.cumsum(lengths + pad * (lengths > 0)).tolist()
+        device = self._device
+        lengths, pad = listed_lengths(device, lengths), whole_number("pad", pad, 0)
+        # With padding, each sequence is cut in two: its zeros, and its rows.
+        runs = [run for length in lengths for run in (pad if length else 0, length)] if pad else lengths
+        ends = list(accumulate(runs))
         rows = ends[-1] if ends else 0
         if len(X) not in (rows, rows + pad):
             raise IndexError(
                 f"lengths must sum up to the number of rows, {len(X)}, but with {pad=} they need {rows + pad}"
             )
-        return [X[end - length : end] for end, length in zip(ends, lengths.tolist(), strict=True)]
+        return _split(device, X, [*ends, len(X)])[1::2] if pad else _split(device, X, ends)
 
     def list2padded(self, seqs: Sequence[Array]) -> Padded:
         device = self._device
@@ -175,21 +205,30 @@ class BatchingMethods(KernelMethods):
         ):
             # thinc's own only reshapes a lone sequence, wherever it is.
             return Ops.list2padded(self, list(seqs))  # type: ignore[arg-type]
-        _require_alike(device, "pad", "seqs", seqs)
-        lengths = numpy.array([len(seq) for seq in seqs])
+        require_alike(device, "pad", "seqs", seqs)
+        require_one_dtype("pad", "seqs", seqs)
+        lengths = numpy.fromiter(map(len, seqs), I64, len(seqs))
         # Longest first, and the later of two equals first, as in thinc.
-        order = numpy.argsort(lengths, kind="stable")[::-1]
-        timesteps = int(lengths.max())
-        size_at_t = len(seqs) - numpy.cumsum(numpy.bincount(lengths))[:timesteps]
-        data = _pad(device, [seqs[i] for i in order], timesteps, time_first=True)
-        return _padded(
-            data, *(device.upload(ints.astype(I32)) for ints in (size_at_t, lengths[order], order))
-        )
+        order = lengths.argsort(kind="stable")[::-1]
+        lengths = lengths[order]
+        timesteps = int(lengths[0])
+        if len(seqs) == 1:
+            # thinc gives a view too, which no copy could keep up with.
+            data = seqs[0][:, None]
+        else:
+            data = _pad(device, [seqs[i] for i in order.tolist()], timesteps, time_first=True)
+        size_at_t = len(seqs) - numpy.bincount(lengths)[:timesteps].cumsum()
+        return _padded(data, *_upload_int32s(device, size_at_t, lengths, order))
 
     def padded2list(self, padded: Padded) -> list[Array]:
         device = self._device
         lengths, order = _lengths_and_order(device, padded.lengths, padded.indices)  # type: ignore[arg-type]
-        if not numpy.array_equal(numpy.sort(order), numpy.arange(len(lengths))):
-            raise IndexError(f"indices must number the {len(lengths)} sequences once each, got {order}")
-        sequences = self.unpad(device.dense(self.asarray(padded.data).swapaxes(0, 1)), lengths)  # type: ignore[attr-defined]
-        return [sequences[i] for i in numpy.argsort(order)]
+        n = len(lengths)
+        if len(order) != n or not set(order).issuperset(range(n)):
+            raise IndexError(f"indices must number the {n} sequences once each, got {numpy.array(order)}")
+        data = self.asarray(padded.data).swapaxes(0, 1)  # type: ignore[attr-defined]
+        sequences = self.unpad(data if device.is_contiguous(data) else device.dense(data), lengths)
+        restored = sequences.copy()
+        for place, sequence in zip(order, sequences, strict=True):
+            restored[place] = sequence
+        return restored

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from thinc.api import NumpyOps
 
+from ops_plugin.ops import batching
+
 from .case import FLOATS
 from .checks import download, upload
-from .layouts import LAYOUTS
+from .layouts import LAYOUTS, embed
 from .off_table import assert_lists_equal, check_list2padded
 
 
@@ -72,6 +74,59 @@ def test_flatten_converts_and_promotes(ops):
     assert download(ops.flatten([], ndim_if_empty=3)).shape == (0, 0, 0)
 
 
+@pytest.mark.parametrize("row", [(), (1,), (8,), (2, 4)], ids=str)
+def test_each_array_of_a_list_may_have_its_own_layout(ops, row):
+    seqs = [np.random.default_rng(i).normal(size=(1 + i % 3, *row)).astype("float32") for i in range(8)]
+    placed = [view(upload(ops, base)) for base, view in map(embed, seqs, LAYOUTS)]
+    for pad in (0, 1):
+        assert_lists_equal([ops.flatten(placed, pad=pad)], [NumpyOps().flatten(seqs, pad=pad)])
+    assert_lists_equal([ops.pad(placed)], [NumpyOps().pad(seqs)])
+    assert_lists_equal([ops.pad([seq], 4) for seq in placed], [NumpyOps().pad([seq], 4) for seq in seqs])
+
+
+@pytest.mark.parametrize("n", [2, batching.FEW_ARRAYS + 1, batching.MANY_ARRAYS + 1])
+def test_flatten_names_what_is_wrong_with_a_list_of_any_length(ops, n):
+    good = upload(ops, np.zeros((2, 8), "float32"))
+    for last, error, words in (
+        (good[:, 1:], ValueError, "other dimensions: X"),
+        (good[0], ValueError, "ndims: X"),
+        (np.zeros((2, 8), "float32"), TypeError, "each of X"),
+    ):
+        with pytest.raises(error, match=words):
+            ops.flatten([good] * (n - 1) + [last])
+
+
+def test_only_lists_that_gain_by_it_are_described_in_python(emulator_ops, monkeypatch):
+    ops = emulator_ops
+
+    def tables(n, rows=1):
+        seqs = [upload(ops, seq) for seq in sequences([rows] * n)]
+        before = ops._device.counts["uploads"]
+        ops.flatten(seqs)
+        return ops._device.counts["uploads"] - before
+
+    monkeypatch.setattr(batching, "LARGE_ARRAY_ITEMS", 16)
+    few, many = batching.FEW_ARRAYS, batching.MANY_ARRAYS
+    assert [tables(n) for n in (few, few + 1, many, many + 1)] == [0, 1, 1, 0]
+    assert tables(many + 1, rows=2) == 1
+
+
+def test_unflatten_leaves_host_arrays_on_the_host(ops):
+    parts = ops.unflatten(np.arange(8), [2, 0, 3], pad=1)
+    assert [(type(part), part.tolist()) for part in parts] == [
+        (np.ndarray, values) for values in ([1, 2], [], [4, 5, 6])
+    ]
+
+
+def test_a_padded_takes_two_uploads_and_its_integers_are_dense(emulator_ops):
+    device = emulator_ops._device
+    seqs = [upload(emulator_ops, seq) for seq in sequences([3, 1, 5])]
+    before = device.counts["uploads"]
+    padded = emulator_ops.list2padded(seqs)
+    assert device.counts["uploads"] - before == 2
+    assert all(map(device.is_dense, (padded.size_at_t, padded.lengths, padded.indices)))
+
+
 @pytest.mark.parametrize("name", ["flatten", "unflatten", "unpad", "list2padded", "padded2list"])
 def test_device_work_does_not_grow_with_the_number_of_sequences(emulator_ops, name):
     ops = emulator_ops
@@ -87,8 +142,8 @@ def test_device_work_does_not_grow_with_the_number_of_sequences(emulator_ops, na
         getattr(ops, name)(*args)
         return ops._device.counts - before
 
-    few = counts([3, 1, 2])
-    assert counts([3, 1, 2] * 50) == few
-    # padded2list also joins the lengths and the indices, to download them with one wait.
-    assert few["launches"] + few["stray_launches"] <= (2 if name == "padded2list" else 1)
+    few = counts([3, 1, 2] * 2)
+    assert counts([3, 1, 2] * 30) == few
+    # padded2list also copies the lengths and the indices side by side, to download them with one wait.
+    assert few["launches"] + few["stray_launches"] <= (3 if name == "padded2list" else 1)
     assert few["waits"] <= (name not in ("flatten", "list2padded"))

@@ -3,6 +3,8 @@
 import numpy as np
 from hypothesis import strategies as st
 
+from ops_plugin.ops.batching import FEW_ARRAYS, MANY_ARRAYS
+
 from ..case import FLOATS, Bad, Case
 from .common import WIDTHS, length_lists, widths
 
@@ -27,8 +29,21 @@ CASES = [
         "flatten",
         make,
         flatten,
-        sizes=[size([3, 1, 6, 2], 24, pad=1), size([0, 5, 0, 2], 3, pad=2), size([4, 2]), size([2, 3], 2, 5)],
-        sweep=[*(size([3, 1, 4], width) for width in WIDTHS), size([1, 0, 2] * 100, 4), size([1100, 1], 8)],
+        sizes=[
+            size([3, 1, 6, 2], 24, pad=1),
+            size([0, 5, 0, 2], 3, pad=2),
+            size([4, 2, 1, 1, 3]),
+            size([2, 3, 1, 1, 2], 2, 5),
+            size([4, 0, 2], 3),
+        ],
+        sweep=[
+            *(size([3, 1, 4, 1, 2], width) for width in WIDTHS),
+            # Around the lengths of list at which the array library takes over.
+            *(size(([1, 2] * n)[: n + extra], 4) for n in (FEW_ARRAYS, MANY_ARRAYS) for extra in (0, 1)),
+            size([1, 0, 2] * 100, 4, pad=1),
+            size([1100, 1, 300, 2, 700], 8),
+            size([1100, 1, 300, 2, 700]),
+        ],
         empty=[size([0], 4), size([0, 0], 4, pad=2)],
         strategies={"lengths": length_lists(0), "row": st.tuples(widths), "pad": st.integers(0, 3)},
         bad=[

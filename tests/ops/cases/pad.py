@@ -35,6 +35,8 @@ CASES = [
             *(size([8, 3], 4, round_to=multiple) for multiple in (2, 7, 8, 9)),
             size([1, 0, 2] * 100, 4),
             size([1100, 1], 8),
+            size([5], 3),
+            size([5], 3, round_to=4),
         ],
         empty=[size([0], 4), size([0, 0], 4, round_to=8), size([2, 3], 0)],
         strategies={"lengths": length_lists(0), "row": st.tuples(widths), "round_to": st.integers(1, 9)},
