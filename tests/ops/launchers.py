@@ -8,7 +8,7 @@ import functools
 
 from fusion import launchers as fused
 
-from . import decoding, lstm, off_table, philox, products
+from . import decoding, lstm, off_table, philox, products, sequence_splits
 from .case import cast, is_float
 from .cases import CASES
 from .checks import check, check_inplace, check_refused
@@ -34,6 +34,7 @@ def tour(case, ops):
 LAUNCHERS = {case.name: functools.partial(tour, case) for case in (*CASES, *off_table.CASES)}
 LAUNCHERS |= {"lstm": lstm.check_lstm, "get_dropout_mask": philox.check_mask}
 LAUNCHERS |= {"list2padded": off_table.check_list2padded, "update_averages": off_table.check_update_averages}
+LAUNCHERS |= sequence_splits.LAUNCHERS
 LAUNCHERS |= {"small_products": products.check_small_products}
 LAUNCHERS |= fused.LAUNCHERS | decoding.LAUNCHERS
 
