@@ -1,7 +1,9 @@
 """Joins lists of arrays, mostly in one launch, and splits them again into views."""
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import accumulate, compress
+from operator import attrgetter, mod, or_
 
 import numpy
 from numpy.typing import DTypeLike
@@ -24,6 +26,8 @@ MANY_ARRAYS = 96
 LARGE_ARRAY_ITEMS = 2**16
 # The rows that each thread of `flatten` copies.
 _FLATTEN_ROWS = 4
+_WIDEST_ITEM = 8
+_itemsize_of = attrgetter("itemsize")
 
 
 def _pad(device: Device, seqs: Sequence[Array], timesteps: int, time_first: bool) -> Array:
@@ -61,17 +65,24 @@ def flatten(device: Device, arrays: Sequence[Array], pad: int = 0) -> Array:
 
 def _suits_concatenate(device: Device, arrays: Sequence[Array], n_items: int) -> bool:
     """Whether the array library joins these sooner than `flatten`. It checks the list in compiled code."""
-    # Its kernels need whole items, which arrays cut from a buffer of bytes may lack. Asking that of all of
-    # a long list would take as long as joining it.
-    for array in arrays[:FEW_ARRAYS]:
-        if not isinstance(array, device.array_type) or device.address(array) % array.itemsize:
-            return False
     n = len(arrays)
     # Its kernel for long lists counts rows in 32 bits.
-    if n <= FEW_ARRAYS or (n > MANY_ARRAYS and n_items < min(n * LARGE_ARRAY_ITEMS, 2**31)):
-        return True
-    # `flatten` would first have to copy each of these.
-    return len(set(map(dtype_of, arrays))) > 1 or _has_deep_views(device, arrays)
+    is_quicker = n <= FEW_ARRAYS or (n > MANY_ARRAYS and n_items < min(n * LARGE_ARRAY_ITEMS, 2**31))
+    # `flatten` would first have to copy each array of the other two kinds.
+    is_quicker = is_quicker or len(set(map(dtype_of, arrays))) > 1 or _has_deep_views(device, arrays)
+    return is_quicker and _have_whole_items(device, arrays)
+
+
+def _have_whole_items(device: Device, arrays: Sequence[Array]) -> bool:
+    """The library's kernels need each item aligned, which arrays cut from a buffer of bytes may not have."""
+    try:
+        all_bits = reduce(or_, map(device.address, arrays))
+    except (AttributeError, TypeError):
+        # One of them is not on the device.
+        return False
+    return all_bits % _WIDEST_ITEM == 0 or not any(
+        map(mod, map(device.address, arrays), map(_itemsize_of, arrays))
+    )
 
 
 def _has_deep_views(device: Device, arrays: Sequence[Array]) -> bool:
