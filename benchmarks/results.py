@@ -5,6 +5,7 @@ import json
 import platform
 import re
 import subprocess
+from collections.abc import Iterable
 from datetime import datetime, timezone
 from importlib import metadata
 from pathlib import Path
@@ -19,6 +20,17 @@ PACKAGES = ("thinc-cuda-ops", "thinc", "spacy", "numpy", "torch")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, default=RESULTS, metavar="DIR")
     parser.add_argument("--dry-run", action="store_true", help="tiny sizes on the emulator; saves nothing")
+
+
+def matching(parser: argparse.ArgumentParser, only: str, names: Iterable[str]) -> list[str]:
+    """The names that `--only` selects. It is an error if there are none."""
+    try:
+        chosen = [name for name in names if re.search(only, name)]
+    except re.error as error:
+        parser.error(f"--only {only!r} is not a regular expression: {error}")
+    if not chosen:
+        parser.error(f"--only {only!r} matches no case")
+    return chosen
 
 
 def describe_run(on_gpu: bool = True) -> dict[str, Any]:

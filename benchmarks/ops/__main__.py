@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import re
 import subprocess
 import sys
 import tempfile
@@ -31,12 +30,8 @@ def parse_arguments() -> argparse.Namespace:
     args.sides = args.sides.split(",")
     if not set(args.sides) <= set(verdicts.SIDES):
         parser.error(f"--sides takes some of {','.join(verdicts.SIDES)}, not {','.join(args.sides)}")
-    try:
-        args.cases = [case for case in CASES if re.search(args.only, case.name)]
-    except re.error as error:
-        parser.error(f"--only {args.only!r} is not a regular expression: {error}")
-    if not args.cases:
-        parser.error(f"--only {args.only!r} matches no case")
+    names = results.matching(parser, args.only, (case.name for case in CASES))
+    args.cases = [case for case in CASES if case.name in names]
     if not args.dry_run and not torch.cuda.is_available():
         parser.error("PyTorch sees no GPU; --dry-run works without one")
     return args

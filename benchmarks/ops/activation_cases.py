@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .cases import FASTER_THAN_STOCK, LARGE, SMALL, aten, elementwise_cases, gradient, share
-from .norm_cases import NARROW, WIDE
+from .cases import AS_FAST_AS_TORCH, FASTER_THAN_STOCK, LARGE, SMALL, aten, elementwise_cases, gradient, share
+from .norm_cases import IMAGES, NARROW, WIDE, group_layout
 from .records import Case, Data, Work
 
 DROP = 0.25
@@ -71,6 +71,25 @@ def backprop_prelu(is_shared: bool, data: Data) -> Work:
     )
 
 
+def images(name: str, data: Data) -> Tensor:
+    return data.floats(name).view(group_layout(True, data)[0])
+
+
+def prelu_of_images(data: Data) -> Work:
+    X, W = images("X", data), data.floats("W", data.width)
+    return Work((X, W), partial(F.prelu, X, W), kwargs={"axis": 1})
+
+
+def backprop_prelu_of_images(data: Data) -> Work:
+    dY, X, W = images("dY", data), images("X", data), data.floats("W", data.width)
+
+    def backward() -> tuple[Tensor, Tensor]:
+        dX, terms = aten._prelu_kernel_backward.default(dY, X, W[:, None])
+        return dX, terms.sum((0, 2))
+
+    return Work((dY, X, W), backward, kwargs={"axis": 1})
+
+
 def softmax(data: Data) -> Work:
     return Work((data.floats("X"),), partial(torch.softmax, data.floats("X"), 1))
 
@@ -119,6 +138,8 @@ def activation_cases() -> Iterator[Case]:
     for name, is_shared in (("prelu", False), ("prelu_shared", True)):
         yield from elementwise_cases(name, partial(prelu, is_shared))
         yield from elementwise_cases(f"backprop_{name}", partial(backprop_prelu, is_shared))
+    yield Case("prelu", IMAGES, prelu_of_images, AS_FAST_AS_TORCH)
+    yield Case("backprop_prelu", IMAGES, backprop_prelu_of_images, AS_FAST_AS_TORCH)
 
 
 def softmax_cases(op: str, build: Callable[[Data], Work]) -> Iterator[Case]:

@@ -1,6 +1,5 @@
 """Checking and timing cases on a rig, with each failure kept to its own row."""
 
-from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -14,7 +13,7 @@ from ..results import Row, describe_error
 from .cases import LARGE
 from .records import Case, Data, Size, Work, tensors_in
 from .rigs import Rig
-from .timing import BusyTimes, Call, repeats_for, total_us, wall_clock
+from .timing import BusyTimes, Call, repeats_for, total_us, us_by_kernel, wall_clock
 
 SMALL_REPEATS, LARGE_REPEATS = 200, 7
 # Of the largest expected value: room for rounding and another order of summation, and no more.
@@ -180,7 +179,4 @@ def _record_busy_time(row: Row, side: str, events: list | None, bytes_per_us: fl
     row["busy_us"][side] = round(total_us(events), 2)
     row["share"][side] = round(row["bytes"] / total_us(events) / bytes_per_us, 5)
     if side == "ours":
-        by_name: Counter = Counter()
-        for name, duration in events:
-            by_name[name.removeprefix("void ").split("(")[0].strip()] += duration
-        row["kernels"] = {name: round(duration, 2) for name, duration in by_name.items()}
+        row["kernels"] = us_by_kernel(events)

@@ -14,7 +14,8 @@ NARROW, WIDE = (
     for width in (96, 4096)
 )
 IMAGES, RAGGED = replace(LONG, name="images"), replace(LARGE, name="ragged")
-FASTER_THAN_TORCH = Bar(max_over_torch=1.0, min_mean_speedup=1.3)
+NO_SLOWER_THAN_TORCH = Bar(max_over_torch=1.0)
+FASTER_THAN_TORCH = replace(NO_SLOWER_THAN_TORCH, min_mean_speedup=1.3)
 
 GROUPS = 8
 GROUP_EPS, LAYER_EPS = 1e-5, 1e-8
@@ -107,8 +108,8 @@ BUILDERS = {
 }
 NORM_CASES = [
     *(Case(op, size, BUILDERS[op], FASTER_THAN_TORCH) for op in BUILDERS for size in (NARROW, LARGE, WIDE)),
-    Case("group_norm", IMAGES, partial(group_norm, True)),
-    Case("backprop_group_norm", IMAGES, partial(backprop_group_norm, True)),
+    Case("group_norm", IMAGES, partial(group_norm, True), NO_SLOWER_THAN_TORCH),
+    Case("backprop_group_norm", IMAGES, partial(backprop_group_norm, True), NO_SLOWER_THAN_TORCH),
     Case("group_norm", RAGGED, ragged_group_norm),
     Case("backprop_group_norm", RAGGED, backprop_ragged_group_norm),
 ]

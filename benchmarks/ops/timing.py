@@ -79,3 +79,10 @@ class BusyTimes:
 
 def total_us(events: list[tuple[str, float]]) -> float:
     return sum(duration for _, duration in events)
+
+
+def us_by_kernel(events: list[tuple[str, float]]) -> dict[str, float]:
+    totals: dict[str, float] = defaultdict(float)
+    for name, duration in events:
+        totals[name.removeprefix("void ").split("(")[0].strip()] += duration
+    return {name: round(duration, 2) for name, duration in totals.items()}
