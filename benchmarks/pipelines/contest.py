@@ -4,7 +4,7 @@ import gc
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -16,6 +16,7 @@ from thinc.api import use_ops
 
 import ops_plugin
 
+from ..memory import fresh_pool
 from ..results import Row
 
 # Prepares a turn, untimed, and returns the work to time.
@@ -73,18 +74,8 @@ class Contest:
                     times[side].append(time.perf_counter() - start)
         return {side: median(samples) for side, samples in times.items()}
 
-    @contextmanager
-    def pool(self, limit: int = 0) -> Iterator[Callable[[], float]]:
-        """An empty memory pool for what is allocated from now on. Yields a function for its size in MiB."""
-        if self.dry_run:
-            yield lambda: 1.0
-            return
-        import cupy
-
-        pool = cupy.cuda.MemoryPool()
-        pool.set_limit(size=limit)
-        with cupy.cuda.using_allocator(pool.malloc):
-            yield lambda: pool.total_bytes() / 2**20
+    def pool(self, limit: int = 0) -> AbstractContextManager[Callable[[], float]]:
+        return fresh_pool(self.dry_run, limit)
 
     def mebibytes(self, turns: dict[str, Turn]) -> dict[str, float]:
         sizes = {}

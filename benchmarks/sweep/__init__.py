@@ -1,0 +1,1 @@
+"""Every op and fused layer on awkward shapes, beside stock CupyOps."""
