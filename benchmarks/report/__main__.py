@@ -11,6 +11,8 @@ from ..ops.suite import CASES, FAMILIES
 from ..ops.verdicts import figure, mean_speedup, misses, speedup
 from ..results import RESULTS, Row
 from . import chart, headlines
+from .markdown import markdown, number, ratio, table
+from .plain_thinc import model_tables, sweep_tables
 
 ROOT = Path(__file__).parents[2]
 PAGE, README = ROOT / "docs" / "benchmarks.md", ROOT / "README.md"
@@ -36,19 +38,6 @@ SIDE_NAMES = {
     "even": "even batch",
     "limit": "limit",
 }
-
-
-def markdown(header: list[str], lines: list[list[str]]) -> str:
-    rule = ["---", *["--:"] * (len(header) - 2), "---"]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, rule, *lines])
-
-
-def table(title: str, header: list[str], lines: list[list[str]]) -> list[str]:
-    return [title, markdown(header, lines)] if lines else []
-
-
-def ratio(value: float | None) -> str:
-    return "-" if value is None else f"{value:.2f}x" if value < 2 else f"{figure(value)}x"
 
 
 def cell(row: Row | None) -> str:
@@ -91,10 +80,6 @@ def op_tables(saved: list[Row]) -> list[str]:
 
 def verdict(row: Row, bar: str = "") -> str:
     return f"{bar}{': ' if bar else ''}{'met' if row['met'] else '**missed**'}"
-
-
-def number(value: float | None) -> str:
-    return "" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def comparison(side: str, factor: float) -> str:
@@ -219,15 +204,17 @@ def read_files(folder: Path, benchmark: str) -> list[dict[str, Any]]:
 
 def render(folder: Path) -> str:
     blocks = []
-    for benchmark, tables in (
-        ("pipelines", pipeline_tables),
-        ("training", training_tables),
-        ("accuracy", accuracy_tables),
-        ("imports", import_tables),
-        ("ops", op_tables),
+    for benchmark, title, tables in (
+        ("pipelines", "Pipelines", pipeline_tables),
+        ("training", "Training", training_tables),
+        ("accuracy", "Accuracy", accuracy_tables),
+        ("imports", "Imports", import_tables),
+        ("thinc_models", "Plain thinc models", model_tables),
+        ("sweep", "Awkward shapes", sweep_tables),
+        ("ops", "Ops", op_tables),
     ):
         for saved in read_files(folder, benchmark):
-            blocks.append(f"### {benchmark.capitalize()} on {saved['runs'][0]['card']}")
+            blocks.append(f"### {title} on {saved['runs'][0]['card']}")
             blocks.append("\n".join(dict.fromkeys(map(describe, saved["runs"]))))
             blocks += tables(saved["rows"])
     return "\n\n".join(blocks) or "No results have been saved."
