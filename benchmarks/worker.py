@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import threading
 from collections.abc import Callable, Mapping
 from concurrent import futures
 from concurrent.futures.process import BrokenProcessPool
@@ -11,6 +12,8 @@ from typing import Any, TypeVar
 from unittest import mock
 
 Result = TypeVar("Result")
+
+_spawning = threading.Lock()
 
 
 class Worker:
@@ -23,11 +26,9 @@ class Worker:
     def _start(self) -> None:
         self._pool = futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         self._is_running = True
-        if not self._environment:
-            self._pid = self._pool.submit(os.getpid)
-            return
-        # The first job spawns the process, which takes this one's environment.
-        with mock.patch.dict(os.environ, self._environment):
+        # The first job spawns the process, which takes this one's environment. Patching empties that for a
+        # moment as it ends, so other threads must not spawn meanwhile.
+        with _spawning, mock.patch.dict(os.environ, self._environment):
             self._pid = self._pool.submit(os.getpid)
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:

@@ -1,12 +1,13 @@
 """Judging the sweep's rows against today's bars, and showing them in a terminal."""
 
+import re
 from collections import defaultdict
 
 from ..ops.verdicts import figure
 from ..results import Row
 from .suite import CASES, MOST_COMPILES
 
-MOST_KERNELS_SHOWN = 5
+MOST_KERNELS_SHOWN, MOST_NAMES_SHOWN = 5, 6
 
 
 def over_stock(row: Row) -> float | None:
@@ -36,11 +37,16 @@ def miss_table(rows: list[Row]) -> list[str]:
 
 
 def error_list(rows: list[Row]) -> list[str]:
-    names = defaultdict(list)
+    """A line for each message, whatever its figures, since a fault in shared code fails many cases."""
+    alike = defaultdict(list)
     for row in rows:
         if "error" in row:
-            names[row["error"]].append(row["name"])
-    return [f"Error in {where[0]} ({len(where)} in all): {message}" for message, where in names.items()]
+            alike[re.sub(r"[\d.]+", "", row["error"])].append(row)
+    return [
+        f"Error in {'; '.join(row['name'] for row in group[:MOST_NAMES_SHOWN])} ({len(group)} in all): "
+        f"{group[0]['error']}"
+        for group in alike.values()
+    ]
 
 
 def kernel_list(kernels: dict[str, dict[str, float]]) -> list[str]:
