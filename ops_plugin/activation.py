@@ -146,5 +146,15 @@ def _switch_to(target: _Target) -> Ops:
             )
     else:
         ops = get_ops("cpu")
+    if target.backend != "cpu":
+        _batch_losses(ops)
     WHILE_ACTIVE.replace(thinc.backends, "context_ops", _CurrentOps(ops, target.card))
     return ops
+
+
+def _batch_losses(ops: Ops) -> None:
+    """The methods change on thinc's classes, so that loss objects which already exist get them too."""
+    from .fusion.losses.methods import batch_methods
+
+    for owner, name, method in batch_methods(ops):
+        WHILE_ACTIVE.replace(owner, name, method)

@@ -6,10 +6,11 @@ from thinc.api import NumpyOps, use_ops
 
 from ops_plugin import accelerate
 from ops_plugin.ops.dropout import draw
+from ops_plugin.ops.fused import losses
 from ops_plugin.ops.fused.classes import MISSING, best_classes, cross_entropy, negated
 from ops_plugin.ops.fused.embed import Lookup
 
-from .compare import assert_close, exercise, host, noise, randomize, weights
+from .compare import assert_close, exercise, host, noise, place, randomize, weights
 
 
 def check_trains(ops, build, X):
@@ -67,9 +68,29 @@ def check_classes(ops):
     assert_close(host(result), (float((expected**2).sum()), expected))
 
 
+def check_losses(ops):
+    device, both = ops._device, losses.Wanted(gradient=True, loss=True)
+    guesses, labels = NumpyOps().softmax(noise(900, 5)), np.arange(900) % 5
+    expected = api.CategoricalCrossentropy(missing_value=2)(guesses, labels)
+    for truths in (labels.astype("int32"), labels.astype("int64"), np.eye(5, dtype="float32")[labels]):
+        parts, truth_parts = (place(ops, np.split(array, [7, 7])) for array in (guesses, truths))
+        truths = losses.Truths(truth_parts, missing=2)
+        outcome, report = losses.categorical(device, parts, truths, [7, 7, 900], 900, both)
+        assert not report.read().has_bad_index
+        assert_close(host(outcome), host(expected))
+    for width in (3, losses.NARROW_ROW + 1, losses.WARP_ROW + 1):
+        pair = noise(3, width), noise(3, width, seed=1)
+        assert_close(
+            host(losses.l2_distance(device, *place(ops, pair), 3, both)), host(api.L2Distance()(*pair))
+        )
+        outcome = losses.cosine_distance(device, *place(ops, pair), True, 3, both)
+        assert_close(host(outcome), host(api.CosineDistance()(*pair)))
+
+
 LAUNCHERS = {
     "blocks": check_blocks,
     "sparse_linear": check_sparse_linear,
     "embeddings": check_embeddings,
     "classes": check_classes,
+    "losses": check_losses,
 }

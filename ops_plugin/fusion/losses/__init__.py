@@ -1,0 +1,1 @@
+"""Lets the loss objects of thinc take a whole batch at once."""
