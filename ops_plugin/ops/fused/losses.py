@@ -85,11 +85,13 @@ def l2_distance(device: Device, guesses: Array, truths: Array, divisor: int, wan
 def cosine_distance(
     device: Device, guesses: Array, truths: Array, ignores_zeros: bool, divisor: int, wanted: Wanted
 ) -> Outcome:
-    shape = rows, width = guesses.shape
+    rows, width = guesses.shape
     team = 4 if width <= NARROW_ROW else WARP if width <= WARP_ROW else BLOCK
-    blocks = min(ceil_div(rows * team, BLOCK), MAX_BLOCKS)
-    arguments = _contiguous(device, guesses), _contiguous(device, truths), *shape, int(ignores_zeros), divisor
-    return _run(device, ("losses", "cosine_distance", team), blocks, shape, wanted, *arguments)
+    kernel, blocks = ("losses", "cosine_distance", team), min(ceil_div(rows * team, BLOCK), MAX_BLOCKS)
+    pair = _contiguous(device, guesses), _contiguous(device, truths)
+    return _run(
+        device, kernel, blocks, guesses.shape, wanted, *pair, rows, width, int(ignores_zeros), divisor
+    )
 
 
 def _blocks_for(n_values: int) -> int:
@@ -135,7 +137,8 @@ def _upload_parts(
     n_guesses, n_truths = len(guess_addresses), len(truth_addresses)
     if n_guesses == n_truths == 1:
         return None, (None, None, None)
-    table = device.upload(numpy.array([*guess_addresses, *truth_addresses, 0, *ends], I64))
+    words = [*guess_addresses, *truth_addresses, 0, *ends]
+    table = device.upload(numpy.fromiter(words, I64, len(words)))
     guess_parts = device.address(table)
     truth_parts = guess_parts + n_guesses * I64.itemsize
     offsets = truth_parts + n_truths * I64.itemsize
