@@ -64,7 +64,9 @@ def adopt(device: Device, value: Value) -> Value:
 
 
 def _adopt_list(device: Device, arrays: list[Any]) -> Batch | None:
-    if not arrays or type(arrays[0]) is not device.array_type or len(set(map(type, arrays))) > 1:
+    if not arrays or type(arrays[0]) is not device.array_type or arrays[0].dtype != F32:
+        return None
+    if len(set(map(type, arrays))) > 1:
         return None
     if len(arrays) == 1:
         return _adopt_only_array(device, arrays[0])

@@ -51,6 +51,16 @@ def check_plain_layers(ops):
         assert_close(Y, 2 * X * (Y != 0))
 
 
+def check_attention(ops):
+    def build(width):
+        model = api.ParametricAttention(width)
+        model.initialize(X=api.Ragged(model.ops.alloc2f(1, width), model.ops.asarray1i([1])))
+        return model
+
+    for width in (8, 7):
+        check_trains(ops, lambda w=width: build(w), api.Ragged(noise(9, width), np.array([4, 0, 5], "int32")))
+
+
 def check_padding(ops):
     for width in (8, 7):
         X = [noise(n, width, seed=n) for n in (5, 0, 1, 5)]
@@ -109,6 +119,7 @@ def check_losses(ops):
 
 
 LAUNCHERS = {
+    "attention": check_attention,
     "blocks": check_blocks,
     "plain_layers": check_plain_layers,
     "padding": check_padding,

@@ -79,6 +79,8 @@ LAYERS = {
     "logits": (lambda: api.Softmax_v2(5, 8, normalize_outputs=False), noise(9, 8)),
     "pools": (pools, ragged(7)),
     "attention": (lambda: chain(api.ParametricAttention(8), api.reduce_sum()), ragged(8, (3, 0, 9))),
+    # Small values keep the softmax from saturating, where the query's gradient would be only rounding.
+    "wide attention": (lambda: api.ParametricAttention(4099), Ragged(noise(3, 4099) / 20, np.int32([2, 1]))),
     "keyed attention": (lambda: api.ParametricAttention_v2(key_transform=api.Mish(8, 8), nO=8), ragged(8)),
     "conversions": (lambda: chain(api.list2ragged(), api.ragged2list(), api.list2array()), docs(8)),
     "to ragged": (api.list2ragged, docs(8)),

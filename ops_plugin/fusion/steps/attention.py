@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from thinc.model import Model
 
+from ...ops.fused.attention import row_dots, weigh_rows
+from ...ops.fused.dense import add_arrays
 from ...ops.gemm import matmul
 from ...ops.softmax import SEQUENCE_LIMIT, launch_softmax
 from ...ops.support.slices import Slicing
@@ -38,7 +40,7 @@ class Attention(Step):
         keys, Q = adopt(device, keys), parameter(device, self.node, "Q").reshape(-1, 1)
         if not is_batch(keys, Form.MATRIX) or keys.shape != (X.n_rows, len(Q)):
             return finish_in_own_forward(self.node, rows.viewed(layout), [(keys, backprop_keys)], is_train)
-        values, K = rows.matrix, keys.matrix
+        values, K, are_own_keys = rows.matrix, keys.matrix, keys is rows
         each_sequence, weights = (
             Slicing.ragged(layout.lengths.for_kernels, 1, 1),
             matmul(device, device.dense(K), Q),
@@ -47,13 +49,16 @@ class Attention(Step):
 
         def backprop(d_output: Value) -> Value:
             dY = gradient_rows(device, d_output, values.shape)
-            d_scores = device.compute("sum", device.compute("multiply", values, dY), axis=1, keepdims=True)
+            d_scores = row_dots(device, device.dense(values), dY)
             launch_softmax(device, "backprop_softmax", each_sequence, d_scores, d_scores, weights, 1.0)
             dQ = gradient(device, self.node, "Q")
             matmul(device, device.dense(K), d_scores, trans_a=True, out=dQ, accumulate=True)
-            by_keys = backprop_keys(Batch.of(device, matmul(device, d_scores, Q, trans_b=True)))
-            by_values = device.compute("multiply", dY, weights)
-            dX = device.compute("add", by_values, gradient_rows(device, by_keys, values.shape))
+            if are_own_keys:
+                dX = weigh_rows(device, dY, weights, d_scores, Q)
+            else:
+                by_keys = backprop_keys(Batch.of(device, matmul(device, d_scores, Q, trans_b=True)))
+                by_values = weigh_rows(device, dY, weights)
+                dX = add_arrays(device, by_values, gradient_rows(device, by_keys, values.shape))
             return input_gradient(device, dX, layout, d_output)
 
-        return Batch.of(device, device.compute("multiply", values, weights), layout), backprop
+        return Batch.of(device, weigh_rows(device, rows.rows, weights), layout), backprop

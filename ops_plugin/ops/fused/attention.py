@@ -1,0 +1,24 @@
+"""The row work of parametric attention, on dense float32 matrices."""
+
+from ...device.arrays import Array
+from ...device.base import Device
+from ..support.checks import F32
+from ..support.grid import matrix_launch, pack_size
+from ..support.slices import Slicing, hold_or_stream
+
+
+def row_dots(device: Device, X: Array, dY: Array) -> Array:
+    dots, each_row = device.empty((len(X), 1), F32), Slicing(len(X), 1, 1, X.shape[1])
+    hold_or_stream(device, ("attention", "row_dots"), each_row, X, 1, dots, X, dY)
+    return dots
+
+
+def weigh_rows(
+    device: Device, X: Array, weights: Array, scores: Array | None = None, Q: Array | None = None
+) -> Array:
+    """Each row times its weight, and perhaps plus its score times Q."""
+    (rows, width), Y = X.shape, device.empty(X.shape, F32)
+    V = pack_size(width, Y)
+    launch = matrix_launch(rows, width // V)
+    device.launch(("attention", "weigh_rows", V), *launch, Y, X, weights, scores, Q, rows, width)
+    return Y
