@@ -38,6 +38,21 @@ inline void __syncwarp(unsigned lanes = ~0u) { __ballot_sync(lanes, false); }
 inline float __uint_as_float(unsigned bits) { return reinterpret_bits<float>(bits); }
 inline unsigned __float_as_uint(float x) { return reinterpret_bits<unsigned>(x); }
 inline int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
+inline double __longlong_as_double(long long bits) { return reinterpret_bits<double>(bits); }
+inline long long __double2ll_rn(double x) { return __builtin_llrint(x); }
+
+// A fiber yields only at barriers and shuffles, so these need no lock. The operator % refuses floats, whose
+// atomic sums would not repeat on a card.
+#define INTEGER_ATOMIC(name, result)              \
+  template <class I>                              \
+  inline I name(I* target, decltype(I() % 1) x) { \
+    I old = *target;                              \
+    *target = result;                             \
+    return old;                                   \
+  }
+INTEGER_ATOMIC(atomicAdd, old + x)
+INTEGER_ATOMIC(atomicOr, old | x)
+INTEGER_ATOMIC(atomicMax, old > x ? old : x)
 
 #define MATH_FUNCTION(name)                                     \
   inline float name(float x) { return __builtin_##name##f(x); } \

@@ -32,6 +32,8 @@ def require_ndim(name: str, array: EitherArray, ndim: int | None) -> None:
 
 
 def require_floats(device: Device, name: str, array: Array, ndim: int | None = None) -> None:
+    if type(array) is device.array_type and array.dtype in _FLOATS and (ndim is None or array.ndim == ndim):
+        return
     require_array(device, name, array, ndim)
     if not is_float(array.dtype):
         raise TypeError(f"{name} must be float16, bfloat16, float32 or float64, got {array.dtype}")
@@ -133,10 +135,13 @@ def require_shape(name: str, array: EitherArray, other_name: str, shape: tuple[i
 
 
 def require_writable(name: str, array: Array) -> None:
-    if array.size and any(
-        stride == 0 and n > 1 for stride, n in zip(array.strides, array.shape, strict=True)
+    strides = array.strides
+    if (
+        0 in strides
+        and array.size
+        and any(s == 0 and n > 1 for s, n in zip(strides, array.shape, strict=True))
     ):
-        raise ValueError(f"cannot write to {name}: it is a broadcast view, with strides {array.strides}")
+        raise ValueError(f"cannot write to {name}: it is a broadcast view, with strides {strides}")
     if not getattr(array.flags, "writeable", True):
         raise ValueError(f"cannot write to {name}: it is read-only")
 

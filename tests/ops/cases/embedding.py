@@ -129,8 +129,8 @@ scatter = Case(
     ],
     sweep=[
         *(scatter_size(5, width, 9) for width in WIDTHS),
-        # Around the cubes, at which each of the three levels of partial sums takes more terms.
-        *(scatter_size(rows, 8, n**3 + d) for rows in (1, 40) for n in (1, 2, 3, 4, 10) for d in (-1, 0, 1)),
+        # Around the sizes to which a block pads its sort, and the most ids that take one launch.
+        *(scatter_size(rows, 8, n + d) for rows in (1, 40) for n in (1, 4, 64, 4096) for d in (-1, 0, 1)),
         scatter_size(70_000, 1, 600, wrap=True),
     ],
     empty=[scatter_size(5, 4, 0), scatter_size(5, 0, 3), scatter_size(0, 4, 0)],

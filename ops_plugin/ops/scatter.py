@@ -1,0 +1,124 @@
+"""Three ways to add rows to a table, each of which gives the same bits every time, and the choice among them.
+
+Each takes dense arrays that are not empty, and computes table[ids[i]] += values[i // ids_each]. With a
+report, negative ids count from the end, and an id out of range is reported and leaves the table unchanged.
+Without one, the ids must be below the table's length, and negative ones are skipped.
+"""
+
+from ..device.arrays import Array, Shape
+from ..device.base import Device
+from ..device.report import Report
+from .support.checks import F32, I32, I64, wide
+from .support.elementwise import write_back
+from .support.grid import WARP, ceil_div, flat_launch, matrix_launch, pack_size
+
+# THREADS and CAPACITY in kernels/scatter_owned.cu, and IN_FLIGHT of its `sum_runs`.
+_THREADS, _CAPACITY, _IN_FLIGHT = 512, 4096, 4
+# Up to this many ids take one launch: even if they all name one row, its owner has room for them.
+_MOST_UNMERGED_IDS = _CAPACITY
+# Every owner reads every id, which from here on takes longer than a sort.
+_MOST_OWNED_IDS = 2**18
+# From this many values on, the time of a sort is small beside that of reading them once more.
+_MOST_UNSORTED_VALUES = 2**24
+# Narrower rows take less time to add than their ids take to sort.
+_NARROW = 8
+# Fixed point takes four launches, which owners beat on fewer ids. More would leave a term too few bits.
+_FIXED_POINT_IDS = range(2**16, 2**28)
+# It clears and reads a cell for each value of the table, so the table must not dwarf the terms.
+_MOST_CELLS_PER_TERM = 4
+# After a sort, each launch shortens the list of terms by a factor of its cube root.
+_LEVELS = 3
+
+
+def _owner_grid(device: Device, n: int, packs_per_row: int) -> tuple[Shape, int]:
+    """The grid, and the threads across a row. Columns are shared out first, since no ids can skew them."""
+    teams = min(_THREADS // WARP, ceil_div(n, _IN_FLIGHT))
+    passes = ceil_div(packs_per_row, _THREADS // teams)
+    column_blocks = min(passes, device.multiprocessors)
+    owners = min(device.multiprocessors // column_blocks, ceil_div(n, teams))
+    # Half-full lists leave room for an uneven share.
+    return (max(owners, ceil_div(2 * n, _CAPACITY)), column_blocks), ceil_div(packs_per_row, passes)
+
+
+def _add_by_owners(
+    device: Device, table: Array, values: Array, ids: Array, ids_each: int, report: Report | None
+) -> None:
+    n, table_rows, address = ids.size, len(table), report.address if report else None
+    width = table.size // table_rows
+    # Packs of eight 16-bit values would not fit in the registers once widened.
+    V = min(pack_size(width, table), 4)
+    grid, across = _owner_grid(device, n, width // V)
+    sizes = table_rows, width, across
+    if n > _MOST_UNMERGED_IDS:
+        sums, rows = device.empty((n, width), wide(values.dtype)), device.empty(n, I32)
+        kernel = ("scatter_owned", "merge_repeats", values.dtype, V, ids.dtype)
+        tile = ceil_div(n, grid[0])
+        device.launch(kernel, grid, (_THREADS,), sums, rows, address, values, ids, n, ids_each, *sizes, tile)
+        values, ids, ids_each, address = sums, rows, 1, None
+    adding = ("scatter_owned", "add_owned", table.dtype, values.dtype, V, ids.dtype)
+    device.launch(adding, grid, (_THREADS,), table, address, values, ids, n, ids_each, *sizes)
+
+
+def _add_in_fixed_point(
+    device: Device, table: Array, values: Array, ids: Array, ids_each: int, report: Report | None
+) -> None:
+    n, width = ids.size, table.size // len(table)
+    cells, launch = device.zeros(table.size + 1, "uint64"), matrix_launch(n, width)
+    arguments = cells, report.address if report else None, values, ids, n, ids_each, len(table), width
+    device.launch(("scatter_fixed", "find_units", ids.dtype), *launch, *arguments)
+    device.launch(("scatter_fixed", "add_units", ids.dtype), *launch, *arguments)
+    device.launch(("scatter_fixed", "add_cells"), *flat_launch(table.size), table, cells, table.size, n)
+
+
+def _add_by_sorting(
+    device: Device, table: Array, values: Array, keys: Array, keys_each: int, report: Report | None
+) -> None:
+    n, width = keys.size, table.size // len(table)
+    if report:
+        ids, keys = keys, device.empty(n, I32 if len(table) < 2**31 else I64)
+        wrapping = ("tables", "wrap_ids", keys.dtype, ids.dtype)
+        device.launch(wrapping, *flat_launch(n), keys, report.address, ids, n, len(table))
+        if report.may_be_written and report.read().has_bad_index:
+            return
+    order: Array | None = device.argsort(keys)
+    V = pack_size(width, table)
+    kernel = ("tables", "add_sorted", table.dtype, V, keys.dtype)
+    span = int(n ** (1 / _LEVELS)) + 1
+    for level in range(_LEVELS):
+        tiles, is_last = ceil_div(n, span), level == _LEVELS - 1
+        carries = None if is_last else device.empty((tiles, width), table.dtype)
+        carry_keys = None if is_last else device.empty(tiles, keys.dtype)
+        launch = matrix_launch(tiles, width // V)
+        device.launch(
+            kernel, *launch, table, carries, carry_keys, values, keys, order, n, span, keys_each, width
+        )
+        if carries is None or carry_keys is None:
+            return
+        values, keys, order, n, keys_each = carries, carry_keys, None, tiles, 1
+
+
+def _suits_owners(table: Array, n: int, width: int) -> bool:
+    is_short = n <= _MOST_UNMERGED_IDS or (n <= _MOST_OWNED_IDS and n * width <= _MOST_UNSORTED_VALUES)
+    return is_short and len(table) < 2**31
+
+
+def _suits_fixed_point(table: Array, n: int, width: int) -> bool:
+    if n not in _FIXED_POINT_IDS or wide(table.dtype) != F32 or len(table) > _MOST_CELLS_PER_TERM * n:
+        return False
+    return width < _NARROW or (n > _MOST_OWNED_IDS and n * width <= _MOST_UNSORTED_VALUES)
+
+
+def scatter(
+    device: Device, table: Array, values: Array, ids: Array, ids_each: int, report: Report | None
+) -> None:
+    """The table and the values have one dtype."""
+    n, width = ids.size, table.size // len(table)
+    if _suits_fixed_point(table, n, width):
+        add = _add_in_fixed_point
+    elif _suits_owners(table, n, width):
+        return _add_by_owners(device, table, values, ids, ids_each, report)
+    else:
+        add = _add_by_sorting
+    sums = device.cast(table, wide(table.dtype))
+    add(device, sums, device.cast(values, sums.dtype), ids, ids_each, report)
+    write_back(device, table, sums)

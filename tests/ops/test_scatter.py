@@ -1,0 +1,117 @@
+"""Every way of adding rows to a table keeps the whole of `scatter_add`'s contract."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from ops_plugin.ops.tables import add_rows
+
+from .cases.common import out_of_range
+from .cases.embedding import scatter, scatter_size
+from .checks import Call, check, check_refused, download, is_emulator, upload
+from .scattering import WAYS, steered
+
+
+@pytest.fixture(params=WAYS)
+def way(request):
+    with steered(request.param):
+        yield request.param
+
+
+def check_exactly(ops, ids, rows, width):
+    """Whole numbers, so that a lost or repeated term shows however many there are."""
+    rng = np.random.default_rng(0)
+    table, values = (rng.integers(-9, 9, (n, width)).astype("float32") for n in (rows, len(ids)))
+    result = ops.scatter_add(upload(ops, table), upload(ops, ids.astype("int32")), upload(ops, values))
+    np.add.at(table, ids, values)
+    np.testing.assert_array_equal(download(result), table)
+
+
+def test_takes_the_way_and_waits_once(emulator_ops, way, monkeypatch):
+    device = emulator_ops._device
+    monkeypatch.setattr(device, "launched", set())
+    for host, waits in (((), 1), (["indices"], 0)):
+        call, before = Call(emulator_ops, scatter, scatter.args(), host=host), device.counts["waits"]
+        call.start()
+        assert device.counts["waits"] - before == waits
+    assert any(kernel.expression.startswith(WAYS[way][1]) for kernel in device.launched)
+
+
+@pytest.mark.parametrize(("count", "launches"), [(8, 1), (4096, 1), (25_000, 2)])
+def test_a_training_batch_takes_few_launches(emulator_ops, count, launches):
+    call = Call(emulator_ops, scatter, scatter.args(size=scatter_size(5000, 32, count)))
+    before = emulator_ops._device.counts["launches"]
+    call.start()
+    assert emulator_ops._device.counts["launches"] - before == launches
+
+
+def test_dtypes(ops, way):
+    for dtype in scatter.dtypes:
+        check(ops, scatter, scatter.args(dtype))
+        check(ops, scatter, scatter.edges["both_names_of_a_row"](dtype))
+
+
+def test_few_and_many_repeats(ops, way):
+    rng = np.random.default_rng(0)
+    # Around the cubes, at which each level of sums after a sort takes more terms.
+    for count, width in itertools.product((1, 7, 8, 9, 63, 64, 65, 1000), (1, 12, 131)):
+        for ids in (np.full(count, 3), rng.zipf(1.3, count) % 1000, rng.permutation(1000)[:count]):
+            check_exactly(ops, ids, 1000, width)
+    check_exactly(ops, np.array([2, 0, 2, 2, 1, 2]), 3, 9000)
+
+
+@pytest.mark.parametrize(
+    ("count", "rows", "width"), [(70_000, 9, 1), (70_000, 300_000, 1), (9000, 500, 96), (270_000, 2**21, 1)]
+)
+def test_many_ids_with_the_real_thresholds(ops, count, rows, width):
+    check_exactly(ops, np.random.default_rng(0).zipf(1.1, count) % rows, rows, width)
+
+
+def test_ids_that_all_fall_to_one_owner(ops):
+    rows = np.arange(2**20, dtype="uint32")
+    crowded = np.argsort(rows * np.uint32(0x9E3779B1))[:5000]
+    check_exactly(ops, np.tile(crowded, 2), len(rows), 1)
+
+
+def test_a_stray_id_leaves_the_table_unchanged(ops, way):
+    for bad in out_of_range("indices", [11, -12])[:2]:
+        assert bad.mentions[1] in check_refused(ops, scatter, bad)
+
+
+@pytest.mark.parametrize("table_shape", [(0, 4), (3, 0)])
+def test_a_table_without_values_refuses_stray_ids(ops, table_shape):
+    table, values = (upload(ops, np.ones(shape, "float32")) for shape in (table_shape, (1, table_shape[1])))
+    with pytest.raises(IndexError, match="holds 3"):
+        ops.scatter_add(table, upload(ops, np.array([3])), values)
+
+
+def test_each_row_keeps_its_own_scale(ops, way):
+    args = scatter.args(size=scatter_size(8, 1, 400))
+    scales = np.array([1e-42, 1e-38, 1e-20, 0, 1, 1e10, 1e30, 1e36], "float32")[:, None]
+    args["table"] *= scales
+    args["values"] *= scales[args["indices"]]
+    check(ops, scatter, args)
+
+
+def test_terms_that_are_not_finite(ops, way):
+    pairs = np.array(list(itertools.product([1, np.inf, -np.inf, np.nan], repeat=2)), "float32")
+    args = {"table": np.ones(16, "float32"), "indices": np.arange(16, dtype="int32").repeat(2)}
+    check(ops, scatter, {**args, "values": pairs.ravel()})
+
+
+def test_same_bits_every_time(ops, way, monkeypatch):
+    args = scatter.args(size=scatter_size(20, 8, 2100))
+    first = Call(ops, scatter, args).run()[0]
+    if is_emulator(ops):
+        monkeypatch.setattr(ops._device, "reverse", True)
+    assert Call(ops, scatter, args).run()[0].tobytes() == first.tobytes()
+
+
+def test_add_rows_shares_values_among_keys_and_skips_negative_ones(ops, way):
+    rng = np.random.default_rng(0)
+    keys, values = rng.integers(-1, 9, 120, dtype="int32"), rng.integers(-9, 9, (40, 8)).astype("float32")
+    table, expected = upload(ops, np.zeros((9, 8), "float32")), np.zeros((10, 8), "float32")
+    add_rows(ops._device, table, upload(ops, values), upload(ops, keys), 3)
+    np.add.at(expected, keys, values.repeat(3, axis=0))
+    np.testing.assert_array_equal(download(table), expected[:9])
