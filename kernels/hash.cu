@@ -1,10 +1,11 @@
+#include "elementwise.cuh"
 #include "hash.cuh"
 
-// keys (n, 4) = the hash of each id. One thread per id.
+// keys (n, 4) = the hash of each id. One thread per id. The ids are often a column of a matrix.
 template <class I>
-__global__ void hash(u32* keys, const I* ids, i64 n, i64 seed) {
+__global__ void hash(u32* keys, const I* ids, i64 step_bytes, i64 n, i64 seed) {
   i64 i = thread_index();
-  if (i < n) store_raw<4>(keys + 4 * i, murmur3(u64(ids[i]), u32(seed)));
+  if (i < n) store_raw<4>(keys + 4 * i, murmur3(u64(View<const I>{ids, step_bytes, 0}.at(i, 0)), u32(seed)));
 }
 
 // hashes[i] = MurmurHash64A, with seed 0, of the n keys from keys[i] on. One thread per hash.

@@ -2,6 +2,7 @@
 // its terms out of all the ids, sorts them in shared memory, and adds them in that order.
 //
 // The grid's y shares out the columns. `across` threads form a team that spans a row, V columns to a thread.
+#include "elementwise.cuh"
 #include "scatter.cuh"
 
 // The list of terms takes 32 KB of the 48 that a block may have.
@@ -121,13 +122,15 @@ DEVICE void sum_runs(const Terms& terms, const S* __restrict__ values, u32 ids_e
 
 // Block x owns an equal share of the hashes. No row may be named more than CAPACITY times.
 // Every block reads every id before it writes, so one stray id leaves the whole table as it was.
+// If V is 1, the table may be a view.
 template <class T, class S, int V, class I>
 __global__ void __launch_bounds__(THREADS)
-    add_owned(T* table, Report* report, const S* values, const I* ids, i64 n, i64 ids_each, i64 table_rows,
-              i64 width, i64 across) {
+    add_owned(T* first, i64 row_bytes, i64 column_bytes, Report* report, const S* values, const I* ids, i64 n,
+              i64 ids_each, i64 table_rows, i64 width, i64 across) {
   __shared__ Terms terms;
-  auto read = [&](int i, i64 column) { return load<V>(table + terms.row(i) * width + column); };
-  auto write = [&](int i, i64 column, auto sum) { store<V>(table + terms.row(i) * width + column, sum); };
+  View<T> table{first, row_bytes, column_bytes};
+  auto read = [&](int i, i64 column) { return load<V>(&table.at(terms.row(i), column)); };
+  auto write = [&](int i, i64 column, auto sum) { store<V>(&table.at(terms.row(i), column), sum); };
   i64 low = HASHES * blockIdx.x / gridDim.x, end = HASHES * (blockIdx.x + 1) / gridDim.x, taken = end - low;
   while (low < end) {
     terms.collect(ids, 0, n, table_rows, report, low, at_most(low + taken, end) - 1);

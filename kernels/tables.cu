@@ -1,14 +1,17 @@
 // Reading and updating rows of a table (table_rows, width) by id. A thread takes V columns.
-#include "common.cuh"
+#include "elementwise.cuh"
 
-// Y[row] = the sum of the table's rows ids[row, 0] ... ids[row, n_ids - 1].
+// Y[row] = the sum of the table's rows ids[row, 0] ... ids[row, n_ids - 1]. If V is 1, the table may be a
+// view.
 template <class T, int V, class I>
-__global__ void gather_add(T* Y, Report* report, const T* __restrict__ table, const I* __restrict__ ids,
-                           i64 rows, i64 n_ids, i64 table_rows, i64 width) {
+__global__ void gather_add(T* Y, Report* report, const T* __restrict__ first_value, i64 row_bytes,
+                           i64 column_bytes, const I* __restrict__ ids, i64 rows, i64 n_ids, i64 table_rows,
+                           i64 width) {
   // HashEmbed has four ids per row.
   constexpr int IN_FLIGHT = 4;
   i64 row = thread_row();
   if (row >= rows) return;
+  View<const T> table{first_value, row_bytes, column_bytes};
   for_thread_columns<V>(width, [&](i64 column) {
     Pack<Wide<T>, V> sum = {};
     for (i64 first = 0; first < n_ids; first += IN_FLIGHT) {
@@ -16,8 +19,7 @@ __global__ void gather_add(T* Y, Report* report, const T* __restrict__ table, co
       Pack<Wide<T>, V> terms[IN_FLIGHT] = {};
       unrolled<IN_FLIGHT>([&](int i) { id[i] = i64(ids[row * n_ids + at_most(first + i, n_ids - 1)]); });
       unrolled<IN_FLIGHT>([&](int i) {
-        if (first + i < n_ids && u64(id[i]) < u64(table_rows))
-          terms[i] = load<V>(table + id[i] * width + column);
+        if (first + i < n_ids && u64(id[i]) < u64(table_rows)) terms[i] = load<V>(&table.at(id[i], column));
       });
       unrolled<IN_FLIGHT>([&](int i) {
         if (u64(id[i]) >= u64(table_rows)) report->reject(id[i]);

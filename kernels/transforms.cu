@@ -27,16 +27,26 @@ __global__ void find_gap(Report* report, const I* inverse, const I* p, i64 n) {
   });
 }
 
-// Y[m] = the sum of the diagonal of X[m], which is (rows, columns). One team per matrix.
-template <class T, int TEAM>
-__global__ void trace(T* Y, const T* X, i64 n_matrices, i64 rows, i64 columns) {
-  i64 m = thread_index() / TEAM, length = m < n_matrices ? at_most(rows, columns) : 0;
-  Wide<T> total = 0;
+// Y[m] = the sum of `length` values of X, `step` apart, from m * matrix_step on. One team per matrix.
+// Integers are summed as u64, which wraps as NumPy's sums do. Out is then a 64-bit integer, and otherwise T.
+template <class Out, class T, int TEAM, bool IS_INTEGER>
+__global__ void trace(Out* Y, const T* X, i64 n_matrices, i64 length, i64 matrix_step, i64 step) {
+  auto term = [](T x) {
+    if constexpr (IS_INTEGER)
+      return u64(x);
+    else
+      return widen(x);
+  };
+  i64 m = thread_index() / TEAM, end = m < n_matrices ? length : 0;
+  decltype(term(T())) total = 0;
 #pragma unroll 4
-  for (i64 i = threadIdx.x % TEAM; i < length; i += TEAM)
-    total += widen(X[m * rows * columns + i * (columns + 1)]);
+  for (i64 i = threadIdx.x % TEAM; i < end; i += TEAM) total += term(X[m * matrix_step + i * step]);
   total = team_reduce<TEAM>(total, Plus());
-  if (m < n_matrices && threadIdx.x % TEAM == 0) Y[m] = narrow<T>(total);
+  if (m >= n_matrices || threadIdx.x % TEAM) return;
+  if constexpr (IS_INTEGER)
+    Y[m] = Out(total);
+  else
+    Y[m] = narrow<T>(total);
 }
 
 // A stack of matrices of `height` rows: zeros, with values[m] (or else `constant`) on the diagonal of each.
@@ -49,8 +59,10 @@ __global__ void diagonal(U* Y, const U* values, i64 constant, i64 size, i64 heig
     if (at < end) store_raw<V>(Y + at, Pack<U, V>{});
   });
   __syncthreads();
-  if (threadIdx.x >= WARP) return;
-  for (i64 row = begin / width + threadIdx.x; row * width < end; row += WARP) {
+  // A span holds many narrow rows, and few wide ones.
+  int writers = width < 4 * WARP ? blockDim.x : WARP;
+  if (threadIdx.x >= writers) return;
+  for (i64 row = begin / width + threadIdx.x; row * width < end; row += writers) {
     i64 matrix = row / height, column = row - matrix * height, at = row * width + column;
     if (column < width && at >= begin && at < end) Y[at] = values ? values[matrix] : U(constant);
   }
@@ -77,14 +89,15 @@ __global__ void triu(U* Y, const U* X, i64 rows, i64 height, i64 width, i64 k) {
   }
 }
 
-// Y (outer, inner) = the sum of X (outer, repeats, inner) over its middle axis. One thread per pack of Y.
+// Folds each row of X (outer, length) into the same row of Y (outer, folded): Y[j] is the sum of X[j],
+// X[j + folded] and so on. One thread per pack of Y.
 template <class T, int V>
-__global__ void sum_repeats(T* __restrict__ Y, const T* __restrict__ X, i64 size, i64 repeats, i64 inner) {
+__global__ void sum_repeats(T* __restrict__ Y, const T* __restrict__ X, i64 size, i64 length, i64 folded) {
   i64 at = thread_index() * V;
   if (at >= size) return;
-  const T* first = X + at + at / inner * (repeats - 1) * inner;
+  i64 row = at / folded;
   Pack<Wide<T>, V> total = {};
 #pragma unroll 4
-  for (i64 r = 0; r < repeats; r++) total += load<V>(first + r * inner);
+  for (i64 j = at - row * folded; j < length; j += folded) total += load<V>(X + row * length + j);
   store<V>(Y + at, total);
 }

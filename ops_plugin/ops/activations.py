@@ -4,7 +4,6 @@ from ..device.arrays import Array
 from ..device.source import Kernel
 from .support.base import KernelMethods
 from .support.checks import (
-    floats,
     non_negative,
     promote,
     real_number,
@@ -12,7 +11,8 @@ from .support.checks import (
     require_shape,
     require_writable,
 )
-from .support.elementwise import launch_map, output_for, write_back
+from .support.elementwise import launch_map, map_views, output_for, write_back
+from .thresholds import backprop_threshold_integers, holds_integers, threshold_integers
 
 _HARD_SIGMOID = (0.2, 0.5, 0.0, 1.0)
 _HARD_TANH = (1.0, 0.0, -1.0, 1.0)
@@ -39,11 +39,16 @@ class ActivationMethods(KernelMethods):
         self, struct: str, X: Array, inplace: bool, parameters: tuple[float, ...] = (), name: str = "X"
     ) -> Array:
         device = self._device
-        x = floats(device, name, X)
-        dtype = x.dtype
-        Y = output_for(device, name, X, x) if inplace else device.empty(x.shape, dtype)
+        require_floats(device, name, X)
+        dtype = X.dtype
         kernel: Kernel = ("activations", "activate", struct, dtype, *_DOUBLES[len(parameters)])
-        launch_map(device, kernel, Y, x, x.size, *parameters)
+        x = X
+        if not device.is_dense(X):
+            if (Y := map_views(device, kernel, (X,), name if inplace else None, parameters)) is not None:
+                return Y
+            x = device.dense(X)
+        Y = output_for(device, name, X, x) if inplace else device.empty(x.shape, dtype)
+        launch_map(device, kernel, Y, x.size, 0, x, 0, 0, *parameters)
         return write_back(device, X, Y) if inplace else Y
 
     def _backprop(
@@ -56,15 +61,20 @@ class ActivationMethods(KernelMethods):
         name: str = "X",
     ) -> Array:
         device = self._device
-        dy, x = floats(device, "dY", dY), floats(device, name, X)
-        shape = x.shape
+        require_floats(device, "dY", dY)
+        require_floats(device, name, X)
+        dy, x, shape = dY, X, X.shape
         if dy.shape != shape:
             require_shape("dY", dy, name, shape)
         if dy.dtype != x.dtype:
-            dy, x = promote(device, dy, x)
-        dX = output_for(device, "dY", dY, dy, x) if inplace else device.empty(shape, x.dtype)
+            dy, x = promote(device, device.dense(dy), device.dense(x))
         kernel: Kernel = ("activations", "backprop_activate", struct, x.dtype, *_DOUBLES[len(parameters)])
-        launch_map(device, kernel, dX, dy, x, x.size, *parameters)
+        if not (device.is_dense(dy) and device.is_dense(x)):
+            if (dX := map_views(device, kernel, (dy, x), "dY" if inplace else None, parameters)) is not None:
+                return dX
+            dy, x = device.dense(dy), device.dense(x)
+        dX = output_for(device, "dY", dY, dy, x) if inplace else device.empty(shape, x.dtype)
+        launch_map(device, kernel, dX, x.size, 0, dy, 0, 0, x, 0, 0, *parameters)
         return write_back(device, dY, dX) if inplace else dX
 
     def relu(self, X: Array, inplace: bool = False) -> Array:
@@ -228,9 +238,13 @@ class ActivationMethods(KernelMethods):
         return self._backprop("SoftShrink", dY, X, inplace, (non_negative("lambd", lambd),))
 
     def threshold(self, X: Array, threshold: float, value: float, inplace: bool = False) -> Array:
+        if holds_integers(X):
+            return threshold_integers(self._device, X, threshold, value, inplace)
         return self._activate("Threshold", X, inplace, _numbers(threshold=threshold, value=value))
 
     def backprop_threshold(
         self, dY: Array, X: Array, threshold: float, value: float, inplace: bool = False
     ) -> Array:
+        if holds_integers(X):
+            return backprop_threshold_integers(self._device, dY, X, threshold, inplace)
         return self._backprop("Threshold", dY, X, inplace, _numbers(threshold=threshold, value=value))

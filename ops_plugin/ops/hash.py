@@ -4,18 +4,21 @@ import numpy
 
 from ..device.arrays import Array, Integers
 from .support.base import KernelMethods
-from .support.checks import integers, whole_number
+from .support.checks import integers, integers_in_any_layout, whole_number
 from .support.grid import flat_launch
 
 
 class HashMethods(KernelMethods):
     def hash(self, ids: Integers, seed: int) -> Array:
         device = self._device
-        ids, seed = integers(device, "ids", ids, 1), whole_number("seed", seed, 0)
+        ids, seed = integers_in_any_layout(device, "ids", ids, 1), whole_number("seed", seed, 0)
         if seed >= 2**32:
             raise ValueError(f"seed must fit in 32 bits, got {seed}")
         keys = device.empty((len(ids), 4), numpy.uint32)
-        device.launch(("hash", "hash", ids.dtype), *flat_launch(len(ids)), keys, ids, len(ids), seed)
+        if (device.address(ids) | ids.strides[0]) % ids.itemsize:
+            ids = device.dense(ids)
+        n, view = len(ids), (device.address(ids), ids.strides[0])
+        device.launch(("hash", "hash", ids.dtype), *flat_launch(n), keys, *view, n, seed)
         return keys
 
     def ngrams(self, n: int, keys: Integers) -> Array:

@@ -1,6 +1,6 @@
 """Three ways to add rows to a table, each of which gives the same bits every time, and the choice among them.
 
-Each takes dense arrays that are not empty, and computes table[ids[i]] += values[i // ids_each]. With a
+Each takes arrays that are not empty, and computes table[ids[i]] += values[i // ids_each]. With a
 report, negative ids count from the end, and an id out of range is reported and leaves the table unchanged.
 Without one, the ids must be below the table's length, and negative ones are skipped.
 """
@@ -11,6 +11,7 @@ from ..device.report import Report
 from .support.checks import F32, I32, I64, wide
 from .support.elementwise import write_back
 from .support.grid import WARP, ceil_div, flat_launch, matrix_launch, pack_size
+from .support.views import as_matrices
 
 # THREADS and CAPACITY in kernels/scatter_owned.cu, and IN_FLIGHT of its `sum_runs`.
 _THREADS, _CAPACITY, _IN_FLIGHT = 512, 4096, 4
@@ -46,7 +47,9 @@ def _add_by_owners(
     n, table_rows, address = ids.size, len(table), report.address if report else None
     width = table.size // table_rows
     # Packs of eight 16-bit values would not fit in the registers once widened.
-    V = min(pack_size(width, table), 4)
+    V, steps = min(pack_size(width, table), 4), (width * table.itemsize, table.itemsize)
+    if not device.is_dense(table):
+        V, steps = 1, (table.strides[0], table.strides[-1])
     grid, across = _owner_grid(device, n, width // V)
     sizes = table_rows, width, across
     if n > _MOST_UNMERGED_IDS:
@@ -56,7 +59,9 @@ def _add_by_owners(
         device.launch(kernel, grid, (_THREADS,), sums, rows, address, values, ids, n, ids_each, *sizes, tile)
         values, ids, ids_each, address = sums, rows, 1, None
     adding = ("scatter_owned", "add_owned", table.dtype, values.dtype, V, ids.dtype)
-    device.launch(adding, grid, (_THREADS,), table, address, values, ids, n, ids_each, *sizes)
+    device.launch(
+        adding, grid, (_THREADS,), device.address(table), *steps, address, values, ids, n, ids_each, *sizes
+    )
 
 
 def _add_in_fixed_point(
@@ -71,11 +76,11 @@ def _add_in_fixed_point(
 
 
 def _add_by_sorting(
-    device: Device, table: Array, values: Array, keys: Array, keys_each: int, report: Report | None
+    device: Device, table: Array, values: Array, ids: Array, ids_each: int, report: Report | None
 ) -> None:
-    n, width = keys.size, table.size // len(table)
+    n, width, keys = ids.size, table.size // len(table), ids
     if report:
-        ids, keys = keys, device.empty(n, I32 if len(table) < 2**31 else I64)
+        keys = device.empty(n, I32 if len(table) < 2**31 else I64)
         wrapping = ("tables", "wrap_ids", keys.dtype, ids.dtype)
         device.launch(wrapping, *flat_launch(n), keys, report.address, ids, n, len(table))
         if report.may_be_written and report.read().has_bad_index:
@@ -90,11 +95,11 @@ def _add_by_sorting(
         carry_keys = None if is_last else device.empty(tiles, keys.dtype)
         launch = matrix_launch(tiles, width // V)
         device.launch(
-            kernel, *launch, table, carries, carry_keys, values, keys, order, n, span, keys_each, width
+            kernel, *launch, table, carries, carry_keys, values, keys, order, n, span, ids_each, width
         )
         if carries is None or carry_keys is None:
             return
-        values, keys, order, n, keys_each = carries, carry_keys, None, tiles, 1
+        values, keys, order, n, ids_each = carries, carry_keys, None, tiles, 1
 
 
 def _suits_owners(table: Array, n: int, width: int) -> bool:
@@ -111,14 +116,17 @@ def _suits_fixed_point(table: Array, n: int, width: int) -> bool:
 def scatter(
     device: Device, table: Array, values: Array, ids: Array, ids_each: int, report: Report | None
 ) -> None:
-    """The table and the values have one dtype."""
+    """The values and ids are dense. The table has the values' dtype, and any layout."""
     n, width = ids.size, table.size // len(table)
     if _suits_fixed_point(table, n, width):
-        add = _add_in_fixed_point
-    elif _suits_owners(table, n, width):
+        add, dtype = _add_in_fixed_point, F32
+    elif not _suits_owners(table, n, width):
+        add, dtype = _add_by_sorting, wide(table.dtype)
+    elif device.is_dense(table) or (table.ndim <= 2 and as_matrices(device, table)):
+        # Owners touch only the rows that are named, so a large table is neither copied nor cast.
         return _add_by_owners(device, table, values, ids, ids_each, report)
     else:
-        add = _add_by_sorting
-    sums = device.cast(table, wide(table.dtype))
-    add(device, sums, device.cast(values, sums.dtype), ids, ids_each, report)
+        add, dtype = _add_by_owners, table.dtype
+    sums = device.cast(device.dense(table), dtype)
+    add(device, sums, device.cast(values, dtype), ids, ids_each, report)
     write_back(device, table, sums)

@@ -7,11 +7,9 @@ from ..device.base import Device
 from .scatter import scatter
 from .support.base import KernelMethods
 from .support.checks import (
-    floats,
     host_integers,
     integers,
     outside,
-    overlap,
     promote,
     require_floats,
     require_writable,
@@ -19,6 +17,7 @@ from .support.checks import (
 )
 from .support.elementwise import write_back
 from .support.grid import matrix_launch, pack_size
+from .support.views import as_matrices, may_overlap
 
 _NUMBERS = int, float, numpy.number
 
@@ -44,16 +43,22 @@ def _broadcast(device: Device, values: Array, shape: Shape) -> Array:
 class TableMethods(KernelMethods):
     def gather_add(self, table: Array, indices: Integers) -> Array:
         device = self._device
-        table, ids = floats(device, "table", table, 2), integers(device, "indices", indices, 2)
+        require_floats(device, "table", table, 2)
+        ids = integers(device, "indices", indices, 2)
         table_rows, width = table.shape
         on_device = isinstance(indices, device.array_type)
         if not on_device or width == 0:
             _refuse(outside(device.download(ids) if on_device else indices, 0, table_rows), table_rows)
         Y, report = device.empty((len(ids), width), table.dtype), device.report()
-        V = pack_size(width, table)
+        if not device.is_dense(table) and not as_matrices(device, table):
+            table = device.dense(table)
+        V, view = (
+            pack_size(width, table) if device.is_dense(table) else 1,
+            (device.address(table), *table.strides),
+        )
         kernel = ("tables", "gather_add", table.dtype, V, ids.dtype)
         launch = matrix_launch(len(ids), width // V)
-        device.launch(kernel, *launch, Y, report.address, table, ids, *ids.shape, table_rows, width)
+        device.launch(kernel, *launch, Y, report.address, *view, ids, *ids.shape, table_rows, width)
         if on_device and Y.size:
             _refuse(report.rejected(ids.dtype), table_rows)
         else:
@@ -62,7 +67,7 @@ class TableMethods(KernelMethods):
 
     def scatter_add(self, table: Array, indices: Integers, values: Array) -> Array:
         device = self._device
-        dense_table = floats(device, "table", table)
+        require_floats(device, "table", table)
         require_writable("table", table)
         if isinstance(values, _NUMBERS):
             values = device.upload(numpy.array(values, wide(table.dtype)))
@@ -82,10 +87,10 @@ class TableMethods(KernelMethods):
             if on_device and ids.size:
                 _refuse(outside(device.download(ids), -rows, rows), rows)
             return table
-        sums = dense_table
+        sums = table
         if values.dtype != table.dtype:
-            sums, values = promote(device, sums, values)
-        if overlap(device, sums, values):
+            sums, values = promote(device, device.dense(table), values)
+        if may_overlap(device, sums, values):
             values = device.copy(values)
         report = device.report()
         if not on_device:

@@ -1,20 +1,32 @@
 """Permutations, diagonals, triangles and tiles."""
 
+import math
+
 import numpy
 from numpy.typing import DTypeLike
 
 from ..device.arrays import Array, Integers
 from ..device.base import ALIGNMENT, Device
-from .reduce import CHUNK, column_sums
+from .reduce import column_sums
 from .support.base import KernelMethods
-from .support.checks import bits_of, floats, integers, require_array, require_shape, whole_number, wide
+from .support.checks import (
+    bits_of,
+    floats,
+    integers,
+    require_array,
+    require_numbers,
+    require_shape,
+    whole_number,
+    wide,
+)
 from .support.grid import THREADS, ceil_div, flat_launch, matrix_launch, pack_size
-from .support.slices import split_at
 
 # IN_FLIGHT of the triu kernel.
 _TRIU_PACKS = 4
 # Enough stores in flight to match the driver's own fill.
 _DIAGONAL_PACKS = 4
+# One thread adds up to this many repeats. More are summed in stages, so that more threads share them.
+_MOST_REPEATS = 128
 
 
 def _require_matrices(name: str, shape: tuple[int, ...]) -> None:
@@ -48,16 +60,26 @@ def _triu(device: Device, name: str, X: Array, k: int) -> Array:
     return Y
 
 
-def _sum_repeats(device: Device, X: Array, axis: int, repeats: int) -> Array:
-    outer, length, inner = split_at(X.shape, axis)
-    shape, inner = (*X.shape[:axis], length // repeats, *X.shape[axis + 1 :]), inner * length // repeats
-    if outer == 1 and repeats > CHUNK:
-        return column_sums(device, X.reshape(repeats, inner)).reshape(shape)
-    Y, V = device.empty(shape, X.dtype), pack_size(inner, X)
+def _fold(device: Device, X: Array, shape: tuple[int, ...], length: int, folded: int, V: int) -> Array:
+    Y = device.empty(shape, X.dtype)
     device.launch(
-        ("transforms", "sum_repeats", X.dtype, V), *flat_launch(Y.size // V), Y, X, Y.size, repeats, inner
+        ("transforms", "sum_repeats", X.dtype, V), *flat_launch(Y.size // V), Y, X, Y.size, length, folded
     )
     return Y
+
+
+def sum_repeats(device: Device, X: Array, axis: int, repeats: int) -> Array:
+    """Adds up the `repeats` equal parts of an axis."""
+    outer, length, inner = math.prod(X.shape[:axis]), X.shape[axis], math.prod(X.shape[axis + 1 :])
+    shape, inner = (*X.shape[:axis], length // repeats, *X.shape[axis + 1 :]), inner * length // repeats
+    if repeats <= _MOST_REPEATS:
+        return _fold(device, X, shape, repeats * inner, inner, pack_size(inner, X))
+    if outer == 1:
+        return column_sums(device, X.reshape(repeats, inner)).reshape(shape)
+    # 16-bit floats are rounded once, at the end.
+    fewer, sums = ceil_div(repeats, _MOST_REPEATS), device.cast(X, wide(X.dtype))
+    sums = _fold(device, sums, (outer, fewer * inner), repeats * inner, fewer * inner, pack_size(inner, sums))
+    return device.cast(sum_repeats(device, sums, 1, fewer), X.dtype).reshape(shape)
 
 
 class TransformMethods(KernelMethods):
@@ -87,18 +109,24 @@ class TransformMethods(KernelMethods):
 
     def trace(self, X: Array) -> Array:
         device = self._device
-        X = floats(device, "X", X)
+        require_numbers(device, "X", X)
         _require_matrices("X", X.shape)
-        Y, length = device.empty(X.shape[:-2], X.dtype), min(X.shape[-2:])
+        (rows, columns), kind = X.shape[-2:], X.dtype.kind
+        Y, length = device.empty(X.shape[:-2], f"{kind}8" if kind in "iu" else X.dtype), min(rows, columns)
+        if device.is_dense(X):
+            steps = rows * columns, columns + 1
+        else:
+            # Only the diagonals are worth copying.
+            X, steps = device.dense(X.diagonal(0, -2, -1)), (length, 1)
         team = 4 if length <= 16 else 32 if length <= 256 else THREADS
-        device.launch(
-            ("transforms", "trace", X.dtype, team), *flat_launch(Y.size * team), Y, X, Y.size, *X.shape[-2:]
-        )
+        kernel = ("transforms", "trace", Y.dtype, X.dtype, team, kind in "iu")
+        device.launch(kernel, *flat_launch(Y.size * team), Y, X, Y.size, length, *steps)
         return Y
 
     def backprop_trace(self, dY: Array, shape: tuple[int, ...]) -> Array:
         device = self._device
-        dY, shape = floats(device, "dY", dY), tuple(whole_number("shape", n, 0) for n in shape)
+        require_numbers(device, "dY", dY)
+        dY, shape = device.dense(dY), tuple(whole_number("shape", n, 0) for n in shape)
         _require_matrices("shape", shape)
         require_shape("dY", dY, "the trace of `shape`", shape[:-2])
         return _diagonal(device, shape, dY.dtype, dY)
@@ -129,5 +157,5 @@ class TransformMethods(KernelMethods):
         # 16-bit floats are rounded once, at the end.
         dX = device.cast(dY, wide(dY.dtype)) if len(axes) > 1 else dY
         for axis in axes:
-            dX = _sum_repeats(device, dX, axis, counts[axis])
+            dX = sum_repeats(device, dX, axis, counts[axis])
         return device.cast(dX, dY.dtype)

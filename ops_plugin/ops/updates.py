@@ -3,9 +3,19 @@
 from ..device.arrays import Array
 from ..device.base import Device
 from .support.base import KernelMethods
-from .support.checks import F64, floats, matching_floats, non_negative, real_number, require_writable
-from .support.elementwise import launch_map, output_for, write_back
+from .support.checks import (
+    F64,
+    floats,
+    non_negative,
+    promote,
+    real_number,
+    require_floats,
+    require_shape,
+    require_writable,
+)
+from .support.elementwise import launch_map, map_views, output_for, write_back
 from .support.grid import THREADS, ceil_div, flat_launch, pack_size
+from .support.views import as_matrices
 
 # Every block of the second launch reads a sum from every block of the first.
 _CLIP_BLOCKS_PER_MULTIPROCESSOR = 6
@@ -29,6 +39,21 @@ def sum_of_squares(device: Device, X: Array) -> float:
     return float(device.download(_square_sums(device, X)[0])[:, 0].sum())
 
 
+def _adam(device: Device, targets: tuple[Array, ...], *settings: float) -> None:
+    size, dtype, dense = targets[0].size, targets[0].dtype, list(targets)
+    has_one_dtype = all([target.dtype == dtype for target in targets])
+    if not (has_one_dtype and all(map(device.is_dense, targets))):
+        if has_one_dtype and (views := as_matrices(device, *targets, in_any_order=True)):
+            return device.launch(
+                ("updates", "adam_on_views", dtype), *flat_launch(size), size, *views, *settings
+            )
+        dense = promote(device, *map(device.dense, targets))
+    V = pack_size(size, dense[0])
+    device.launch(("updates", "adam", dense[0].dtype, V), *flat_launch(size // V), *dense, size, *settings)
+    for target, result in zip(targets, dense, strict=True):
+        write_back(device, target, result)
+
+
 class UpdateMethods(KernelMethods):
     def adam(
         self,
@@ -44,8 +69,9 @@ class UpdateMethods(KernelMethods):
     ) -> tuple[Array, Array, Array, Array]:
         device = self._device
         targets = {"weights": weights, "gradient": gradient, "mom1": mom1, "mom2": mom2}
-        dense = matching_floats(device, None, **targets)
         for name, target in targets.items():
+            require_floats(device, name, target)
+            require_shape(name, target, "weights", weights.shape)
             require_writable(name, target)
         rates = 1 - real_number("beta1", beta1), 1 - real_number("beta2", beta2)
         factors = (
@@ -53,13 +79,9 @@ class UpdateMethods(KernelMethods):
             real_number("learn_rate", learn_rate),
             real_number("mod_rate", mod_rate),
         )
-        size, V = weights.size, pack_size(weights.size, dense[0])
-        device.launch(
-            ("updates", "adam", dense[0].dtype, V), *flat_launch(size // V), *dense, size, *rates, *factors
-        )
-        for target, result in zip(targets.values(), dense, strict=True):
-            write_back(device, target, result)
-        return weights, gradient, mom1, mom2
+        arrays = weights, gradient, mom1, mom2
+        _adam(device, arrays, *rates, *factors)
+        return arrays
 
     def clip_gradient(self, gradient: Array, threshold: float) -> Array:
         device = self._device
@@ -74,8 +96,17 @@ class UpdateMethods(KernelMethods):
 
     def update_averages(self, ema: Array, weights: Array, t: int, max_decay: float = 0.9999) -> None:
         device = self._device
-        averages, weights = matching_floats(device, ema=ema, weights=weights)
+        require_floats(device, "ema", ema)
+        require_floats(device, "weights", weights)
+        require_shape("weights", weights, "ema", ema.shape)
         rate = average_rate(non_negative("t", t), real_number("max_decay", max_decay))
+        if ema.dtype == weights.dtype and not (device.is_dense(ema) and device.is_dense(weights)):
+            kernel = ("updates", "update_averages", ema.dtype)
+            if map_views(device, kernel, (ema, weights), "ema", (rate,)) is not None:
+                return
+        averages, weights = promote(device, device.dense(ema), device.dense(weights))
         out = output_for(device, "ema", ema, averages, weights)
-        launch_map(device, ("updates", "update_averages", out.dtype), out, averages, weights, out.size, rate)
-        write_back(device, ema, out)
+        arguments = out.size, 0, averages, 0, 0, weights, 0, 0, rate
+        write_back(
+            device, ema, launch_map(device, ("updates", "update_averages", out.dtype), out, *arguments)
+        )

@@ -8,7 +8,7 @@ import functools
 
 from fusion import launchers as fused
 
-from . import decoding, lstm, off_table, philox, products, scattering
+from . import decoding, integers, lstm, off_table, philox, products, scattering
 from .case import cast, is_float
 from .cases import CASES
 from .checks import check, check_inplace, check_refused
@@ -35,6 +35,7 @@ LAUNCHERS = {case.name: functools.partial(tour, case) for case in (*CASES, *off_
 LAUNCHERS |= {"lstm": lstm.check_lstm, "get_dropout_mask": philox.check_mask}
 LAUNCHERS |= {"list2padded": off_table.check_list2padded, "update_averages": off_table.check_update_averages}
 LAUNCHERS |= {"small_products": products.check_small_products}
+LAUNCHERS |= {"integer_trace": integers.check_trace, "integer_threshold": integers.check_threshold}
 LAUNCHERS |= scattering.LAUNCHERS
 LAUNCHERS |= fused.LAUNCHERS | decoding.LAUNCHERS
 

@@ -10,7 +10,9 @@ from ops_plugin.ops.tables import add_rows
 from .cases.common import out_of_range
 from .cases.embedding import scatter, scatter_size
 from .checks import Call, check, check_refused, download, is_emulator, upload
+from .layouts import LAYOUTS
 from .scattering import WAYS, steered
+from .test_launches import counts_of
 
 
 @pytest.fixture(params=WAYS)
@@ -40,15 +42,24 @@ def test_takes_the_way_and_waits_once(emulator_ops, way, monkeypatch):
 
 @pytest.mark.parametrize(("count", "launches"), [(8, 1), (4096, 1), (25_000, 2)])
 def test_a_training_batch_takes_few_launches(emulator_ops, count, launches):
-    call = Call(emulator_ops, scatter, scatter.args(size=scatter_size(5000, 32, count)))
-    before = emulator_ops._device.counts["launches"]
-    call.start()
-    assert emulator_ops._device.counts["launches"] - before == launches
+    args = scatter.args(size=scatter_size(5000, 32, count))
+    assert counts_of(emulator_ops, scatter, args)["launches"] == launches
+
+
+def test_a_table_is_neither_copied_nor_cast(emulator_ops):
+    for layout in LAYOUTS:
+        counts = counts_of(emulator_ops, scatter, scatter.args("float16"), layout={"table": layout})
+        assert counts["launches"] == 1, layout
+
+
+def test_a_table_of_three_axes_may_be_a_view(ops):
+    check(ops, scatter, scatter.args(size=scatter.sizes[-1]), "fortran")
 
 
 def test_dtypes(ops, way):
     for dtype in scatter.dtypes:
         check(ops, scatter, scatter.args(dtype))
+        check(ops, scatter, scatter.args(dtype), "fortran")
         check(ops, scatter, scatter.edges["both_names_of_a_row"](dtype))
 
 

@@ -39,6 +39,12 @@ def require_floats(device: Device, name: str, array: Array, ndim: int | None = N
         raise TypeError(f"{name} must be float16, bfloat16, float32 or float64, got {array.dtype}")
 
 
+def require_numbers(device: Device, name: str, array: Array) -> None:
+    require_array(device, name, array)
+    if array.dtype.kind not in "iu" and not is_float(array.dtype):
+        raise TypeError(f"{name} must hold floats or integers, got {array.dtype}")
+
+
 def floats(device: Device, name: str, array: Array, ndim: int | None = None) -> Array:
     """A dense float array."""
     if ndim is not None or type(array) is not device.array_type or array.dtype not in _FLOATS:
@@ -73,6 +79,14 @@ def integers(device: Device, name: str, values: Integers, ndim: int | None = Non
         return device.upload(host_integers(name, values, ndim))
     _require_integers(name, values, ndim)
     return device.dense(values)
+
+
+def integers_in_any_layout(device: Device, name: str, values: Integers, ndim: int | None = None) -> Array:
+    """The same, but a view on the device is not copied."""
+    if not isinstance(values, device.array_type):
+        return integers(device, name, values, ndim)
+    _require_integers(name, values, ndim)
+    return values
 
 
 def outside(values: Integers, low: int, high: int | numpy.ndarray) -> int | None:

@@ -4,6 +4,7 @@ from ...device.arrays import Array
 from ...device.base import ALIGNMENT, Argument, Device
 from ...device.source import Kernel
 from .checks import overlap, require_writable
+from .views import as_matrices, may_overlap
 
 # Larger blocks lose 3% of an H200's bandwidth.
 _THREADS = 128
@@ -14,6 +15,27 @@ _BLOCK = (_THREADS,)
 
 def launch_map(device: Device, kernel: Kernel, out: Array, *arguments: Argument) -> Array:
     device.launch(kernel, (-(-out.nbytes // _BYTES_PER_BLOCK),), _BLOCK, out, *arguments)
+    return out
+
+
+def map_views(
+    device: Device, kernel: Kernel, inputs: tuple[Array, ...], name: str | None, parameters: tuple[float, ...]
+) -> Array | None:
+    """Runs such a kernel on views as they lie. Does nothing, and gives None, if they need copying.
+
+    With the `name` of the first input, the result is written over that input.
+    """
+    first = inputs[0]
+    if name:
+        require_writable(name, first)
+        if any(other is not first and may_overlap(device, first, other) for other in inputs):
+            return None
+    views = as_matrices(device, *inputs, in_any_order=bool(name))
+    if views is None:
+        return None
+    out = first if name else device.empty(first.shape, first.dtype)
+    grid = (-(-out.nbytes // _BYTES_PER_BLOCK),)
+    device.launch(kernel, grid, _BLOCK, device.address(out), out.size, *views, *parameters)
     return out
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from thinc.api import Ops
 
 from ..case import WITH_BFLOAT16, Bad, Case, backprop, numpy_ops
-from .common import wrong_dtype
+from .common import not_numbers, wrong_dtype
 
 erfc = np.vectorize(math.erfc, otypes=["float64"])
 
@@ -113,6 +113,7 @@ def activation(
     bad=(),
     in_torch=None,
     has_flat_parts=False,
+    takes_integers=False,
 ):
     """The forward and backward cases.
 
@@ -135,7 +136,7 @@ def activation(
             "extremes": lambda dtype: {"X": extremes(dtype), **required},
             "kinks": lambda dtype: {"X": kinks(dtype), **required},
         },
-        bad=[wrong_dtype("X"), *bad],
+        bad=[not_numbers("X") if takes_integers else wrong_dtype("X"), *bad],
         dtypes=WITH_BFLOAT16,
         error_scale=value_scale,
         scalars=scalars or {},
@@ -173,7 +174,7 @@ def activation(
         },
         bad=[
             wrong_dtype("dY"),
-            wrong_dtype(point),
+            not_numbers(point) if takes_integers else wrong_dtype(point),
             *bad,
             Bad("fewer_rows", lambda args: {"dY": args["dY"][1:]}, ValueError, [r"\(6, 24\)", r"\(7, 24\)"]),
             Bad("same_size", lambda args: {"dY": args["dY"].T}, ValueError, [r"\(24, 7\)"]),

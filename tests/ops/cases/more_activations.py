@@ -125,5 +125,6 @@ CASES = [
         required={"threshold": 0.5, "value": -1.5},
         in_torch=lambda torch, X, threshold, value: torch.nn.functional.threshold(X, threshold, value),
         has_flat_parts=True,
+        takes_integers=True,
     ),
 ]

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from ..case import FLOATS, Bad, Case, backprop, sum_of_magnitudes
-from .common import WIDTHS, widths, wrong_dtype, wrong_rank
+from .common import WIDTHS, not_numbers, widths, wrong_dtype, wrong_rank
 
 
 def by_torch(function):
@@ -48,7 +48,7 @@ trace = Case(
     sweep=shapes(*((2, n, n + 1) for n in (1, 3, 16, 17, 33, 256, 257)), (300, 2, 2)),
     empty=shapes((0, 3, 3), (2, 0, 3), (2, 3, 0)),
     strategies={"shape": stacks},
-    bad=[wrong_dtype("X"), wrong_rank("X")],
+    bad=[not_numbers("X"), wrong_rank("X")],
     error_scale=sum_of_magnitudes,
     peers=by_torch(lambda torch, X: torch_trace(X)),
 )
@@ -56,7 +56,7 @@ backprop_trace = backprop(
     trace,
     lambda dY, shape: np.where(np.eye(*shape[-2:], dtype=bool), dY[..., None, None], 0.0),
     lambda args, results, dY: {"dY": dY, "shape": args["X"].shape},
-    bad=[wrong_dtype("dY"), replaced("shape", (4, 6, 8)), replaced("shape", (5,))],
+    bad=[not_numbers("dY"), replaced("shape", (4, 6, 8)), replaced("shape", (5,))],
     error_scale=None,
     peers=by_torch(lambda torch, dY, shape: pull_back(torch, torch_trace, shape, dY)),
 )
@@ -109,6 +109,8 @@ backprop_tile = Case(
         *shapes(*((2, width) for width in (1, 3, 4, 7, 8, 33, 260)), reps=2),
         # Many repeats of the first axis are summed in stages.
         *({"shape": (1, 8), "reps": (n, 1)} for n in (127, 128, 129, 257)),
+        # So are many repeats of a later one.
+        *({"shape": (3, width), "reps": (1, n)} for width in (1, 8) for n in (128, 129, 16385)),
         *shapes((3, 2), reps=(1, 1)),
     ],
     empty=shapes((0, 4), (3, 0), reps=(2, 3)),
