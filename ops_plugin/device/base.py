@@ -108,9 +108,9 @@ class Device(ABC):
         accumulate: bool = False,
         tf32: bool = False,
     ) -> None:
-        """out (m, n) = a (m, k) @ b (k, n), in float32 or float64. No size may be zero.
+        """out (m, n) = a (m, k) @ b (k, n), in float16, float32 or float64. No size may be zero.
 
-        `tf32` lets tensor cores round float32 inputs to 10 bits of fraction.
+        float16 is summed in float32. `tf32` lets tensor cores round float32 inputs to 10 bits of fraction.
         """
 
 

@@ -1,18 +1,18 @@
 """Matrix products."""
 
+import numpy
+
 from ..device.arrays import Array
-from ..device.base import ALIGNMENT, Device
+from ..device.base import ALIGNMENT, Device, Matrix
 from .support.base import KernelMethods
-from .support.checks import (
-    floats,
-    overlap,
-    promote,
-    require_floats,
-    require_shape,
-    require_writable,
-    wide,
-)
+from .support.checks import F32, F64, common_dtype, require_floats, require_shape, require_writable
 from .support.elementwise import write_back
+from .support.views import may_overlap
+
+# What `Device.gemm` takes. bfloat16 is left out, since cards before sm_80 cannot multiply it.
+_MULTIPLIED = {numpy.dtype("float16"), F32, F64}
+# cuBLAS takes the step between rows as a 32-bit integer.
+_LONGEST_STEP = 2**31 - 1
 
 
 def matmul(
@@ -41,6 +41,36 @@ def matmul(
     return out
 
 
+def _stored_matrix(device: Device, array: Array, transposed: bool) -> Matrix | None:
+    """A factor as it lies in memory, if its rows or its columns are runs of adjacent values."""
+    address, itemsize, (rows, columns) = device.address(array), array.itemsize, array.shape
+    if device.is_contiguous(array):
+        return None if address % itemsize else (address, columns, transposed)
+    row_bytes, column_bytes = array.strides
+    if column_bytes != itemsize:
+        rows, columns, row_bytes, column_bytes = columns, rows, column_bytes, row_bytes
+        transposed = not transposed
+    step = row_bytes // itemsize
+    # Tensor cores need aligned rows, and gain more than a copy costs.
+    alignment = ALIGNMENT if itemsize == 2 and step != columns else itemsize
+    is_usable = column_bytes == itemsize and columns <= step <= _LONGEST_STEP
+    return (address, step, transposed) if is_usable and (address | row_bytes) % alignment == 0 else None
+
+
+def _factor(device: Device, array: Array, dtype: numpy.dtype, transposed: bool) -> tuple[Array, Matrix]:
+    """A factor in this dtype, and the array that holds it. It is copied only if it has to be."""
+    if array.dtype == dtype and (matrix := _stored_matrix(device, array, transposed)):
+        return array, matrix
+    array = device.cast(device.dense(array), dtype)
+    return array, (device.address(array), array.shape[1], transposed)
+
+
+def _can_receive(device: Device, out: Array, x: Array, y: Array) -> bool:
+    if out.dtype != x.dtype or not device.is_contiguous(out) or device.address(out) % out.itemsize:
+        return False
+    return not may_overlap(device, out, x) and not may_overlap(device, out, y)
+
+
 class GemmMethods(KernelMethods):
     def gemm(
         self, x: Array, y: Array, out: Array | None = None, trans1: bool = False, trans2: bool = False
@@ -51,21 +81,27 @@ class GemmMethods(KernelMethods):
                 raise ValueError(
                     f"{name} is a {type(array).__name__} on the host: convert it with ops.asarray"
                 )
-        a, b = promote(device, floats(device, "x", x, 2), floats(device, "y", y, 2))
-        (m, k), (inner, n) = a.shape[:: -1 if trans1 else 1], b.shape[:: -1 if trans2 else 1]
+            require_floats(device, name, array, 2)
+        (m, k), (inner, n) = x.shape[::-1] if trans1 else x.shape, y.shape[::-1] if trans2 else y.shape
         if k != inner:
             raise ValueError(f"cannot multiply x, {x.shape}, and y, {y.shape}, with {trans1=} and {trans2=}")
-        dtype, target = a.dtype, None
-        a, b = device.cast(a, wide(dtype)), device.cast(b, wide(dtype))
         if out is not None:
             require_floats(device, "out", out)
             require_shape("out", out, "the product", (m, n))
             require_writable("out", out)
-            is_usable = (
-                out.dtype == a.dtype and device.is_contiguous(out) and device.address(out) % ALIGNMENT == 0
+        result_dtype = x.dtype if x.dtype == y.dtype else common_dtype(x, y)
+        # A product for a wider `out` is not rounded to 16 bits on the way.
+        needs_widening = out is not None and result_dtype.itemsize == 2 and out.dtype != result_dtype
+        dtype = result_dtype if result_dtype in _MULTIPLIED and not needs_widening else F32
+        if m and n and k:
+            (x, left), (y, right) = (
+                _factor(device, x, dtype, bool(trans1)),
+                _factor(device, y, dtype, bool(trans2)),
             )
-            target = (
-                out if is_usable and not overlap(device, out, a) and not overlap(device, out, b) else None
+            product = (
+                out if out is not None and _can_receive(device, out, x, y) else device.empty((m, n), dtype)
             )
-        product = matmul(device, a, b, trans_a=bool(trans1), trans_b=bool(trans2), out=target)
-        return device.cast(product, dtype) if out is None else write_back(device, out, product)
+            device.gemm(dtype, m, n, k, (device.address(product), n, False), left, right)
+        else:
+            product = device.zeros((m, n), dtype)
+        return device.cast(product, result_dtype) if out is None else write_back(device, out, product)

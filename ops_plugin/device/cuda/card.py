@@ -31,10 +31,30 @@ _launch_kernel = cupy.cuda.driver.launchKernel
 # quicker than borrowing a pinned buffer from CuPy, which larger uploads do.
 _INLINE_UPLOAD_BYTES = 64 * 1024
 
-_FLOAT = runtime.CUDA_R_32F
+_FLOAT, _HALF = runtime.CUDA_R_32F, runtime.CUDA_R_16F
+# CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION. Without it, the parts of a long sum may meet in float16.
+_WIDE_REDUCTIONS = 16
 # cuBLAS takes its scalars by address.
 _SINGLES, _DOUBLES = numpy.array([0, 1], "float32"), numpy.array([0, 1], "float64")
+
+
+def _half_gemm(handle: int, *arguments: int) -> None:
+    """Takes what `cublas.sgemm` does, with matrices of float16."""
+    *shapes_and_alpha, a, a_step, b, b_step, beta, out, out_step = arguments
+    matrices = a, _HALF, a_step, b, _HALF, b_step, beta, out, _HALF, out_step
+    # The handle is CuPy's too, so it goes back as it was.
+    mode = cublas.getMathMode(handle)
+    cublas.setMathMode(handle, mode | _WIDE_REDUCTIONS)
+    try:
+        cublas.gemmEx(
+            handle, *shapes_and_alpha, *matrices, cublas.CUBLAS_COMPUTE_32F, cublas.CUBLAS_GEMM_DEFAULT
+        )
+    finally:
+        cublas.setMathMode(handle, mode)
+
+
 _GEMMS = {
+    numpy.dtype("float16"): (_half_gemm, _SINGLES.ctypes.data, _SINGLES[1:].ctypes.data),
     _SINGLES.dtype: (cublas.sgemm, _SINGLES.ctypes.data, _SINGLES[1:].ctypes.data),
     _DOUBLES.dtype: (cublas.dgemm, _DOUBLES.ctypes.data, _DOUBLES[1:].ctypes.data),
 }

@@ -184,6 +184,8 @@ class Emulator(Device):
         result = _view(out, dtype, m, n)
         with numpy.errstate(all="ignore"):
             left, right = _view(a, dtype, m, k), _view(b, dtype, k, n)
+            if dtype == numpy.float16:
+                left, right = left.astype(numpy.float32), right.astype(numpy.float32)
             product = _to_tf32(left) @ _to_tf32(right) if tf32 else left @ right
             result[...] = result + product if accumulate else product
 
