@@ -12,7 +12,9 @@ from typing import Any, TypeAlias
 import numpy
 from thinc.backends import Ops
 
+from ..ops.prelu import check_slopes
 from ..ops.support.checks import F64, axis_of, cast, common_dtype, is_float, require_shape, wide
+from ..ops.thresholds import holds_integers, integer_limit, integer_value
 
 # An array of the backend's library. CuPy's have the same interface as NumPy's.
 Values: TypeAlias = numpy.ndarray
@@ -97,22 +99,52 @@ soft_shrink, backprop_soft_shrink = _activation(
     _slope_of_one,
     is_flat=lambda xp, x, lambd: abs(x) <= lambd,
 )
-threshold, backprop_threshold = _activation(
+_threshold_floats, _backprop_threshold_floats = _activation(
     lambda xp, x, threshold, value: xp.where(x <= threshold, value, x),
     _slope_of_one,
     is_flat=lambda xp, x, threshold, value: x <= threshold,
 )
 
 
-def prelu(xp: ModuleType, X: Values, W: Values) -> Values:
+def _replace_up_to(xp: ModuleType, kept: Values, X: Values, threshold: float, replacement: int) -> Values:
+    limit = integer_limit(X.dtype, threshold)
+    if limit is None:
+        return kept.copy()
+    return xp.where(X.dtype.type(limit) >= X, kept.dtype.type(replacement), kept)
+
+
+def threshold(xp: ModuleType, X: Values, *, threshold: float, value: float) -> Values:
+    if holds_integers(X):
+        return _replace_up_to(xp, X, X, threshold, integer_value(X.dtype, value))
+    return _threshold_floats(xp, X, threshold=threshold, value=value)
+
+
+def backprop_threshold(xp: ModuleType, dY: Values, X: Values, *, threshold: float, value: float) -> Values:
+    if holds_integers(X):
+        require_shape("dY", dY, "X", X.shape)
+        return _replace_up_to(xp, dY, X, threshold, 0)
+    return _backprop_threshold_floats(xp, dY, X, threshold=threshold, value=value)
+
+
+def _along(W: Values, X: Values, axis: int) -> Values:
+    """The slopes, shaped to broadcast along this axis of X."""
+    check_slopes(X, W, axis)
+    return W if W.size == 1 else W.reshape(-1, *[1] * (X.ndim - 1 - axis % X.ndim))
+
+
+def prelu(xp: ModuleType, X: Values, W: Values, *, axis: int = -1) -> Values:
     X, W = _promote(_floats("X", X), W)
-    return leaky_relu(xp, X, slope=W)
+    return leaky_relu(xp, X, slope=_along(W, X, axis))
 
 
-def backprop_prelu(xp: ModuleType, dY: Values, X: Values, W: Values) -> tuple[Values, Values]:
+def backprop_prelu(
+    xp: ModuleType, dY: Values, X: Values, W: Values, *, axis: int = -1
+) -> tuple[Values, Values]:
     dY, X, W = _promote(*_matching(dY, X), W)
-    dW = xp.where(X > 0, 0, dY * X).reshape(-1, W.size).sum(axis=0, dtype=F64)
-    return backprop_leaky_relu(xp, dY, X, slope=W), cast(dW, W.dtype)
+    slopes = _along(W, X, axis)
+    others = None if W.size == 1 else tuple(each for each in range(X.ndim) if each != axis % X.ndim)
+    dW = xp.where(X > 0, 0, dY * X).sum(axis=others, dtype=F64, keepdims=True)
+    return backprop_leaky_relu(xp, dY, X, slope=slopes), cast(dW, W.dtype).reshape(W.shape)
 
 
 def _runs(X: Values, lengths: Values) -> Iterator[slice]:

@@ -23,6 +23,7 @@ CASES = {
     "leaky": ("LeakyReLU", {"slope": 0.2}, ROWS, lambda X: F.leaky_relu(X, 0.2)),
     "prelu": ("PReLU", {}, ROWS, F.prelu),
     "prelu-shared": ("PReLU", {"shared": True}, (2, 3, 8), F.prelu),
+    "prelu-image": ("PReLU", {"axis": 1}, (2, 8, 3, 2), F.prelu),
     "elu": (
         "ELU",
         {"alpha": 1.5, "scale": 2, "input_scale": 0.5},
@@ -146,6 +147,12 @@ def test_a_backend_with_kernels_runs_them(case, emulator_ops, monkeypatch):
     assert called == names
 
 
+def test_prelu_saves_its_axis_unless_it_is_the_default():
+    assert set(make("PReLU", axis=-1).attrs) == {"shared", "init_slope"}
+    trained, X = build("prelu-image", CPU), sample("prelu-image")
+    assert_array_equal(make("PReLU").from_bytes(trained.to_bytes()).predict(X), trained.predict(X))
+
+
 def test_widths_are_inferred_inside_a_chain():
     prelu, norm = make("PReLU", init_slope=0.5), make("GroupNorm", n_groups=3)
     model = chain(Linear(6), prelu, make("ELU"), norm, Linear())
@@ -164,6 +171,7 @@ def test_widths_are_inferred_inside_a_chain():
         ("SoftShrink", {"lambd": -1}, ValueError, "lambd"),
         ("PReLU", {"nO": 0}, ValueError, "nO"),
         ("PReLU", {"nO": 4, "shared": True}, ValueError, "leave nO out"),
+        ("PReLU", {"axis": 0.5}, TypeError, "axis"),
         ("GroupNorm", {"n_groups": 0}, ValueError, "n_groups"),
         ("GroupNorm", {"n_groups": 3, "nO": 8}, ValueError, "no multiple"),
         ("GroupNorm", {"n_groups": 1, "eps": -1}, ValueError, "eps"),
