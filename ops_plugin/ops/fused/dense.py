@@ -7,7 +7,7 @@ from ...device.base import Device
 from ...device.source import Kernel
 from ..reduce import column_sums
 from ..support.checks import F32
-from ..support.elementwise import launch_map
+from ..support.elementwise import launch_map, map_dense
 from ..support.grid import ceil_div, flat_launch, matrix_launch, pack_size
 
 # Eight columns fill a memory sector, and narrow blocks spread few columns over many multiprocessors.
@@ -33,13 +33,13 @@ IDENTITY = Activation("Identity")
 def apply_activation(device: Device, activation: Activation, Z: Array) -> Array:
     struct, *doubles = activation.template_arguments
     kernel: Kernel = ("activations", "activate", struct, F32, *doubles)
-    return launch_map(device, kernel, device.empty(Z.shape, F32), Z, Z.size, *activation.parameters)
+    return map_dense(device, kernel, device.empty(Z.shape, F32), (Z,), activation.parameters)
 
 
 def backprop_activation(device: Device, activation: Activation, dY: Array, Z: Array) -> Array:
     struct, *doubles = activation.template_arguments
     kernel: Kernel = ("activations", "backprop_activate", struct, F32, *doubles)
-    return launch_map(device, kernel, device.empty(Z.shape, F32), dY, Z, Z.size, *activation.parameters)
+    return map_dense(device, kernel, device.empty(Z.shape, F32), (dY, Z), activation.parameters)
 
 
 def add_arrays(device: Device, first: Array, second: Array) -> Array:

@@ -32,9 +32,17 @@ def require_ndim(name: str, array: EitherArray, ndim: int | None) -> None:
 
 
 def require_floats(device: Device, name: str, array: Array, ndim: int | None = None) -> None:
+    if type(array) is device.array_type and array.dtype in _FLOATS and (ndim is None or array.ndim == ndim):
+        return
     require_array(device, name, array, ndim)
     if not is_float(array.dtype):
         raise TypeError(f"{name} must be float16, bfloat16, float32 or float64, got {array.dtype}")
+
+
+def require_numbers(device: Device, name: str, array: Array) -> None:
+    require_array(device, name, array)
+    if array.dtype.kind not in "iu" and not is_float(array.dtype):
+        raise TypeError(f"{name} must hold floats or integers, got {array.dtype}")
 
 
 def floats(device: Device, name: str, array: Array, ndim: int | None = None) -> Array:
@@ -71,6 +79,14 @@ def integers(device: Device, name: str, values: Integers, ndim: int | None = Non
         return device.upload(host_integers(name, values, ndim))
     _require_integers(name, values, ndim)
     return device.dense(values)
+
+
+def integers_in_any_layout(device: Device, name: str, values: Integers, ndim: int | None = None) -> Array:
+    """The same, but a view on the device is not copied."""
+    if not isinstance(values, device.array_type):
+        return integers(device, name, values, ndim)
+    _require_integers(name, values, ndim)
+    return values
 
 
 def outside(values: Integers, low: int, high: int | numpy.ndarray) -> int | None:
@@ -133,10 +149,13 @@ def require_shape(name: str, array: EitherArray, other_name: str, shape: tuple[i
 
 
 def require_writable(name: str, array: Array) -> None:
-    if array.size and any(
-        stride == 0 and n > 1 for stride, n in zip(array.strides, array.shape, strict=True)
+    strides = array.strides
+    if (
+        0 in strides
+        and array.size
+        and any(s == 0 and n > 1 for s, n in zip(strides, array.shape, strict=True))
     ):
-        raise ValueError(f"cannot write to {name}: it is a broadcast view, with strides {array.strides}")
+        raise ValueError(f"cannot write to {name}: it is a broadcast view, with strides {strides}")
     if not getattr(array.flags, "writeable", True):
         raise ValueError(f"cannot write to {name}: it is read-only")
 
