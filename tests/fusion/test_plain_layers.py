@@ -190,7 +190,8 @@ def test_the_work_of_a_step_does_not_grow_with_the_sequences(build, n_waits):
         Y, backprop = model.begin_update(X)
         backprop(Y)
 
-    for n_sequences in (4, 4, 40):
+    # A shorter list would be joined by the array library, with no table to upload.
+    for n_sequences in (20, 20, 60):
         X = place(ops, id_lists(lengths=[3] * n_sequences))
         counts.append(counted(lambda X=X: step(X)))
     assert counts[2] == counts[1]
