@@ -92,7 +92,8 @@ ON_ROWS = {
 }
 COMBINED = {
     "residual": lambda width: api.residual(relu(width)),
-    "add": lambda width: api.add(relu(width), api.Linear(width, width)),
+    # thinc adds into the first branch's output, which would spoil its own gradient of a Relu there.
+    "add": lambda width: api.add(api.Linear(width, width), relu(width)),
     "clone": lambda width: api.clone(relu(width), 3),
     "concatenate": lambda width: api.concatenate(relu(width), api.Linear(width, width)),
     "encoder": lambda width: api.clone(encoder_block(width), 2),

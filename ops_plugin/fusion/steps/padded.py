@@ -34,9 +34,12 @@ class WithPadded(Step):
         self._is_only_lstms = bool(self._lstms) and all(kind_of(node) is _DROPOUT for node in others)
 
     def takes(self, X: Value, is_train: bool) -> bool:
-        if is_batch(X, Form.RAGGED):
-            return X.layout.lengths.cover(X.n_rows)
-        return is_batch(X, Form.LIST) or type(X) is Padded
+        if type(X) is not Batch or X.form is Form.MATRIX:
+            return type(X) is Padded
+        if X.form is Form.RAGGED and not X.layout.lengths.cover(X.n_rows):
+            return False
+        # thinc only reshapes a lone sequence, so a layer that works in place writes to the caller's array.
+        return len(X.lengths) > 1 or self._needs_no_padding(X)
 
     def reach(self, form: Form | None) -> float:
         # Neighbouring rows of a `Padded` belong to different docs, however long those are.
@@ -45,14 +48,16 @@ class WithPadded(Step):
     def run(self, X: Value, is_train: bool) -> Result:
         if type(X) is not Batch:
             return self._inner.run(X, is_train)
-        if self._is_only_lstms and self._lstms_fit(X.width):
+        if self._needs_no_padding(X):
             return self._run_without_padding(X, is_train)
         padding = _Padding(self.device, self.node, X.layout)
         Y, backprop = self._inner.run(padding.add(X), is_train)
         return padding.remove(Y), lambda dY: padding.remove(backprop(padding.add(dY)))
 
-    def _lstms_fit(self, n_inputs: int) -> bool:
-        width: int | None = n_inputs
+    def _needs_no_padding(self, X: Batch) -> bool:
+        if not self._is_only_lstms:
+            return False
+        width: int | None = X.width
         for lstm in self._lstms:
             width = width and lstm.output_width(width)
         return width is not None
