@@ -13,7 +13,9 @@ def small_product(
 ) -> bool:
     """As `Device.gemm` in float32. Does nothing, and gives False, if the product is not small."""
     grid = -(-m // _TILE), -(-n // _TILE)
-    if -(-grid[0] * grid[1] // device.multiprocessors) * -(-k // _DEPTH) > _MOST_PANELS:
+    # Starting a tile and storing it take about as long as a panel does.
+    panels_per_tile = -(-k // _DEPTH) + 1
+    if -(-grid[0] * grid[1] // device.multiprocessors) * panels_per_tile > _MOST_PANELS:
         return False
     matrices = out[0], out[1], a[0], a[1], b[0], b[1]
     kernel = "products", "small_product", a[2], b[2]

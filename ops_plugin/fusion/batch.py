@@ -14,6 +14,8 @@ from ..ops.support.sequences import Sequences, upload_lengths
 
 # Computes the rows from `start` up to `stop`.
 RowReader = Callable[[int, int], Array]
+# Past this many lengths, an op checks them on the device sooner than the host can fetch and sum them.
+_MOST_FETCHED_LENGTHS = 8192
 
 
 class Form(Enum):
@@ -67,6 +69,10 @@ class Lengths:
         if self._sequences is None:
             self._sequences = upload_lengths(self._device, self.on_host)
         return self._sequences
+
+    @property
+    def are_slow_to_fetch(self) -> bool:
+        return self._on_host is None and self.for_thinc.size > _MOST_FETCHED_LENGTHS
 
     def cover(self, n_rows: int) -> bool:
         """Whether they divide up exactly this many rows. Nothing checks that when a `Ragged` is made."""

@@ -21,6 +21,7 @@ from .thinc_internals import (
     snapshot,
     structure_of,
     thinc_forward,
+    without_lifeline,
 )
 
 CHAIN, RESIZABLE = map(thinc_forward, ("chain", "resizable"))
@@ -33,18 +34,22 @@ class FusedForward(Replacement[Rule]):
         # thinc's data validation reads the signature.
         functools.update_wrapper(self, original)
         self.original, self.rule, self.record = original, rule, record
+        self._is_idle_in_prediction = isinstance(rule, type) and rule.is_idle_in_prediction
+        self._gains_alone = not isinstance(rule, type) or rule.gains_alone
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return FusedForward, (self.original, self.rule, self.record)
 
     def __call__(self, model: Model, X: Value, is_train: bool) -> Result:
+        if self._is_idle_in_prediction and not is_train:
+            return X, _unchanged
         # A wrapper such as with_debug is the layer's forward function now, and calls the one it replaced.
-        is_in_charge = forward_of(model) is self and is_fusable(model)
+        is_in_charge = self._gains_alone and forward_of(model) is self and is_fusable(model)
         only_way = None if is_in_charge else self._only_way(model)
         if not (is_in_charge or only_way):
             return self.original(model, X, is_train=is_train)
         with on_card_of(model):
-            plan = Plan([only_way([model])]) if only_way else plan_for(model)
+            plan = Plan([only_way([model])]) if only_way else _remembered_plan(model)
             Y, backprop = plan.run(X, is_train)
             Y = export(Y)
 
@@ -62,21 +67,26 @@ class FusedForward(Replacement[Rule]):
         return None
 
 
-class _RememberedPlan:
-    """A chain's plan, with all that it depends on. It must not refer to the chain, or keep it alive."""
+def _unchanged(dY: Value) -> Value:
+    return dY
 
-    def __init__(self, chain: Model) -> None:
-        self.plan, self._device, beneath = _make_plan(chain), device_of(chain), list(chain.walk())[1:]
+
+class _RememberedPlan:
+    """A layer's plan, with all that it depends on. It must not refer to the layer, or keep it alive."""
+
+    def __init__(self, root: Model) -> None:
+        self.plan, self._device = _make_plan(without_lifeline(root)), device_of(root)
+        beneath = list(root.walk())[1:]
         self._known = [node for node in beneath if replacement_of(node)]
         self._unknown = [node for node in beneath if not replacement_of(node)]
-        self._structure = list(map(snapshot, self._read_structure(chain)))
+        self._structure = list(map(snapshot, self._read_structure(root)))
 
-    def _read_structure(self, chain: Model) -> list[tuple[object, ...]]:
-        return [structure_of(chain), *map(structure_of, self._known), *map(outline_of, self._unknown)]
+    def _read_structure(self, root: Model) -> list[tuple[object, ...]]:
+        return [structure_of(root), *map(structure_of, self._known), *map(outline_of, self._unknown)]
 
-    def fits(self, chain: Model) -> bool:
+    def fits(self, root: Model) -> bool:
         try:
-            return self._device is device_of(chain) and self._read_structure(chain) == self._structure
+            return self._device is device_of(root) and self._read_structure(root) == self._structure
         except (TypeError, ValueError, RuntimeError):
             # An attribute that is an array was replaced, and comparing arrays gives no plain answer.
             return False
@@ -84,8 +94,10 @@ class _RememberedPlan:
 
 def plan_for(node: Model) -> Plan:
     """The plan for the calling thread's card, which `on_card_of` makes the right one."""
-    if kind_of(node) is not CHAIN:
-        return _make_plan(node)
+    return _remembered_plan(node) if kind_of(node) is CHAIN else _make_plan(node)
+
+
+def _remembered_plan(node: Model) -> Plan:
     plans, key = record_of(node).plans, lifeline_of(node)
     remembered = plans.get(key)
     if remembered is None or not remembered.fits(node):

@@ -20,7 +20,7 @@ class Record:
 
     def __init__(self, tf32: bool) -> None:
         self.tf32 = tf32
-        # By the lifeline of the chain that each is for, since `Model.copy` shares forward functions.
+        # By the lifeline of the layer that each is for, since `Model.copy` shares forward functions.
         self.plans: WeakKeyDictionary[object, Any] = WeakKeyDictionary()
 
     def __reduce__(self) -> tuple[Callable[..., "Record"], tuple[bool]]:

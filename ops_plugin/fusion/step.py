@@ -41,6 +41,10 @@ class Step(ABC):
     gives: Form | None = None
     # Whether the layer's own function is unable to run on the device.
     is_only_way: ClassVar[bool] = False
+    # Whether the step beats the layer's own function even with no other step beside it.
+    gains_alone: ClassVar[bool] = True
+    # Whether the layer gives back its input when it predicts.
+    is_idle_in_prediction: ClassVar[bool] = False
 
     def __init__(self, nodes: Sequence[Model]) -> None:
         self.nodes, self.node = nodes, nodes[0]

@@ -75,6 +75,15 @@ def with_attributes(node: Model, **attributes: object) -> Model:
     return twin
 
 
+def without_lifeline(node: Model) -> Model:
+    """A twin that shares the layer's parameters, attributes and sublayers, but does not keep it alive."""
+    twin = copy(node)
+    twin._params = copy(node._params)
+    # The default `init` refers to its layer.
+    del twin.init
+    return twin
+
+
 def with_sublayers_done(node: Model, results: Sequence[tuple[object, Callable[[Any], Any]]]) -> Model:
     """A twin of the layer whose first sublayers do no work, but give these outputs and backprops."""
     twin, done = copy(node), [_answering(*pair) for pair in zip(node.layers, results, strict=False)]

@@ -1,9 +1,8 @@
 """Joins lists of arrays, mostly in one launch, and splits them again into views."""
 
 from collections.abc import Sequence
-from functools import reduce
 from itertools import accumulate, compress
-from operator import attrgetter, mod, or_
+from operator import attrgetter, mod
 
 import numpy
 from numpy.typing import DTypeLike
@@ -13,7 +12,7 @@ from thinc.types import Padded
 from ..device.arrays import Array, Integers
 from ..device.base import ALIGNMENT, Device, require_whole_items
 from .support.base import KernelMethods
-from .support.checks import F32, I32, I64, host_integers, integers, on_host, whole_number
+from .support.checks import F32, I32, I64, host_integers, on_host, whole_number
 from .support.grid import ceil_div, matrix_launch
 from .support.sequences import listed_lengths
 from .support.sources import describe, dtype_of, require_alike, require_one_dtype, size_of
@@ -76,7 +75,7 @@ def _suits_concatenate(device: Device, arrays: Sequence[Array], n_items: int) ->
 def _have_whole_items(device: Device, arrays: Sequence[Array]) -> bool:
     """The library's kernels need each item aligned, which arrays cut from a buffer of bytes may not have."""
     try:
-        all_bits = reduce(or_, map(device.address, arrays))
+        all_bits = numpy.bitwise_or.reduce(numpy.fromiter(map(device.address, arrays), I64, len(arrays)))
     except (AttributeError, TypeError):
         # One of them is not on the device.
         return False
@@ -131,21 +130,6 @@ def _upload_int32s(device: Device, *parts: numpy.ndarray) -> list[Array]:
         packed[span] = part
     uploaded = device.upload(packed)
     return [uploaded[span] for span in spans]
-
-
-def _lengths_and_order(device: Device, lengths: Integers, indices: Integers) -> tuple[Integers, list[int]]:
-    """Waits once if both are on the device."""
-    if not (isinstance(lengths, device.array_type) and isinstance(indices, device.array_type)):
-        return lengths, host_integers("indices", on_host(device, indices), 1).tolist()
-    parts = [integers(device, "lengths", lengths, 1), integers(device, "indices", indices, 1)]
-    if lengths.dtype != indices.dtype:
-        parts = [device.cast(part, I64) for part in parts]
-    n = len(lengths)
-    both = device.empty(n + len(indices), parts[0].dtype)
-    for view, part in zip(device.split(both, [n, len(both)]), parts, strict=True):
-        device.assign(view, part)
-    values = device.download(both).tolist()
-    return values[:n], values[n:]
 
 
 class BatchingMethods(KernelMethods):
@@ -233,7 +217,8 @@ class BatchingMethods(KernelMethods):
 
     def padded2list(self, padded: Padded) -> list[Array]:
         device = self._device
-        lengths, order = _lengths_and_order(device, padded.lengths, padded.indices)  # type: ignore[arg-type]
+        lengths = listed_lengths(device, padded.lengths)  # type: ignore[arg-type]
+        order = host_integers("indices", on_host(device, padded.indices), 1).tolist()  # type: ignore[arg-type]
         n = len(lengths)
         if len(order) != n or not set(order).issuperset(range(n)):
             raise IndexError(f"indices must number the {n} sequences once each, got {numpy.array(order)}")

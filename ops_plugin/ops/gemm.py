@@ -26,7 +26,7 @@ def matmul(
     accumulate: bool = False,
     tf32: bool = False,
 ) -> Array:
-    """Unchecked, for contiguous float32 or float64 matrices. `out` may have any shape of its size."""
+    """Unchecked, for float32 or float64. Only `a` may be a view. `out` may have any shape of its size."""
     (a_rows, a_columns), (b_rows, b_columns) = a.shape, b.shape
     m, k = (a_columns, a_rows) if trans_a else (a_rows, a_columns)
     n = b_rows if trans_b else b_columns
@@ -34,7 +34,7 @@ def matmul(
         out = device.empty((m, n), a.dtype)
     if m and n and k:
         address = device.address
-        left, right = (address(a), a_columns, trans_a), (address(b), b_columns, trans_b)
+        (a, left), right = factor(device, a, a.dtype, trans_a), (address(b), b_columns, trans_b)
         device.gemm(a.dtype, m, n, k, (address(out), n, False), left, right, accumulate, tf32)
     elif m and n and not accumulate:
         device.assign(out, device.zeros(out.shape, out.dtype))
@@ -57,7 +57,7 @@ def _stored_matrix(device: Device, array: Array, transposed: bool) -> Matrix | N
     return (address, step, transposed) if is_usable and (address | row_bytes) % alignment == 0 else None
 
 
-def _factor(device: Device, array: Array, dtype: numpy.dtype, transposed: bool) -> tuple[Array, Matrix]:
+def factor(device: Device, array: Array, dtype: numpy.dtype, transposed: bool) -> tuple[Array, Matrix]:
     """A factor in this dtype, and the array that holds it. It is copied only if it has to be."""
     if array.dtype == dtype and (matrix := _stored_matrix(device, array, transposed)):
         return array, matrix
@@ -95,8 +95,8 @@ class GemmMethods(KernelMethods):
         dtype = result_dtype if result_dtype in _MULTIPLIED and not needs_widening else F32
         if m and n and k:
             (x, left), (y, right) = (
-                _factor(device, x, dtype, bool(trans1)),
-                _factor(device, y, dtype, bool(trans2)),
+                factor(device, x, dtype, bool(trans1)),
+                factor(device, y, dtype, bool(trans2)),
             )
             product = (
                 out if out is not None and _can_receive(device, out, x, y) else device.empty((m, n), dtype)

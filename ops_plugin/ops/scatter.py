@@ -17,6 +17,8 @@ from .support.views import as_matrices
 _THREADS, _CAPACITY, _IN_FLIGHT = 512, 4096, 4
 # Up to this many ids take one launch: even if they all name one row, its owner has room for them.
 _MOST_UNMERGED_IDS = _CAPACITY
+# Up to this many are added a portion at a time, which is as quick as merging them and takes no memory.
+_MOST_PORTIONED_IDS = 4 * _CAPACITY
 # Every owner reads every id, which from here on takes longer than a sort.
 _MOST_OWNED_IDS = 2**18
 # From this many values on, the time of a sort is small beside that of reading them once more.
@@ -45,23 +47,28 @@ def _add_by_owners(
     device: Device, table: Array, values: Array, ids: Array, ids_each: int, report: Report | None
 ) -> None:
     n, table_rows, address = ids.size, len(table), report.address if report else None
+    # A stray id must leave the table unchanged, so ids that are yet to be checked cannot go in portions.
+    is_portioned = n <= _MOST_PORTIONED_IDS and report is None
     width = table.size // table_rows
     # Packs of eight 16-bit values would not fit in the registers once widened.
     V, steps = min(pack_size(width, table), 4), (width * table.itemsize, table.itemsize)
     if not device.is_dense(table):
         V, steps = 1, (table.strides[0], table.strides[-1])
-    grid, across = _owner_grid(device, n, width // V)
+    portion = min(n, _MOST_UNMERGED_IDS - _MOST_UNMERGED_IDS % ids_each) if is_portioned else n
+    grid, across = _owner_grid(device, portion, width // V)
     sizes = table_rows, width, across
-    if n > _MOST_UNMERGED_IDS:
+    if portion > _MOST_UNMERGED_IDS:
         sums, rows = device.empty((n, width), wide(values.dtype)), device.empty(n, I32)
         kernel = ("scatter_owned", "merge_repeats", values.dtype, V, ids.dtype)
         tile = ceil_div(n, grid[0])
         device.launch(kernel, grid, (_THREADS,), sums, rows, address, values, ids, n, ids_each, *sizes, tile)
         values, ids, ids_each, address = sums, rows, 1, None
     adding = ("scatter_owned", "add_owned", table.dtype, values.dtype, V, ids.dtype)
-    device.launch(
-        adding, grid, (_THREADS,), device.address(table), *steps, address, values, ids, n, ids_each, *sizes
-    )
+    target = device.address(table), *steps, address
+    for first in range(0, n, portion):
+        at_values = device.address(values) + first // ids_each * width * values.itemsize
+        terms = at_values, device.address(ids) + first * ids.itemsize, min(portion, n - first), ids_each
+        device.launch(adding, grid, (_THREADS,), *target, *terms, *sizes)
 
 
 def _add_in_fixed_point(

@@ -196,3 +196,18 @@ def test_the_work_of_a_step_does_not_grow_with_the_sequences(build, n_waits):
         counts.append(counted(lambda X=X: step(X)))
     assert counts[2] == counts[1]
     assert (counts[2]["waits"], counts[2]["stray_launches"]) == (n_waits, 0)
+
+
+@pytest.mark.parametrize("layer", [api.reduce_first, api.reduce_last, api.reduce_sum])
+def test_very_many_lengths_stay_on_the_device(ops, layer, monkeypatch):
+    lengths = np.random.default_rng(0).integers(1, 4, 9000).astype("int32")
+    X = Ragged(noise(int(lengths.sum()), 4), lengths)
+    with api.use_ops("numpy"):
+        expected = layer().predict(X)
+    with api.use_ops(ops.name):
+        model = accelerate(layer())
+    X = Ragged(ops.asarray(X.data), ops.asarray(lengths))
+    with monkeypatch.context() as patch:
+        patch.setattr(ops._device, "download", None)
+        Y = model.predict(X)
+    np.testing.assert_allclose(ops.to_numpy(Y), expected, atol=1e-6)

@@ -5,7 +5,7 @@ import weakref
 
 import numpy
 import pytest
-from thinc.api import Linear, Maxout, Mish, Model, chain, expand_window, use_ops, with_array
+from thinc.api import ClippedLinear, Linear, Maxout, Mish, Model, chain, expand_window, use_ops, with_array
 
 from ops_plugin import accelerate, restore
 from ops_plugin.fusion.planner import plan_for
@@ -105,3 +105,20 @@ def test_an_unknown_layers_attributes_may_be_anything(ops):
     model.predict(ops.alloc2f(1, 2))
     plan, own.attrs["w"] = plan_for(model), ops.alloc1f(4)
     assert plan_for(model) is plan
+
+
+def test_a_lone_layer_keeps_its_plan_until_it_changes_or_goes(ops):
+    with use_ops(ops.name):
+        model = accelerate(ClippedLinear(2, 2, max_val=1.0).initialize())
+    model.set_param("b", ops.alloc1f(2) + 5)
+    X, plans = ops.alloc2f(1, 2), record_of(model).plans
+    assert model.predict(X).tolist() == [[1, 1]]
+    (remembered,) = plans.values()
+    model.set_param("b", ops.alloc1f(2) + 0.5)
+    assert model.predict(X).tolist() == [[0.5, 0.5]]
+    assert list(plans.values()) == [remembered]
+    model.attrs["max_val"] = 0.25
+    assert model.predict(X).tolist() == [[0.25, 0.25]]
+    weights = weakref.ref(model.get_param("W"))
+    del model, remembered
+    assert weights() is None

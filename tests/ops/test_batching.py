@@ -144,6 +144,6 @@ def test_device_work_does_not_grow_with_the_number_of_sequences(emulator_ops, na
 
     few = counts([3, 1, 2] * 2)
     assert counts([3, 1, 2] * 30) == few
-    # padded2list also copies the lengths and the indices side by side, to download them with one wait.
-    assert few["launches"] + few["stray_launches"] <= (3 if name == "padded2list" else 1)
-    assert few["waits"] <= (name not in ("flatten", "list2padded"))
+    assert few["launches"] + few["stray_launches"] <= 1
+    # padded2list downloads the lengths and the indices, which is quicker than joining them first.
+    assert few["waits"] <= {"flatten": 0, "list2padded": 0, "padded2list": 2}.get(name, 1)

@@ -119,9 +119,10 @@ def test_same_bits_every_time(ops, way, monkeypatch):
     assert Call(ops, scatter, args).run()[0].tobytes() == first.tobytes()
 
 
-def test_add_rows_shares_values_among_keys_and_skips_negative_ones(ops, way):
+@pytest.mark.parametrize("n", [40, 3000], ids=["few", "several portions"])
+def test_add_rows_shares_values_among_keys_and_skips_negative_ones(ops, way, n):
     rng = np.random.default_rng(0)
-    keys, values = rng.integers(-1, 9, 120, dtype="int32"), rng.integers(-9, 9, (40, 8)).astype("float32")
+    keys, values = rng.integers(-1, 9, 3 * n, dtype="int32"), rng.integers(-9, 9, (n, 8)).astype("float32")
     table, expected = upload(ops, np.zeros((9, 8), "float32")), np.zeros((10, 8), "float32")
     add_rows(ops._device, table, upload(ops, values), upload(ops, keys), 3)
     np.add.at(expected, keys, values.repeat(3, axis=0))

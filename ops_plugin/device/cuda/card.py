@@ -141,13 +141,16 @@ class Card(Device):
     def dense(self, array: _CupyArray) -> _CupyArray:
         if array._c_contiguous and array.data.ptr % ALIGNMENT == 0:
             return array
-        copy = self.empty(array.shape, array.dtype)
         if array._c_contiguous:
-            self.assign(copy, array)
-        else:
-            require_whole_items(self, array)
-            cupy.copyto(copy, array)
-        return copy
+            copy = self.empty(array.shape, array.dtype)
+            copy.data.copy_from_device_async(array.data, array.nbytes)
+            return copy
+        require_whole_items(self, array)
+        try:
+            return array.copy()
+        except MemoryError as error:
+            add_memory_advice(error)
+            raise
 
     def assign(self, target: _CupyArray, values: _CupyArray) -> None:
         # A byte copy works at any address. CuPy's copy kernels need whole items to be aligned.

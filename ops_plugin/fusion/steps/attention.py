@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from thinc.model import Model
 
 from ...ops.fused.attention import row_dots, weigh_rows
-from ...ops.fused.dense import add_arrays
+from ...ops.fused.dense import add_arrays, backprop_bias
 from ...ops.gemm import matmul
 from ...ops.softmax import SEQUENCE_LIMIT, launch_softmax
 from ...ops.support.slices import Slicing
@@ -51,8 +51,10 @@ class Attention(Step):
             dY = gradient_rows(device, d_output, values.shape)
             d_scores = row_dots(device, device.dense(values), dY)
             launch_softmax(device, "backprop_softmax", each_sequence, d_scores, d_scores, weights, 1.0)
-            dQ = gradient(device, self.node, "Q")
-            matmul(device, device.dense(K), d_scores, trans_a=True, out=dQ, accumulate=True)
+            # A product with one column is too long for our kernel, and cuBLAS is slow to start it.
+            backprop_bias(
+                device, gradient(device, self.node, "Q"), weigh_rows(device, device.dense(K), d_scores)
+            )
             if are_own_keys:
                 dX = weigh_rows(device, dY, weights, d_scores, Q)
             else:

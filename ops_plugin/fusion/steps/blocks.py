@@ -9,12 +9,13 @@ from weakref import ref
 from thinc.model import Model
 
 from ...device.arrays import Array
+from ...device.base import Device
 from ...ops.dropout import KEEP_ALL, draw
 from ...ops.fused.blocks import BlockWeights, Product, Trace, backprop_block, finish_block, row_teamwork
 from ...ops.fused.dense import IDENTITY, Activation
 from ...ops.fused.spacing import Spacing, close_up, no_spacing, space_out
 from ...ops.support.checks import F32
-from ..batch import Batch, Form
+from ..batch import Batch, Form, Ownership
 from ..exchange import Value, gradient_rows, input_gradient, is_batch
 from ..parameters import gradient, parameter_shape
 from ..record import record_of
@@ -50,6 +51,12 @@ class _Recorded(NamedTuple):
     activation: Activation
     trace: Trace
     dropout: tuple[int, int, float]
+    # The window that X has yet to be given.
+    window: int = 0
+
+    def read_input(self, device: Device) -> Array:
+        X = device.dense(self.X)
+        return space_out(device, X, no_spacing(len(X)), 0, len(X), self.window) if self.window else X
 
 
 class _Gradient(NamedTuple):
@@ -151,9 +158,13 @@ class Blocks(Step):
 
     def _first_input(self, X: Batch, spacing: Spacing, start: int, stop: int) -> Array:
         """The first block's input, for these of the spaced rows."""
-        window = self._blocks[0].window
+        first = self._blocks[0]
+        window = first.window
         if spacing.pad:
             return space_out(self.device, X.rows, spacing, start, stop - start, window)
+        if first.product and not (window or first.has_residual) and stop - start == X.n_rows:
+            # Only the product reads the rows, and it takes most views where they lie.
+            return X.matrix
         rows = X.read(start, stop)
         return space_out(self.device, rows, spacing, 0, len(rows), window) if window else rows
 
@@ -198,9 +209,10 @@ class Blocks(Step):
         device, window = self.device, self._blocks[0].window
         tape: list[_Recorded] = []
         Y = self._forward(blocks, self._first_input(X, spacing, 0, spacing.rows), tape)
-        if not window and not spacing.pad:
-            # As in thinc, the backward pass reads the input where it lies, and not a copy.
-            tape[0] = tape[0]._replace(X=X.matrix)
+        if not spacing.pad and (not window or X.ownership is Ownership.OURS):
+            # As in thinc, the backward pass reads an input with no window where it lies, and not a copy.
+            # Rows that nobody else can change get their windows again then, which saves keeping those.
+            tape[0] = tape[0]._replace(X=X.matrix, window=window)
         x_shape, y_shape = X.shape, (X.n_rows, Y.shape[1])
         if spacing.pad:
             Y = close_up(device, device.empty(y_shape, F32), Y, spacing, 0)
@@ -237,8 +249,8 @@ class Blocks(Step):
         )
         if layer is None or product is None:
             return _Gradient(by_residual, dZ)
-        dX = product.backward(device, dZ, device.dense(recorded.X), gradient(device, layer, "W"))
-        return _Gradient(by_residual, dX)
+        product.add_gradient(device, gradient(device, layer, "W"), dZ, recorded.read_input(device))
+        return _Gradient(by_residual, product.input_gradient(device, dZ))
 
 
 def starting_at(nodes: Sequence[Model]) -> Blocks | None:

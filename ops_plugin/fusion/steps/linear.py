@@ -28,9 +28,7 @@ class _Affine(Step):
         device, node, tf32 = self.device, self.node, self.tf32
         # As in thinc, the backward pass reads the input where it lies, and not a copy.
         X, W = batch.matrix, parameter(device, node, "W")
-        Y = add_bias(
-            device, matmul(device, device.dense(X), W, trans_b=True, tf32=tf32), parameter(device, node, "b")
-        )
+        Y = add_bias(device, matmul(device, X, W, trans_b=True, tf32=tf32), parameter(device, node, "b"))
         shape = Y.shape
 
         def backprop(d_output: Value) -> Value:

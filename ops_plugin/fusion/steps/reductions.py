@@ -16,8 +16,9 @@ class _Reduction(Step):
     takes_empty_sequences: ClassVar[bool] = False
 
     def takes(self, X: Value, is_train: bool) -> bool:
-        is_sound = is_batch(X, Form.RAGGED) and X.layout.lengths.cover(X.n_rows)
-        return is_sound and (self.takes_empty_sequences or bool(X.lengths.all()))
+        if not is_batch(X, Form.RAGGED) or X.layout.lengths.are_slow_to_fetch:
+            return False
+        return X.layout.lengths.cover(X.n_rows) and (self.takes_empty_sequences or bool(X.lengths.all()))
 
 
 class _OfAllRows(_Reduction):

@@ -57,6 +57,8 @@ class Routing(Step):
 
 
 class Noop(Routing):
+    gains_alone = False
+
     def takes(self, X: Value, is_train: bool) -> bool:
         return True
 
@@ -65,7 +67,7 @@ class Noop(Routing):
 
 
 class ListToArray(Routing):
-    gives = Form.MATRIX
+    gives, gains_alone = Form.MATRIX, False
 
     def takes(self, X: Value, is_train: bool) -> bool:
         return is_batch(X, Form.LIST)
@@ -76,7 +78,7 @@ class ListToArray(Routing):
 
 
 class ListToRagged(Routing):
-    gives = Form.RAGGED
+    gives, gains_alone = Form.RAGGED, False
 
     def takes(self, X: Value, is_train: bool) -> bool:
         return is_batch(X, Form.LIST) or is_list_of_ids(self.device, X)
@@ -95,7 +97,7 @@ class ListToRagged(Routing):
 
 
 class RaggedToList(Routing):
-    gives = Form.LIST
+    gives, gains_alone = Form.LIST, False
 
     def takes(self, X: Value, is_train: bool) -> bool:
         return is_batch(X, Form.RAGGED) and X.layout.lengths.cover(X.n_rows)

@@ -101,6 +101,8 @@ class Window(OwnKernel):
 class Dropout(Step):
     """The backward pass draws the mask again, so none is kept."""
 
+    is_idle_in_prediction = True
+
     @property
     def makes_new_rows(self) -> bool:
         return False

@@ -10,7 +10,7 @@ from ...device.base import Device
 from ...ops.fused.dense import backprop_bias
 from ...ops.fused.sparse import SparseInput
 from ...ops.support.base import KernelMethods
-from ...ops.support.checks import F32, host_array
+from ...ops.support.checks import F32, host_array, host_integers
 from ...ops.support.sequences import check_host_lengths
 from ..batch import Batch
 from ..exchange import Value, export, gradient_rows
@@ -28,13 +28,11 @@ class SparseLinear(Step):
 
     def run(self, X: Value, is_train: bool) -> Result:
         keys, values, lengths = (host_array(self.device, array) for array in X)
-        lengths = check_host_lengths(lengths)
+        n_keys = int(host_integers("lengths", lengths, 1).sum())
         # As in thinc, keys that are left over are ignored.
-        keys, values = keys[: lengths.sum()], values[: lengths.sum()]
-        check_host_lengths(lengths, min(len(keys), len(values)))
-        Y, backprop_weights = multiply(
-            self.device, self.node, keys.astype("uint64"), values.astype(F32), lengths
-        )
+        keys, values = keys[:n_keys].astype("uint64", copy=False), values[:n_keys].astype(F32, copy=False)
+        lengths = check_host_lengths(lengths, min(len(keys), len(values)))
+        Y, backprop_weights = multiply(self.device, self.node, keys, values, lengths)
 
         def backprop(dY: Value) -> Value:
             # A `with_cpu` that is not fused hands down its gradient on the host.

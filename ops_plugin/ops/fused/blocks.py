@@ -5,6 +5,7 @@ from typing import NamedTuple
 from ...device.arrays import Array
 from ...device.base import Device
 from ...device.source import Kernel
+from ..gemm import factor
 from ..support.checks import F32
 from ..support.grid import ceil_div
 from ..support.slices import Slicing, Teamwork, held_teamwork, launch_slices, resident_teams
@@ -28,30 +29,22 @@ class Product(NamedTuple):
     tf32: bool
 
     def forward(self, device: Device, X: Array) -> Array:
+        """X may be a view."""
         at, nO, nI, tf32 = self
-        Z = device.empty((len(X), nO), F32)
-        out, left = (device.address(Z), nO, False), (device.address(X), nI, False)
-        device.gemm(F32, len(X), nO, nI, out, left, (at, nI, True), False, tf32)
+        Z, (X, left) = device.empty((len(X), nO), F32), factor(device, X, F32, False)
+        device.gemm(F32, len(X), nO, nI, (device.address(Z), nO, False), left, (at, nI, True), False, tf32)
         return Z
 
-    def backward(self, device: Device, dZ: Array, X: Array, dW: Array) -> Array:
-        """Adds to dW, and gives dX."""
-        (at, nO, nI, tf32), rows, address = self, len(X), device.address
-        dX, at_dZ = device.empty((rows, nI), F32), address(dZ)
-        device.gemm(
-            F32,
-            nO,
-            nI,
-            rows,
-            (address(dW), nI, False),
-            (at_dZ, nO, True),
-            (address(X), nI, False),
-            True,
-            tf32,
-        )
-        device.gemm(
-            F32, rows, nI, nO, (address(dX), nI, False), (at_dZ, nO, False), (at, nI, False), False, tf32
-        )
+    def add_gradient(self, device: Device, dW: Array, dZ: Array, X: Array) -> None:
+        (_, nO, nI, tf32), address = self, device.address
+        factors = (address(dZ), nO, True), (address(X), nI, False)
+        device.gemm(F32, nO, nI, len(X), (address(dW), nI, False), *factors, True, tf32)
+
+    def input_gradient(self, device: Device, dZ: Array) -> Array:
+        (at, nO, nI, tf32), address = self, device.address
+        dX = device.empty((len(dZ), nI), F32)
+        factors = (address(dZ), nO, False), (at, nI, False)
+        device.gemm(F32, len(dZ), nI, nO, (address(dX), nI, False), *factors, False, tf32)
         return dX
 
 
