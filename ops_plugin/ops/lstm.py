@@ -142,7 +142,10 @@ def _backprop_input_product(
 
 def _require_params(params: Array, layers: Sequence[Layer]) -> None:
     if params.size != (needed := count_params(layers)):
-        raise ValueError(f"params has {params.size} values, but an LSTM of these shapes has {needed}")
+        raise ValueError(
+            f"params has {params.size} values, but an LSTM of these shapes has {needed}: "
+            f"its input is {layers[0].n_inputs} wide"
+        )
 
 
 class LstmMethods(KernelMethods):

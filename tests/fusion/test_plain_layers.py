@@ -211,3 +211,23 @@ def test_very_many_lengths_stay_on_the_device(ops, layer, monkeypatch):
         patch.setattr(ops._device, "download", None)
         Y = model.predict(X)
     np.testing.assert_allclose(ops.to_numpy(Y), expected, atol=1e-6)
+
+
+def test_attention_takes_its_keys_from_the_layer_that_the_reference_names(device):
+    def build():
+        model = api.ParametricAttention_v2(nO=8, key_transform=Linear(8, 8))
+        model.layers.append(Linear(8, 8))
+        model.set_ref("key_transform", model.layers[1])
+        return model
+
+    X = Ragged(noise(9, 8), np.array([4, 5], "int32"))
+    expected = ready(build, X).predict(X)
+    ops = activate(device)
+    assert_close(host(accelerate(ready(build, X)).predict(place(ops, X)).data), expected.data)
+
+
+def test_a_negative_id_trains_the_row_that_it_reads(device):
+    ops, X = activate(device), np.array([-1, 0], "int32")
+    model = accelerate(api.Embed(2, 3).initialize())
+    model.begin_update(ops.asarray(X))[1](ops.asarray(np.ones((2, 2), "float32")))
+    assert host(model.get_grad("E")).tolist() == [[1, 1], [0, 0], [1, 1]]

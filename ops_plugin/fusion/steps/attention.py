@@ -25,7 +25,13 @@ class Attention(Step):
 
     def takes(self, X: Value, is_train: bool) -> bool:
         is_sound = is_batch(X, Form.RAGGED) and X.layout.lengths.cover(X.n_rows)
-        return is_sound and len(parameter_shape(self.device, self.node, "Q")) == 1
+        has_query = len(parameter_shape(self.device, self.node, "Q")) == 1
+        return is_sound and has_query and self._takes_keys_from_first_layer()
+
+    def _takes_keys_from_first_layer(self) -> bool:
+        """thinc follows a reference, which a program may point at another layer."""
+        node = self.node
+        return not node.has_ref("key_transform") or node.get_ref("key_transform") is node.layers[0]
 
     def describe(self) -> Iterator[Note]:
         yield Note(self.node, None)
