@@ -7,6 +7,7 @@ template <int N>
 struct Biluo {
   static constexpr int FEATURES = N;
   enum Move { MISSING, BEGIN, IN, LAST, UNIT, OUT };
+  static constexpr i32 RESULT_WORDS = 1, SCRATCH_WORDS = 0;
 
   // What earlier components said of a token. `iob` is spaCy's: 1 inside an entity, and 3 at its start.
   struct Preset {
@@ -34,6 +35,7 @@ struct Biluo {
   DEVICE Progress progress(i32 begin) const { return {next - begin, open_start, open_label}; }
   DEVICE bool is_final() const { return next == end; }
   DEVICE void give_up() { next = end; }
+  DEVICE i32 upcoming() const { return next < end ? next : 0; }
 
   DEVICE void look(i32 (&tokens)[N]) {
     here = {presets[next]}, after = {next + 1 < end ? presets[next + 1] : 0};
@@ -75,4 +77,61 @@ struct Biluo {
     }
     next++;
   }
+
+  // The token's gold move and label. Its links are the entities that start at it and are known to be wrong.
+  struct Gold {
+    i32 label, first_link, n_links, move;
+  };
+  struct Link {
+    i32 label, last;
+  };
+
+  struct Oracle {
+    const Biluo& state;
+    const Gold* gold;
+    const Link* wrong;
+    Gold here;
+    i32 move_after;
+    // Whether the open entity can no longer be a gold one.
+    bool is_lost;
+
+    DEVICE Oracle(const Biluo& state, const Gold* gold, const Link* wrong)
+        : state(state), gold(gold), wrong(wrong), here(gold[state.next]) {
+      move_after = state.next + 1 < state.end ? gold[state.next + 1].move : OUT;
+      Gold opening = gold[state.open_start];
+      is_lost = (opening.move != BEGIN && opening.move != UNIT) || opening.label != state.open_label;
+    }
+
+    DEVICE i32 cost(Action action) const {
+      const i32 next = state.next, label = action.label;
+      bool is_other = here.move != MISSING && (here.move != action.move || here.label != label);
+      switch (action.move) {
+        case BEGIN:
+          // With two tokens left, the entity has only one place to end.
+          return is_other + (state.end - next < 3 && is_wrong(next, 0, label));
+        case IN:
+          return loses_by_going_on();
+        case LAST:
+          return (here.move == IN && !is_lost) + is_wrong(state.open_start, next, label);
+        case UNIT:
+          return is_other + is_wrong(next, next, label);
+      }
+      return here.move == BEGIN || here.move == UNIT;
+    }
+
+    DEVICE bool loses_by_going_on() const {
+      bool is_gap_after = move_after == OUT || move_after == MISSING;
+      if (here.move == LAST) return !is_lost || !is_gap_after;
+      return here.move == OUT ? !is_gap_after : here.move == UNIT && move_after != OUT;
+    }
+
+    // A `last` of 0 stands for any token.
+    DEVICE bool is_wrong(i32 first, i32 last, i32 label) const {
+      for (i32 i = 0; i < gold[first].n_links; i++) {
+        Link entity = wrong[gold[first].first_link + i];
+        if (entity.label == label && (!last || entity.last == last)) return true;
+      }
+      return false;
+    }
+  };
 };

@@ -6,7 +6,6 @@
 // takes it on. The few older tokens that it still needs are multiplied out here.
 #include "arc_eager.cuh"
 #include "biluo.cuh"
-#include "team.cuh"
 
 // The table has tokens from `start` up to and including `stop`, from its row `first_row` on.
 struct Window {
@@ -62,16 +61,7 @@ __global__ void __launch_bounds__(THREADS)
     u64 choice = 0;
     for (i32 c = threadIdx.x; c < n_classes; c += THREADS) {
       if (!state.allows(actions[c])) continue;
-      // Four sums shorten the chain of dependent additions.
-      float sums[4] = {};
-      if (upper) {
-#pragma unroll 16
-        for (int unit = 0; unit < HIDDEN; unit += 4)
-          unrolled<4>([&](int k) {
-            if (unit + k < HIDDEN) sums[k] += hidden[unit + k] * upper[(unit + k) * i32(n_classes) + c];
-          });
-      }
-      float score = upper ? (sums[0] + sums[1]) + (sums[2] + sums[3]) : hidden[c];
+      float score = class_score<HIDDEN>(hidden, upper, n_classes, c);
       float offset = class_bias[c];
       choice = at_least(ranked(offset == -infinity<float>() ? offset : score + offset, c), choice);
     }

@@ -17,6 +17,14 @@ struct Larger {
   }
 };
 
+// For values that are not NaN.
+struct Smaller {
+  template <class A>
+  DEVICE A operator()(A a, A b) const {
+    return b < a ? b : a;
+  }
+};
+
 // A score and its index as one positive number, so that the largest is the argmax, by the rule of `beats`.
 DEVICE u64 ranked(float score, i32 index) {
   // Adding zero turns -0 into 0.

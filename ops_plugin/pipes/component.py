@@ -1,7 +1,7 @@
 """What every fast form of a component has in common."""
 
 from collections.abc import Collection, Iterable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 from spacy.tokens import Doc
@@ -10,6 +10,7 @@ from thinc.api import Model
 
 from ..fusion.record import is_fusable
 from .docs.batch import Attribute, DocBatch
+from .docs.memo import ExampleMemo
 from .docs.stream import DocStream, Intake, Output
 from .spacy_internals import Component
 
@@ -90,6 +91,14 @@ class FastTrainable(FastStage):
     model: Model
     vocab: Vocab
     cfg: dict[str, Any]
+
+    @cached_property
+    def _golds(self) -> ExampleMemo:
+        return ExampleMemo()
+
+    def _release(self) -> Component:
+        vars(self).pop("_golds", None)
+        return super()._release()
 
     def _obstacle(self) -> str | None:
         return None if is_fusable(self.model) else "its model is not fused"

@@ -88,7 +88,9 @@ COMPONENTS = {
     "spacy.pipeline.textcat_multilabel.MultiLabel_TextCategorizer": _form(
         "components.textcat:MultiLabel_TextCategorizer"
     ),
-    "spacy.pipeline.spancat.SpanCategorizer": _form("components.spancat:SpanCategorizer"),
+    "spacy.pipeline.spancat.SpanCategorizer": _form(
+        "components.spancat:SpanCategorizer", "pipeline/spancat.py", "training/example.pyx"
+    ),
     "spacy.pipeline.span_finder.SpanFinder": _form(
         "components.span_finder:SpanFinder", "pipeline/span_finder.py"
     ),

@@ -85,6 +85,11 @@ def add_labels_of(parser: Any, docs: Sequence[Doc]) -> None:
     parser._ensure_labels_are_added(docs)
 
 
+def other_objectives(parser: Any) -> list[Any]:
+    """The components that are trained within the parser's update."""
+    return parser._multitasks
+
+
 def share_training_state(source: Any, target: Any) -> None:
     """What a parser or recognizer holds beyond its public attributes."""
     target._multitasks, target._rehearsal_model = source._multitasks, source._rehearsal_model

@@ -1,11 +1,13 @@
 """Small parsers and entity recognizers with random weights, and spaCy on the CPU as their oracle."""
 
 import functools
+import random
 from contextlib import contextmanager
 from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
+import pytest
 import spacy
 from spacy.tokens import Doc
 from spacy.training import Example
@@ -13,6 +15,7 @@ from thinc.api import Model, use_ops
 
 import ops_plugin
 from ops_plugin.pipes import sources
+from ops_plugin.pipes.parser import scorer
 
 WIDTH = 16
 WORDS = [*"abcdefghijklmnopqrst", " ", "\n"]
@@ -194,3 +197,32 @@ def check(ops, spec, make_docs=plain_docs, annotate=pipe_all):
     for i, (actual, wanted) in enumerate(zip(annotations(docs), expected, strict=True)):
         assert actual == wanted, f"doc {i} has {actual}, and spaCy gives {wanted}"
     return docs
+
+
+class Trained(NamedTuple):
+    losses: dict
+    gradients: list
+    unseen_classes: set
+    next_random: float
+
+
+def trained(nlp, train, rate=0.0, mask=1.0, seed=0):
+    """`rate` is the dropout of our hidden units, and `mask` that of spaCy's."""
+    random.seed(seed)
+    fixed_mask = staticmethod(lambda shape, rate: np.full(shape, mask if rate else 1, "float32"))
+    with (
+        mock.patch("thinc.backends.ops.Ops.get_dropout_mask", fixed_mask),
+        mock.patch.object(scorer, "HIDDEN_DROPOUT", rate),
+    ):
+        losses = train(nlp)
+    with_gradient = [(node, name) for node, name in parameters(nlp) if node.has_grad(name)]
+    gradients = [(f"{n.name}.{name}", n.ops.to_numpy(n.get_grad(name)).copy()) for n, name in with_gradient]
+    unseen = set(nlp.pipeline[-1][1].model.attrs["unseen_classes"])
+    return Trained({name: float(loss) for name, loss in losses.items()}, gradients, unseen, random.random())
+
+
+def assert_same_training(actual, expected):
+    assert actual.losses == pytest.approx(expected.losses, rel=1e-5)
+    assert actual[2:] == expected[2:]
+    for (name, gradient), (_, wanted) in zip(actual.gradients, expected.gradients, strict=True):
+        np.testing.assert_allclose(gradient, wanted, rtol=0, atol=1e-5 * abs(wanted).max(), err_msg=name)

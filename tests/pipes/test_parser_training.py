@@ -1,16 +1,15 @@
 """Training gives spaCy's losses and gradients, with the device out of the step loop."""
 
-import random
 from unittest import mock
 
 import numpy as np
 import pytest
-from parsing import Spec, accelerated, both, load, parameters, plain_docs
-from spacy.tokens import Doc
+from parsing import Spec, accelerated, assert_same_training, both, load, plain_docs, trained
+from spacy.tokens import Doc, Span
 from spacy.training import Example
 from thinc.api import Adam, fix_random_seed, use_ops
 
-from ops_plugin.pipes.parser import scorer
+from ops_plugin.pipes.parser import golds, scorer
 
 
 def make_examples(nlp, lengths=(6, 1, 0, 14, 30, 3), entity="B-C"):
@@ -49,7 +48,6 @@ def update_with_unseen_classes(nlp):
 
 
 def update_with_presets(nlp):
-    """Our oracle leaves the second doc to spaCy's."""
     examples = make_examples(nlp, [14, 15, 16])
     examples[1].predicted[-1].is_sent_start = False
     return nlp.update(examples, sgd=False)
@@ -69,11 +67,6 @@ def rehearse(nlp):
     return pipe.rehearse(make_examples(nlp, [6, 1, 14]))
 
 
-def fixed_mask(shape, rate):
-    """The same for every state, so that it does not matter how many rows are drawn at once."""
-    return np.broadcast_to((np.arange(shape[-1]) % 10 >= 10 * rate) / (1 - rate), shape).astype("float32")
-
-
 def test_hidden_masks_have_the_rate_and_follow_the_seed():
     np.random.seed(0)
     first, second = (scorer.draw_masks((1001, 101), 0.1) for _ in range(2))
@@ -82,17 +75,6 @@ def test_hidden_masks_have_the_rate_and_follow_the_seed():
     assert not np.array_equal(first, second)
     assert set(np.unique(first)) == {0, np.float32(1 / 0.9)}
     assert abs((first == 0).mean() - 0.1) < 0.004  # four standard deviations
-
-
-def losses_and_gradients(nlp, train):
-    random.seed(0)
-    with (
-        mock.patch("thinc.backends.ops.Ops.get_dropout_mask", staticmethod(fixed_mask)),
-        mock.patch.object(scorer, "draw_masks", fixed_mask),
-    ):
-        losses = train(nlp)
-    gradients = [(f"{n.name}.{name}", n.ops.to_numpy(n.get_grad(name))) for n, name in parameters(nlp)]
-    return {name: float(loss) for name, loss in losses.items()}, gradients
 
 
 @pytest.mark.parametrize("kind", both)
@@ -118,20 +100,18 @@ def losses_and_gradients(nlp, train):
 def test_loss_and_gradients_are_spacys(ops, kind, shape, train):
     spec = Spec(kind, **shape)
     with use_ops("numpy"):
-        expected_losses, expected = losses_and_gradients(load(spec), train)
+        expected = trained(load(spec), train)
     refusal = AssertionError("spaCy's step model ran")
     with (
         accelerated(ops, spec) as nlp,
         mock.patch("spacy.ml.tb_framework.ParserStepModel", side_effect=refusal),
     ):
-        losses, gradients = losses_and_gradients(nlp, train)
-    assert losses == pytest.approx(expected_losses, rel=1e-5)
-    for (name, actual), (_, wanted) in zip(gradients, expected, strict=True):
-        assert wanted.any(), name
-        np.testing.assert_allclose(actual, wanted, rtol=0, atol=1e-5 * abs(wanted).max(), err_msg=name)
+        actual = trained(nlp, train)
+    assert all(wanted.any() for _, wanted in expected.gradients)
+    assert_same_training(actual, expected)
 
 
-def test_each_state_gets_a_fresh_dropout_mask(ops, monkeypatch):
+def test_each_state_of_spacys_loop_gets_a_fresh_dropout_mask(ops, monkeypatch):
     monkeypatch.setattr(scorer, "_MASK_ROWS", 4)
     with accelerated(ops, Spec("ner", hidden=130, pieces=3, extra=True)) as nlp:
         pipe, docs = nlp.get_pipe("ner"), plain_docs(nlp, [3])
@@ -152,12 +132,12 @@ def train_for(nlp, steps, seed=0, drop=0.0):
 
 @pytest.mark.parametrize("kind", both)
 def test_training_repeats_bit_for_bit(ops, kind):
-    def trained(seed):
+    def weights(seed):
         with accelerated(ops, Spec(kind)) as nlp:
             train_for(nlp, 3, seed, drop=0.2)
             return nlp.get_pipe(kind).model.to_bytes()
 
-    assert trained(0) == trained(0) != trained(1)
+    assert weights(0) == weights(0) != weights(1)
 
 
 @pytest.mark.parametrize("kind, score", [("parser", "dep_las"), ("ner", "ents_f")])
@@ -170,11 +150,87 @@ def test_learns_a_toy_set(ops, kind, score):
 @pytest.mark.parametrize("kind", both)
 def test_device_calls_do_not_grow_with_docs_or_steps(emulator_ops, kind):
     counts, seen = emulator_ops._device.counts, []
-    with accelerated(emulator_ops, Spec(kind)) as nlp:
+    with accelerated(emulator_ops, Spec(kind, settings=(("update_with_oracle_cut_size", 8),))) as nlp:
         optimizer = Adam()
-        for lengths in ([4], [4, 5], [20] * 20):
+        for lengths in ([4], [3, 16], [20] * 8 + [3, 40]):
             counts.clear()
             nlp.update(make_examples(nlp, lengths), sgd=optimizer, drop=0.1)
             seen.append(dict(counts))
     assert seen[1] == seen[2]
-    assert seen[1]["waits"] == 1
+    assert seen[1]["waits"] == 3
+
+
+def dropped_units(nlp):
+    upper = nlp.get_pipe("ner").model.get_ref("upper")
+    return ~upper.get_grad("W").any(axis=0)
+
+
+def test_a_dropped_unit_is_dropped_in_both_passes(ops):
+    spec = Spec("ner", hidden=130, pieces=3, extra=True)
+
+    def one_move(nlp):
+        return nlp.update([Example.from_dict(Doc(nlp.vocab, ["a"]), {"entities": ["U-A"]})], sgd=False)
+
+    with accelerated(ops, spec) as nlp:
+        fix_random_seed(0)
+        actual, dropped = trained(nlp, one_move, rate=0.25), dropped_units(nlp)
+    assert 15 < dropped.sum() < 50
+    with use_ops("numpy"):
+        assert_same_training(actual, trained(load(spec), one_move, mask=~dropped / 0.75))
+
+
+@pytest.mark.parametrize("lengths", [[2], [1, 1]])
+def test_each_state_has_a_mask_of_its_own(ops, lengths):
+    with accelerated(ops, Spec("ner", hidden=130, pieces=3, extra=True)) as nlp:
+        fix_random_seed(0)
+        trained(nlp, lambda nlp: nlp.update(make_examples(nlp, lengths), sgd=False), rate=0.5)
+        # A quarter of the units are dropped twice. One mask for both states would drop half.
+        assert 18 < dropped_units(nlp).sum() < 48
+
+
+def test_hidden_units_are_dropped_whatever_drop_is(ops):
+    with accelerated(ops, Spec("ner", hidden=130, pieces=3, extra=True)) as nlp:
+        fix_random_seed(0)
+        nlp.update(make_examples(nlp, [1]), sgd=False, drop=0.0)
+        assert 3 < dropped_units(nlp).sum() < 25
+
+
+@pytest.mark.parametrize("kind", both)
+def test_an_example_is_aligned_once_until_it_changes(emulator_ops, kind):
+    def change(examples):
+        gold = examples[0].reference
+        gold[0].dep_ = "dep" if gold[0].dep_ == "a" else "a"
+        gold.set_ents([Span(gold, 1, 4, "A")], default="outside")
+
+    def train(nlp):
+        examples, losses = make_examples(nlp, [6, 5]), {}
+        for epoch in range(4):
+            if epoch == 2:
+                change(examples)
+            nlp.update(examples, sgd=False, losses=losses)
+        return losses
+
+    with use_ops("numpy"):
+        expected = trained(load(Spec(kind)), train)
+    with (
+        accelerated(emulator_ops, Spec(kind)) as nlp,
+        mock.patch.object(golds, "frozen", wraps=golds.frozen) as aligning,
+    ):
+        assert_same_training(trained(nlp, train), expected)
+    assert aligning.call_count == 3
+
+
+@pytest.mark.parametrize("kind", both)
+def test_frozen_and_annotating_components(ops, kind):
+    def train(nlp):
+        nlp.add_pipe("sentencizer", config={"punct_chars": ["a", "b"]}, before=kind)
+        examples = make_examples(nlp, [9, 12])
+        for example in examples:
+            example.reference.set_ents([], default="outside")
+        return nlp.update(examples, sgd=False, exclude=["tok2vec"], annotates=["tok2vec", "sentencizer"])
+
+    spec = Spec(kind, encoder="listener")
+    with use_ops("numpy"):
+        expected = trained(load(spec), train)
+    with accelerated(ops, spec) as nlp:
+        assert_same_training(trained(nlp, train), expected)

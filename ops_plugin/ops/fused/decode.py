@@ -25,14 +25,18 @@ _PROGRESS_WORDS = 3
 
 
 class System(NamedTuple):
-    """A class in kernels/, with its int32 words per token."""
+    """A class in kernels/, with its int32 words per token, and the most moves that it makes for each."""
 
     name: str
     result_words: int
     scratch_words: int
+    moves_per_token: int
 
 
-BILUO, ARC_EAGER = System("Biluo", 1, 0), System("ArcEager", 2, 6)
+BILUO = System("Biluo", 1, 0, 1)
+# Each token is pushed, popped and may follow a break. It may also go back to the buffer, and so may the head
+# of its left arc, each time at the cost of one more pop and push.
+ARC_EAGER = System("ArcEager", 2, 7, 7)
 
 
 class Network(NamedTuple):

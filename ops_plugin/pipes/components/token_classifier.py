@@ -1,7 +1,7 @@
 """What the components that give each token a class share: choices and loss, a batch at a time."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy
@@ -45,7 +45,8 @@ class TokenClassifier(FastTrainable):
         return adopt(device_of(self.model), scores), backprop
 
     def _find_truths(self, examples: Sequence[Example]) -> numpy.ndarray | None:
-        found = [aligned(example, self._gold_attributes) for example in examples]
+        align = partial(aligned, attributes=self._gold_attributes)
+        found = [self._golds.recall(example, align, self._gold_attributes) for example in examples]
         gold, is_known = (numpy.concatenate(parts) for parts in zip(*found, strict=True))
         has_truth, truths = is_known.all(axis=1), numpy.full(len(gold), MISSING, I32)
         keys = self._truth_keys(examples, gold)[has_truth]

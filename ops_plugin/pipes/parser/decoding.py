@@ -13,14 +13,13 @@ from ...fusion.planner import plan_for
 from ...fusion.record import device_of, on_card_of, record_of
 from ...fusion.step import Plan
 from ...fusion.thinc_internals import with_attributes
-from ...ops.fused.decode import Network, System, decode
-from ...ops.support.checks import F32, I32
+from ...ops.fused.decode import System, decode
 from ..component import FastTrainable
 from ..docs.columns import Attribute, forget_columns, has_tokens, read_columns, work_for_the_wait
 from ..docs.stream import DocStream
 from ..spacy_internals import Component, share_training_state
 from .classes import Classes, Moves
-from .weights import Weights, encoder_of, model_obstacle, read_weights, token_vectors, weights_fit
+from .weights import Weights, encoder_of, model_obstacle, network_of, read_weights, token_vectors, weights_fit
 
 ClassesT = TypeVar("ClassesT", bound=Classes)
 
@@ -29,7 +28,7 @@ ClassesT = TypeVar("ClassesT", bound=Classes)
 _RESIZING = threading.RLock()
 
 
-class _Snapshot(NamedTuple):
+class Snapshot(NamedTuple):
     """The classes and the weights as they were at one moment."""
 
     classes: Any
@@ -53,8 +52,8 @@ class Decoding(FastTrainable, Generic[ClassesT]):
     _classes_type: type[ClassesT]
     _known_classes: ClassesT | None = None
 
-    def _encode(self, classes: ClassesT, presets: numpy.ndarray) -> tuple[numpy.ndarray, numpy.ndarray]:
-        """What the kernel needs to know of each class's label, and of each token's presets."""
+    def _encode(self, classes: ClassesT, presets: numpy.ndarray) -> numpy.ndarray:
+        """What the kernels need to know of each token's presets."""
         raise NotImplementedError
 
     def _write(
@@ -135,7 +134,7 @@ class Decoding(FastTrainable, Generic[ClassesT]):
                 )
             return classes
 
-    def _take_snapshot(self, docs: Sequence[Doc], presets: numpy.ndarray) -> _Snapshot | None:
+    def _take_snapshot(self, docs: Sequence[Doc], presets: numpy.ndarray) -> Snapshot | None:
         """Gives None if the weights do not fit the classes."""
         device = device_of(self.model)
         with _RESIZING:
@@ -144,26 +143,21 @@ class Decoding(FastTrainable, Generic[ClassesT]):
                 return None
             classes, weights = self._classes(), read_weights(device, self.model)
             unseen_classes = list(self.model.attrs["unseen_classes"])
-        return (
-            _Snapshot(classes, weights, unseen_classes) if weights.n_classes == len(classes.names) else None
-        )
+        return Snapshot(classes, weights, unseen_classes) if weights.n_classes == len(classes.names) else None
 
-    def _decode(
-        self, docs: Sequence[Doc], encoder: Plan, snapshot: _Snapshot, presets: numpy.ndarray
-    ) -> None:
+    def _decode(self, docs: Sequence[Doc], encoder: Plan, snapshot: Snapshot, presets: numpy.ndarray) -> None:
         device, classes = device_of(self.model), snapshot.classes
-        network = _network(snapshot, record_of(self.model).tf32)
+        network = network_of(snapshot.weights, record_of(self.model).tf32)
+        network.class_bias[snapshot.unseen_classes] = -numpy.inf
         vectors = token_vectors(device, encoder.run(docs, False)[0], len(presets), snapshot.weights)
-        label_codes, preset_codes = self._encode(classes, presets)
-        actions = numpy.array([classes.moves, label_codes], I32).T
         results = decode(
             device,
             self._system,
             network,
-            actions,
+            classes.actions,
             vectors,
             lengths_of(docs),
-            preset_codes,
+            self._encode(classes, presets),
             work_for_the_wait(docs),
         )
         self._write(docs, classes, presets, results)
@@ -171,15 +165,6 @@ class Decoding(FastTrainable, Generic[ClassesT]):
 
 def _spacys_groups(docs: Sequence[Doc], batch_size: int) -> Iterable[Sequence[Doc]]:
     return minibatch(sorted(docs, key=len), size=max(batch_size // 4, 2))
-
-
-def _network(snapshot: _Snapshot, tf32: bool) -> Network:
-    W, no_token, bias, upper, upper_bias = snapshot.weights
-    class_bias = (
-        numpy.zeros(snapshot.weights.n_classes, F32) if upper_bias is None else upper_bias.astype(F32)
-    )
-    class_bias[snapshot.unseen_classes] = -numpy.inf
-    return Network(W, no_token, bias, numpy.empty(0, F32) if upper is None else upper, class_bias, tf32)
 
 
 def _rebuilt_as(cls: Any, component: Any) -> Component:

@@ -6,26 +6,44 @@ from functools import cached_property
 import numpy
 import spacy.pipeline
 from spacy.attrs import DEP, HEAD, SENT_START
+from spacy.errors import Errors
 from spacy.strings import get_string_id
 from spacy.tokens import Doc
 from spacy.training import Example
 
 from ...fusion.batch import lengths_of
 from ...ops.fused.decode import ARC_EAGER
+from ...ops.fused.exploring import Learned
+from ...ops.fused.oracle import Lessons
 from ...ops.support.checks import I64
+from ...ops.support.sequences import offsets_of
 from ..docs.columns import forget_columns, write_columns
+from ..docs.memo import Arrays
 from ..spacy_internals import LIFT_DELIMITER, deprojectivize
-from .arc_oracle import arc_eager_oracle
+from . import golds
 from .classes import Classes
-from .cuts import Cutting
+from .training import Training
 
 _ROOT = get_string_id("ROOT")
+_MOVES = "SDLRB"
+_LEFT, _RIGHT = map(_MOVES.index, "LR")
+# The kernels know the first two labels by number. spaCy trains the third in place of one that has no class.
+_FIXED_LABELS = "", "subtok", "dep"
+_BACKOFF = _FIXED_LABELS.index("dep")
 
 
 class _ArcClasses(Classes):
     @cached_property
-    def is_subtoken(self) -> numpy.ndarray:
-        return numpy.array([label == "subtok" for label in self.labels])
+    def label_numbers(self) -> dict[int, int]:
+        labels = dict.fromkeys([*_FIXED_LABELS, *self.labels])
+        hashes = numpy.array(list(map(get_string_id, labels)), "uint64").view(I64)
+        return {label: number for number, label in enumerate(hashes.tolist())}
+
+    @cached_property
+    def arc_numbers(self) -> dict[tuple[int, int], int]:
+        """The label's number for each move and label that have a class."""
+        classes = zip(self.moves.tolist(), self.label_ids.view(I64).tolist(), strict=True)
+        return {(move, label): self.label_numbers[label] for move, label in classes}
 
     @cached_property
     def is_lifted(self) -> numpy.ndarray:
@@ -33,13 +51,13 @@ class _ArcClasses(Classes):
         return numpy.array([LIFT_DELIMITER in label for label in self.labels])
 
 
-class DependencyParser(Cutting[_ArcClasses], spacy.pipeline.DependencyParser):
-    _system, _move_letters, _feature_counts, _classes_type = ARC_EAGER, "SDLRB", (8, 13), _ArcClasses
+class DependencyParser(Training[_ArcClasses], spacy.pipeline.DependencyParser):
+    _system, _move_letters, _feature_counts, _classes_type = ARC_EAGER, _MOVES, (8, 13), _ArcClasses
     _writes = _preset_attributes = DEP, HEAD, SENT_START
 
-    def _encode(self, classes: _ArcClasses, presets: numpy.ndarray) -> tuple[numpy.ndarray, numpy.ndarray]:
+    def _encode(self, classes: _ArcClasses, presets: numpy.ndarray) -> numpy.ndarray:
         _, _, sentence_starts = presets.T
-        return classes.is_subtoken, sentence_starts.view(I64)
+        return sentence_starts.view(I64)
 
     def _write(
         self, docs: Sequence[Doc], classes: _ArcClasses, presets: numpy.ndarray, results: numpy.ndarray
@@ -62,12 +80,22 @@ class DependencyParser(Cutting[_ArcClasses], spacy.pipeline.DependencyParser):
                 if hook is not deprojectivize or i in with_lifted_arcs:
                     hook(doc)
 
-    def _oracle(self, example: Example) -> list[int] | None:
-        return arc_eager_oracle(example, self._classes().names)
+    def _gold_of(self, example: Example) -> Arrays:
+        return self._golds.recall(example, golds.gold_arcs, [HEAD, DEP, SENT_START])
 
-    def _apply(self, state: object, actions: Sequence[int]) -> None:
-        for action in actions:
-            self.moves.transition(state, action)
+    def _encode_gold(self, classes: _ArcClasses, lessons: Lessons) -> None:
+        gold, n_rows = lessons.gold, lessons.lengths + 1
+        rows = numpy.arange(len(gold))
+        first_rows = offsets_of(n_rows)[:-1].repeat(n_rows)
+        moves = numpy.where(gold[:, golds.HEAD] > rows - first_rows, _LEFT, _RIGHT)
+        arcs = zip(moves.tolist(), gold[:, golds.LABEL].tolist(), strict=True)
+        gold[:, golds.LABEL] = [classes.arc_numbers.get(arc, _BACKOFF) for arc in arcs]
+        starts = numpy.append(numpy.flatnonzero(lessons.presets == 1), len(gold))
+        gold[:, golds.NEXT_PRESET_START] = starts[starts.searchsorted(rows)] - first_rows
+
+    def _check_steps(self, learned: Learned) -> None:
+        if learned.is_stuck:
+            raise ValueError(Errors.E1031)
 
 
 def _docs_with(token_flags: numpy.ndarray, docs: Sequence[Doc]) -> set[int]:

@@ -1,26 +1,34 @@
 """The entity recognizer."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy
 import spacy.pipeline
 from spacy.attrs import ENT_IOB, ENT_KB_ID, ENT_TYPE, IS_SPACE, SENT_START
+from spacy.errors import Errors
 from spacy.tokens import Doc
 from spacy.training import Example
 
 from ...fusion.batch import lengths_of
 from ...ops.fused.decode import BILUO
+from ...ops.fused.oracle import Lessons
+from ...ops.support.checks import I64
 from ...ops.support.sequences import offsets_of
-from ..docs.columns import write_columns
+from ..docs.alignment import frozen
+from ..docs.columns import read_columns, write_columns
+from ..docs.memo import Arrays
 from ..spacy_internals import add_labels_of
+from . import golds
 from .classes import Classes
-from .cuts import Cutting
+from .training import HasGold, Training
 
 # The values of ENT_IOB.
 _UNKNOWN, _INSIDE, _OUTSIDE, _START = range(4)
 # Where `Biluo::Preset` in kernels/biluo.cuh reads each fact. The lowest two bits are ENT_IOB.
 _SPACE_BIT, _SENTENCE_BIT, _FIRST_LABEL_BIT = 2, 3, 4
+# The label's number for an entity that is known to be wrong, and that no class could make anyway.
+_NO_CLASS = -1
 
 
 class _EntityClasses(Classes):
@@ -35,12 +43,12 @@ class _EntityClasses(Classes):
         return numpy.array(sorted({0, *self.label_ids.tolist()}), "uint64")
 
     @cached_property
-    def type_numbers(self) -> numpy.ndarray:
-        return self.types.searchsorted(self.label_ids)
+    def label_numbers(self) -> dict[int, int]:
+        return {label: number for number, label in enumerate(self.types.view(I64).tolist())}
 
 
-class EntityRecognizer(Cutting[_EntityClasses], spacy.pipeline.EntityRecognizer):
-    _system, _move_letters, _feature_counts, _classes_type = BILUO, "MBILUO", (3, 6), _EntityClasses
+class EntityRecognizer(Training[_EntityClasses], spacy.pipeline.EntityRecognizer):
+    _system, _move_letters, _feature_counts, _classes_type = BILUO, golds.ENTITY_MOVES, (3, 6), _EntityClasses
     _writes = ENT_TYPE, ENT_IOB, ENT_KB_ID
     _preset_attributes = ENT_TYPE, ENT_IOB, ENT_KB_ID, IS_SPACE, SENT_START
 
@@ -53,12 +61,12 @@ class EntityRecognizer(Cutting[_EntityClasses], spacy.pipeline.EntityRecognizer)
             add_labels_of(self, docs)
             self._classes().settled_types.update(labels)
 
-    def _encode(self, classes: _EntityClasses, presets: numpy.ndarray) -> tuple[numpy.ndarray, numpy.ndarray]:
+    def _encode(self, classes: _EntityClasses, presets: numpy.ndarray) -> numpy.ndarray:
         types, iob, _, is_space, sentence_starts = presets.T
         codes = iob | is_space << _SPACE_BIT | (sentence_starts == 1).astype("uint64") << _SENTENCE_BIT
         if types.any():
             codes |= classes.types.searchsorted(types).astype("uint64") << _FIRST_LABEL_BIT
-        return classes.type_numbers, codes
+        return codes
 
     def _write(
         self, docs: Sequence[Doc], classes: _EntityClasses, presets: numpy.ndarray, results: numpy.ndarray
@@ -77,28 +85,29 @@ class EntityRecognizer(Cutting[_EntityClasses], spacy.pipeline.EntityRecognizer)
             columns[ENT_KB_ID] = numpy.where(is_found, old_kb_ids[_latest_start(is_start)], old_kb_ids)
         write_columns(docs, list(columns), numpy.array(list(columns.values())).T)
 
-    def _oracle(self, example: Example) -> list[int] | None:
-        return biluo_oracle(example, self._classes().names, self.moves.neg_key)
+    def _add_gold_labels(self, examples: Sequence[Example]) -> None:
+        docs = [example.predicted for example in examples] + [example.reference for example in examples]
+        self._add_preset_labels(docs, read_columns(docs, [ENT_TYPE]))
 
-    def _apply(self, state: object, actions: Sequence[int]) -> None:
-        names = self._classes().names
-        for action in actions:
-            self.moves.apply_transition(state, names[action])
+    def _gold_test(self, example: Example) -> HasGold:
+        """spaCy's test aligns the docs, which is needless where every token is annotated."""
+        iob = example.reference.to_array(ENT_IOB)
+        if len(iob) and len(example) and iob.all():
+            return lambda *bounds: True
+        return super()._gold_test(frozen(example))
 
-    def _is_all_gold(self, example: Example) -> bool:
-        return len(example.reference) > 0 and bool(example.reference.to_array(ENT_IOB).all())
+    def _gold_of(self, example: Example) -> Arrays:
+        make = partial(golds.gold_entities, moves=self.moves)
+        return self._golds.recall(example, make, [ENT_IOB, ENT_TYPE], self.moves.neg_key)
 
+    def _encode_gold(self, classes: _EntityClasses, lessons: Lessons) -> None:
+        for rows in (lessons.gold, lessons.links):
+            labels = rows[:, golds.LABEL].tolist()
+            rows[:, golds.LABEL] = [classes.label_numbers.get(label, _NO_CLASS) for label in labels]
 
-def biluo_oracle(example: Example, names: Sequence[str], negatives_key: str | None) -> list[int] | None:
-    """The gold tags, as long as they are complete and nothing rules one of them out."""
-    iob, is_space, sentence_starts = example.predicted.to_array([ENT_IOB, IS_SPACE, SENT_START]).T
-    if iob.any() or sentence_starts[1:].any() or example.reference.spans.get(negatives_key):
-        return None
-    tags, numbers = example.get_aligned_ner(), {name: i for i, name in enumerate(names)}
-    # No entity may start on whitespace.
-    if not numbers.keys() >= set(tags) or any(tags[i][0] in "BU" for i in is_space.nonzero()[0]):
-        return None
-    return [numbers[tag] for tag in tags]
+    def _check_path(self, fronts: numpy.ndarray) -> None:
+        if not len(fronts) or fronts[-1] != -1:
+            raise ValueError(Errors.E024)
 
 
 def _latest_start(is_start: numpy.ndarray) -> numpy.ndarray:

@@ -1,7 +1,7 @@
-"""Trains the parser and the recognizer with the device out of the loop over moves.
+"""The model's part in the training loops that stay spaCy's: beams, rehearsal and custom transition systems.
 
-spaCy's own `update` and oracle drive a `StateScorer`. It downloads the table of features once, scores
-states on the host, and then makes one backward pass for all the moves.
+Those loops drive a `StateScorer`. It downloads the table of features once, scores states on the host, and
+then makes one backward pass for all the moves.
 """
 
 from collections.abc import Sequence
@@ -14,22 +14,19 @@ from thinc.api import Model
 from ...device.arrays import Array
 from ...fusion.batch import Batch
 from ...fusion.exchange import Value
-from ...fusion.parameters import gradient
 from ...fusion.planner import plan_for
 from ...fusion.step import Backprop, Result, Step, Unfused
 from ...ops.dropout import draw
-from ...ops.fused.dense import backprop_bias
 from ...ops.gemm import matmul
 from ...ops.support.checks import F32, I32
 from ...ops.support.grid import ceil_div
-from ...ops.tables import add_rows
 from ..docs.columns import has_tokens
 from ..host_ops import HOST_OPS
 from ..spacy_internals import ParserStepModel
 from .weights import (
     Weights,
+    backprop_table,
     encoder_of,
-    lower_of,
     model_obstacle,
     read_weights,
     token_vectors,
@@ -162,32 +159,18 @@ class StateScorer:
         )
 
     def finish_steps(self, golds: object) -> Array:
-        d_vectors = self._backprop_table(self._table_gradient())
-        self._backprop_vectors(Batch.of(self._device, d_vectors))
-        return d_vectors
-
-    def _table_gradient(self) -> Array:
-        device = self._device
-        d_table = device.zeros((len(self._vectors) + 1, len(self._W)), F32)
         if self._scored:
             rows, d_sums = self._upload_pair(*self._backprop_on_host())
-            add_rows(device, d_table.reshape(-1, d_sums.shape[1]), d_sums, rows, self._n_features)
-            backprop_bias(device, gradient(device, lower_of(self._model), "b"), d_sums)
-        return d_table
+            d_vectors = backprop_table(self._model, self._weights, self._vectors, rows, d_sums)
+        else:
+            d_vectors = self._device.zeros(self._vectors.shape, F32)
+        self._backprop_vectors(Batch.of(self._device, d_vectors))
+        return d_vectors
 
     def _upload_pair(self, rows: numpy.ndarray, d_sums: numpy.ndarray) -> tuple[Array, Array]:
         """Both hold 4-byte values, so they go up as one array. The floats go first, to be aligned."""
         packed = self._device.upload(numpy.concatenate([d_sums.ravel(), rows.ravel().view(F32)]))
         return packed[d_sums.size :].view(I32), packed[: d_sums.size].reshape(len(rows), -1)
-
-    def _backprop_table(self, d_table: Array) -> Array:
-        device, lower, vectors = self._device, lower_of(self._model), self._vectors
-        d_no_token, d_tokens, dW = d_table[:1], d_table[1:], gradient(device, lower, "W")
-        backprop_bias(device, gradient(device, lower, "pad"), d_no_token)
-        matmul(device, d_tokens, vectors, trans_a=True, out=dW, accumulate=True, tf32=self._tf32)
-        # spaCy's gradient of W also counts each missing token as the batch's last one, and so does this.
-        matmul(device, d_no_token, vectors[-1:], trans_a=True, out=dW, accumulate=True)
-        return matmul(device, d_tokens, self._W, tf32=self._tf32)
 
     def _backprop_on_host(self) -> tuple[numpy.ndarray, numpy.ndarray]:
         """Gives the table's rows that each state read, and the gradient of their sum."""

@@ -1,4 +1,4 @@
-"""Reads spaCy's transition-based model, and says when our code cannot stand in for it."""
+"""Reads spaCy's transition-based model, adds to its gradients, and says when we cannot stand in for it."""
 
 from typing import Any, NamedTuple
 
@@ -10,11 +10,14 @@ from ...device.arrays import Array
 from ...device.base import Device
 from ...fusion.batch import Batch, Form
 from ...fusion.exchange import Value, adopt, is_batch
-from ...fusion.parameters import parameter, parameter_shape, resident
-from ...fusion.record import is_fusable, own_forward
+from ...fusion.parameters import gradient, parameter, parameter_shape, resident
+from ...fusion.record import device_of, is_fusable, own_forward, record_of
 from ...fusion.steps.block_pattern import LINEAR
-from ...ops.fused.decode import MAX_HIDDEN
+from ...ops.fused.decode import MAX_HIDDEN, Network
+from ...ops.fused.dense import backprop_bias
+from ...ops.gemm import matmul
 from ...ops.support.checks import F32
+from ...ops.tables import add_rows
 from ..spacy_internals import feature_table_forward
 
 
@@ -85,3 +88,25 @@ def token_vectors(device: Device, encoded: Value, n_tokens: int, weights: Weight
             f"the tok2vec layer must give a matrix of shape {needed}, but gave {found} of shape {shape}"
         )
     return encoded.rows if type(encoded) is Batch else resident(device, encoded)
+
+
+def network_of(weights: Weights, tf32: bool) -> Network:
+    """Its `class_bias` is a new array."""
+    W, no_token, bias, upper, upper_bias = weights
+    class_bias = numpy.zeros(weights.n_classes, F32) if upper_bias is None else upper_bias.astype(F32)
+    return Network(W, no_token, bias, numpy.empty(0, F32) if upper is None else upper, class_bias, tf32)
+
+
+def backprop_table(model: Model, weights: Weights, vectors: Array, features: Array, d_sums: Array) -> Array:
+    """Takes the table's rows that each state summed, with no token's first. Gives the vectors' gradient."""
+    device, lower, tf32 = device_of(model), lower_of(model), record_of(model).tf32
+    W = weights.W.reshape(-1, weights.W.shape[3])
+    d_table = device.zeros((len(vectors) + 1, len(W)), F32)
+    add_rows(device, d_table.reshape(-1, d_sums.shape[1]), d_sums, features, len(weights.W))
+    backprop_bias(device, gradient(device, lower, "b"), d_sums)
+    d_no_token, d_tokens, dW = d_table[:1], d_table[1:], gradient(device, lower, "W")
+    backprop_bias(device, gradient(device, lower, "pad"), d_no_token)
+    matmul(device, d_tokens, vectors, trans_a=True, out=dW, accumulate=True, tf32=tf32)
+    # spaCy's gradient of W also counts each missing token as the batch's last one, and so does this.
+    matmul(device, d_no_token, vectors[-1:], trans_a=True, out=dW, accumulate=True)
+    return matmul(device, d_tokens, W, tf32=tf32)
