@@ -1,17 +1,21 @@
-"""Every rebinding in spaCy's `Language` and its module. Each lasts until `deactivate`."""
+"""Every rebinding in spaCy's `Language`, its module and its `Scorer`. Each lasts until `deactivate`."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import wraps
 from typing import Any
 
 import spacy.language
 from spacy.language import Language
+from spacy.scorer import Scorer
 from spacy.tokens import Doc
+from spacy.training import Example
 from thinc.api import Config, Model
 
 from ..ops.support.base import KernelMethods
 from ..patching import WHILE_ACTIVE
 from . import spacy_internals
 from .component import FastStage
+from .registry import SCORER, Unavailable, load
 
 
 def _model_on_our_backend(nlp: Language) -> Model | None:
@@ -57,6 +61,25 @@ def pass_batches() -> None:
     # Should spaCy drop the name, each component reads the docs for itself.
     if "_pipe" in vars(spacy.language):
         WHILE_ACTIVE.replace(spacy.language, "_pipe", _pipe_keeping_batches)
+
+
+def score_in_batches() -> None:
+    """Lets fast components count their scores over all the examples at once."""
+
+    def batching(original: Callable[..., dict[str, object]]) -> Callable[..., dict[str, object]]:
+        @wraps(original)
+        def score(self: Scorer, examples: Iterable[Example], **options: bool) -> dict[str, object]:
+            try:
+                fast: Any = load(SCORER)
+            except Unavailable:
+                return original(self, examples, **options)
+            if not fast.takes(self, examples):
+                return original(self, examples, **options)
+            return fast(self, examples).score(**options)
+
+        return score
+
+    WHILE_ACTIVE.wrap(Scorer, "score", batching)
 
 
 def around_from_config(before: Callable[[Config], Config], after: Callable[[Language], Language]) -> None:

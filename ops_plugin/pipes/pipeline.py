@@ -14,7 +14,7 @@ from ..fusion.planner import Rule
 from ..fusion.record import is_fusable, own_forward
 from ..fusion.thinc_internals import Forward
 from .component import FastComponent
-from .registry import COMPONENTS, LAYERS, Unavailable, find, load
+from .registry import COMPONENTS, LAYERS, SCORER, Unavailable, find, load
 from .spacy_internals import Component, replace_component
 
 # For each reason why fast forms are unavailable, the names of what it affects.
@@ -60,10 +60,20 @@ def _stock_form(component: Any) -> Any:
     return component._release() if isinstance(component, FastComponent) else component
 
 
+def scoring_obstacle() -> str | None:
+    try:
+        load(SCORER)
+    except Unavailable as reason:
+        return str(reason)
+    return None
+
+
 def accelerate_components(nlp: Language, host_tensors: bool | None, setbacks: Setbacks) -> None:
     nlp.tokenizer = _fast_form("tokenizer", nlp.tokenizer, setbacks)
     for place, (name, component) in enumerate(nlp.components):
         replace_component(nlp, place, _fast_form(name, component, setbacks))
+    if reason := scoring_obstacle():
+        setbacks[reason].append("scoring")
     encoders: list[Any] = [each for _, each in nlp.components if hasattr(each, "_host_tensors")]
     if host_tensors and not encoders and any(isinstance(each, Tok2Vec) for _, each in nlp.components):
         setbacks["it has no fast form here"].append("tok2vec, whose tensors stay on the device")

@@ -114,6 +114,17 @@ LAYERS = {
     "thinc.layers.with_cpu.forward": _form("steps.bag_of_words:WithCpu", "ml/extract_ngrams.py"),
 }
 
+# This form restates `Scorer`, and the scoring functions of the components that it names.
+SCORER = _form(
+    "scoring.scorer:BatchScorer",
+    *("scorer.py", "tokenizer.pyx", "training/align.pyx", "training/example.pyx", "pipeline/pipe.pyx"),
+    *(f"pipeline/{name}.pyx" for name in ("tagger", "morphologizer", "senter", "dep_parser", "ner")),
+    *(
+        f"pipeline/{name}.py"
+        for name in ("lemmatizer", "attributeruler", "entityruler", "spancat", "span_finder")
+    ),
+)
+
 
 def find(table: dict[str, FastForm], stock: object) -> FastForm | None:
     """The fast form of a class or function. This imports nothing, so optional packages stay so."""

@@ -19,7 +19,7 @@ from ops_plugin.fusion import thinc_internals
 from ops_plugin.pipes import registry, sources, spacy_internals
 
 PACKAGE = Path(ops_plugin.__file__).parent
-FORMS = {**registry.COMPONENTS, **registry.LAYERS}
+FORMS = {**registry.COMPONENTS, **registry.LAYERS, "spacy.scorer.Scorer": registry.SCORER}
 ARC_EAGER = "pipeline/_parser_internals/arc_eager.pyx"
 
 

@@ -48,6 +48,27 @@ def aligned(example: Example, attributes: Sequence[Attribute]) -> tuple[numpy.nd
     return values, known
 
 
+def gold_under_tokens(
+    example: Example, predicted: numpy.ndarray, reference: numpy.ndarray
+) -> tuple[numpy.ndarray, numpy.ndarray]:
+    """How many gold tokens lie under each predicted one, and those tokens end to end, as in `alignment.x2y`.
+
+    Takes the two docs' spellings, which have a row for each token: its word, length and whether it is space.
+    """
+    n_tokens = len(predicted)
+    if predicted[:, _WORD].tobytes() == reference[:, _WORD].tobytes():
+        return numpy.ones(n_tokens, I64), numpy.arange(n_tokens)
+    overlaps = _find_overlaps(example, predicted, reference)
+    if overlaps is None:
+        x2y = example.alignment.x2y
+        # spaCy adds an empty entry if the last token ends in whitespace that the gold doc lacks.
+        return x2y.lengths[:n_tokens], x2y.data
+    counts, run_lengths = numpy.zeros(n_tokens, I64), overlaps.last - overlaps.first + 1
+    counts[overlaps.tokens] = run_lengths
+    run_ends = run_lengths.cumsum()
+    return counts, numpy.arange(run_ends[-1]) + numpy.repeat(overlaps.last + 1 - run_ends, run_lengths)
+
+
 def _are_unanimous(gold: numpy.ndarray, overlaps: _Overlaps) -> numpy.ndarray:
     """A token that covers several gold ones has a value only if they agree."""
     changes_so_far = numpy.zeros(gold.shape, I64)
@@ -68,6 +89,8 @@ def _find_overlaps(example: Example, predicted: numpy.ndarray, reference: numpy.
     # Whitespace that only the tokenizer kept belongs to no gold token.
     keeps_spaces = reference[:, _IS_SPACE].any()
     tokens = numpy.arange(len(predicted)) if keeps_spaces else numpy.flatnonzero(predicted[:, _IS_SPACE] == 0)
+    if len(tokens) < len(predicted) and not _differ_only_in_spaces(example, predicted, reference):
+        return None
     predicted = predicted[tokens]
     if not len(predicted) or not len(reference):
         return None
@@ -85,6 +108,16 @@ def _find_overlaps(example: Example, predicted: numpy.ndarray, reference: numpy.
         if rest == _spell(example.reference, reference[~gold_has_twin])
         else None
     )
+
+
+def _differ_only_in_spaces(example: Example, predicted: numpy.ndarray, reference: numpy.ndarray) -> bool:
+    """Whether the gold words are the predicted ones without any whitespace.
+
+    spaCy would align a token of whitespace with whitespace inside a gold token. It also lowers the texts
+    first, and a Greek sigma's lower case depends on whether whitespace follows.
+    """
+    letters = "".join(_spell(example.predicted, predicted).lower().split())
+    return letters == _spell(example.reference, reference).lower()
 
 
 def _spell(doc: Doc, spelling: numpy.ndarray) -> str:

@@ -1,0 +1,1 @@
+"""spaCy's scores, counted over all the examples of an evaluation at once."""
