@@ -37,10 +37,10 @@ def read_docs(path: Path, vocab: Vocab | None = None) -> Iterator[Doc]:
     return DocBin().from_disk(path).get_docs(spacy.blank("en").vocab if vocab is None else vocab)
 
 
-def training_config(component: str) -> Config:
+def training_config(component: str, *others: str) -> Config:
     """spaCy's efficiency config. "wide_tagger" has width 256 and depth 8, and textcat is the ensemble."""
     name = component.removeprefix("wide_")
-    config = init_config(lang="en", pipeline=[name], optimize="efficiency", silent=True)
+    config = init_config(lang="en", pipeline=[name, *others], optimize="efficiency", silent=True)
     if name != component:
         config["components"]["tok2vec"]["model"]["encode"].update(width=256, depth=8)
     if name == "textcat":

@@ -1,8 +1,8 @@
 """Whole `spacy train` commands, each in a fresh process. Exits with 1 on any missed bar.
 
 seeds: stock on the CPU, three seeds a component. Needs no GPU, and sets the bar for `repeat`.
-repeat: ours twice with one seed, for the same bytes and the score.
-command: a tagger on ours and then on stock CuPy, for the time and the score.
+repeat: ours with the same seeds for the scores, and with the first one again for the same bytes.
+command: four components on ours and then on stock CuPy, for the time.
 """
 
 import argparse
@@ -13,110 +13,111 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from statistics import mean
 from typing import NamedTuple
+
+from thinc.api import Config
 
 from . import results
 from .corpus import COMPONENTS, corpus_folder, training_config, with_registry_blocks
 from .results import Row
 
 SEEDS = (0, 1, 2)
-SHORT_STEPS, LONG_STEPS = 400, 1600
-MAX_POINTS_BELOW_SEEDS, MAX_POINTS_APART, MIN_SPEEDUP = 1.0, 0.5, 2.0
-TF32_COMPONENTS = ("tagger", "ner", "parser")
+STEPS = 400
+MAX_POINTS_BELOW, MIN_SPEEDUP = 0.5, 5.0
+TIMED_COMPONENTS = "tagger", "morphologizer", "parser", "ner"
 
 
 class Outcome(NamedTuple):
-    score: float
+    scores: list[float]  # of each component
     seconds: float
     digest: str  # of the weight files
 
 
-def train(args: argparse.Namespace, component: str, side: str, steps: int, seed: int = 0) -> Outcome:
-    """`side` is "cpu", "stock", or one of our precisions."""
-    steps = 2 if args.dry_run else steps
-    config = training_config(component)
-    config["paths"].update({part: str(args.corpus / f"{part}.spacy") for part in ("train", "dev")})
-    config["system"]["seed"] = seed
-    config["training"].update(max_steps=steps, patience=0)
-    if steps != LONG_STEPS:
-        config["training"]["eval_frequency"] = steps
-    if side not in ("cpu", "stock"):
-        config = with_registry_blocks(config, "emulator" if args.dry_run else "gpu", side)
+def train(args: argparse.Namespace, config: Config, side: str, **environment: str) -> Outcome:
+    """`side` is "cpu", "stock", or "ours"."""
+    if side == "ours":
+        config = with_registry_blocks(config, "emulator" if args.dry_run else "gpu", args.precision)
     with tempfile.TemporaryDirectory() as folder:
         config.to_disk(f"{folder}/config.cfg", interpolate=False)
-        options = ["--gpu-id", "0"] if side == "stock" and not args.dry_run else []
-        command = [
-            sys.executable,
-            "-m",
-            "spacy",
-            "train",
-            f"{folder}/config.cfg",
-            "--output",
-            folder,
-            *options,
-        ]
+        options = ["--output", folder, *(["--gpu-id", "0"] if side == "stock" and not args.dry_run else [])]
+        command = [sys.executable, "-m", "spacy", "train", f"{folder}/config.cfg", *options]
         start = time.perf_counter()
-        done = subprocess.run(
-            command, capture_output=True, text=True, env={**os.environ, "OMP_NUM_THREADS": "1"}
-        )
+        done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
         seconds, trained = time.perf_counter() - start, Path(folder, "model-last")
         if done.returncode:
-            raise RuntimeError(
-                f"{component} on {side} exited with {done.returncode}: ...{done.stderr[-1500:]}"
-            )
+            raise RuntimeError(f"training on {side} exited with {done.returncode}: ...{done.stderr[-1500:]}")
         weights = b"".join(path.read_bytes() for path in sorted(trained.glob("*/model")))
-        score = json.loads((trained / "meta.json").read_text())["performance"][COMPONENTS[component]]
-    return Outcome(round(100 * score, 2), round(seconds, 1), hashlib.sha256(weights).hexdigest())
+        performance = json.loads((trained / "meta.json").read_text())["performance"]
+    metrics = [COMPONENTS[name] for name in config["nlp"]["pipeline"] if name in COMPONENTS]
+    scores = [round(100 * performance[metric], 2) for metric in metrics]
+    return Outcome(scores, round(seconds, 1), hashlib.sha256(weights).hexdigest())
+
+
+def config_for(args: argparse.Namespace, components: Sequence[str], is_brief: bool = False) -> Config:
+    config = training_config(*components)
+    config["paths"].update({part: str(args.corpus / f"{part}.spacy") for part in ("train", "dev")})
+    config["training"]["max_steps"] = STEPS
+    if is_brief or args.dry_run:
+        config["training"].update(max_steps=2, eval_frequency=2)
+        for corpus in config["corpora"].values():
+            corpus["limit"] = 2 if args.dry_run else 30
+    return config
+
+
+def start_seed(
+    args: argparse.Namespace, pool: ThreadPoolExecutor, component: str, side: str, seed: int
+) -> Future[Outcome]:
+    """These runs are not timed, and share the machine, so each keeps to one thread."""
+    config = config_for(args, [component])
+    config["system"]["seed"] = seed
+    config["training"]["eval_frequency"] = config["training"]["max_steps"]
+    return pool.submit(train, args, config, side, OMP_NUM_THREADS="1")
 
 
 def seeds(args: argparse.Namespace, pool: ThreadPoolExecutor) -> Iterator[Row]:
-    runs = {
-        c: [pool.submit(train, args, c, "cpu", SHORT_STEPS, seed) for seed in SEEDS] for c in args.components
-    }
+    runs = {c: [start_seed(args, pool, c, "cpu", seed) for seed in SEEDS] for c in args.components}
     for component, futures in runs.items():
-        yield {"name": component, "scores": [future.result().score for future in futures]}
+        yield {"name": component, "scores": [future.result().scores[0] for future in futures]}
 
 
 def repeat(args: argparse.Namespace, pool: ThreadPoolExecutor) -> Iterator[Row]:
-    stock = {row["name"]: row["scores"] for row in results.load("seeds-cpu")["rows"]}
-    cases = [(c, "float32") for c in args.components] + [
-        (c, "tf32") for c in args.components if c in TF32_COMPONENTS
-    ]
+    stocks = {row["name"]: row["scores"] for row in results.load("seeds-cpu")["rows"]}
     # The slowest come last in COMPONENTS, so they start first.
-    cases.sort(key=lambda case: -list(COMPONENTS).index(case[0]))
     runs = {
-        case: [pool.submit(train, args, *case, SHORT_STEPS, args.seed) for _ in range(2)] for case in cases
+        component: [start_seed(args, pool, component, "ours", seed) for seed in (*SEEDS, SEEDS[0])]
+        for component in reversed(args.components)
     }
-    for (component, precision), futures in reversed(runs.items()):
-        first, second = (future.result() for future in futures)
-        repeats = first.digest == second.digest
-        met = repeats and first.score >= min(stock[component]) - MAX_POINTS_BELOW_SEEDS
-        scores = {"metric": COMPONENTS[component], "ours": first.score, "stock": stock[component]}
+    for component, futures in runs.items():
+        *outcomes, again = (future.result() for future in futures)
+        ours, stock = [outcome.scores[0] for outcome in outcomes], stocks[component]
+        repeats = again.digest == outcomes[0].digest
         yield {
-            "name": f"{component}/{precision}/seed {args.seed}",
-            "steps": SHORT_STEPS,
-            **scores,
+            "name": f"{component}/{args.precision}",
+            "metric": COMPONENTS[component],
+            "ours": ours,
+            "stock": stock,
             "repeats": repeats,
-            "met": met,
+            "met": repeats and mean(ours) >= min(mean(stock) - MAX_POINTS_BELOW, *stock),
         }
 
 
 def command(args: argparse.Namespace, pool: ThreadPoolExecutor) -> Iterator[Row]:
-    sides = "float32", "stock"
-    # A short run each fills the kernel caches.
-    list(pool.map(lambda side: train(args, "tagger", side, 2), sides))
-    ours, stock = (train(args, "tagger", side, LONG_STEPS) for side in sides)
-    met = abs(ours.score - stock.score) <= MAX_POINTS_APART and stock.seconds >= MIN_SPEEDUP * ours.seconds
-    scores = {"metric": "tag_acc", "ours": ours.score, "stock": [stock.score]}
+    sides = "ours", "stock"
+    # A brief run each fills the kernel caches.
+    list(pool.map(partial(train, args, config_for(args, TIMED_COMPONENTS, is_brief=True)), sides))
+    ours, stock = (train(args, config_for(args, TIMED_COMPONENTS), side) for side in sides)
     yield {
-        "name": "tagger/command",
-        "steps": LONG_STEPS,
-        **scores,
+        "name": f"four components/{args.precision}",
+        "metric": ", ".join(COMPONENTS[name] for name in TIMED_COMPONENTS),
+        "ours": ours.scores,
+        "stock": stock.scores,
         "seconds": [ours.seconds, stock.seconds],
-        "met": met,
+        "met": stock.seconds >= MIN_SPEEDUP * ours.seconds,
     }
 
 
@@ -130,7 +131,7 @@ def main() -> int:
     parser.add_argument("mode", choices=modes)
     parser.add_argument("corpus", type=corpus_folder, help="a folder with train.spacy and dev.spacy")
     parser.add_argument("--components", nargs="+", choices=COMPONENTS, default=list(COMPONENTS))
-    parser.add_argument("--seed", type=int, default=0, help="for repeat")
+    parser.add_argument("--precision", choices=("float32", "tf32"), default="float32")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="runs at once")
     results.add_arguments(parser)
     args = parser.parse_args()

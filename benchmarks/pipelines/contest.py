@@ -1,6 +1,5 @@
 """What the pipeline benchmarks share: the sides, timing them in turn, and the rows that result."""
 
-import gc
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -66,7 +65,6 @@ class Contest:
             for side, turn in turns.items():
                 with self.on(side):
                     work = turn()
-                    gc.collect(1)
                     self.wait()
                     start = time.perf_counter()
                     work()

@@ -7,7 +7,6 @@ import argparse
 import fcntl
 import json
 import multiprocessing
-import os
 import re
 import tempfile
 import time
@@ -19,10 +18,10 @@ from typing import Any
 from .. import results
 from ..corpus import corpus_folder
 from ..results import Row
-from . import annotating_jobs, updating_jobs
+from . import annotating_jobs, encoder_jobs, training_jobs
 from .contest import Contest
 
-JOBS = annotating_jobs.JOBS | updating_jobs.JOBS
+JOBS = annotating_jobs.JOBS | training_jobs.JOBS | encoder_jobs.JOBS
 
 
 def run_job(name: str, contest: Contest, all_warm: Any, lock: Path) -> tuple[list[Row], str]:
@@ -49,7 +48,6 @@ def main() -> int:
     names = [name for name in JOBS if re.search(args.only, name)]
     if not names:
         parser.error(f"--only {args.only!r} matches no job")
-    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     run, failed = results.describe_run(on_gpu=not args.dry_run), False
     contest, context = Contest(args.corpus, args.pipeline, args.dry_run), multiprocessing.get_context("spawn")
     with (

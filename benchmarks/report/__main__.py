@@ -23,12 +23,15 @@ GROUPS = {
     "component": "Each component on new text",
     "host": "The components with no model, on the CPU",
     "annotate": "Annotating",
-    "train": "Training steps",
+    "train": "Training steps and evaluation",
+    "gradient": "The largest error in a training step's loss and gradients",
     "encoder": "The encoder, forward and backward",
     "memory": "Working memory",
     "scale": "Scaling",
     "start": "Starting",
 }
+# These groups are held to a fixed limit, and not to another side.
+WITH_LIMITS = "gradient", "start"
 SIDE_NAMES = {
     "stock": "stock",
     "cpu": "one CPU core",
@@ -102,7 +105,7 @@ def pipeline_tables(saved: list[Row]) -> list[str]:
         for row in rows:
             values, ours = row["values"], row["values"]["ours"]
             others = [number(values.get(side)) for side in sides]
-            if group != "start":
+            if group not in WITH_LIMITS:
                 others = [
                     text and f"{text} ({comparison(side, values[side] / ours)})"
                     for side, text in zip(sides, others, strict=True)
@@ -110,7 +113,12 @@ def pipeline_tables(saved: list[Row]) -> list[str]:
             bars = ", ".join(bar_text(side, factor) for side, factor in row["bars"].items())
             name = f"{row['name'].partition('/')[2]} ({row['unit']})"
             lines.append(
-                [name, number(ours), *others, verdict(row, "" if group == "start" else bars) if bars else ""]
+                [
+                    name,
+                    number(ours),
+                    *others,
+                    verdict(row, "" if group in WITH_LIMITS else bars) if bars else "",
+                ]
             )
         blocks += table(
             f"#### {title}", ["Work", "ours", *(SIDE_NAMES[side] for side in sides), "Bar"], lines
@@ -165,11 +173,10 @@ def training_tables(rows: list[Row]) -> list[str]:
             outcome = f"{ours:.0f} s, and stock {stock:.0f} s ({ratio(stock / ours)})"
         else:
             outcome = "same bytes twice" if row["repeats"] else "**other bytes**"
-        scores = f"{row['ours']:.2f}", ", ".join(f"{score:.2f}" for score in row["stock"])
+        scores = (", ".join(f"{score:.2f}" for score in row[side]) for side in ("ours", "stock"))
         lines.append(
             [
                 row["name"].replace("/", ", "),
-                f"{row['steps']:,}",
                 row["metric"],
                 *scores,
                 outcome,
@@ -177,7 +184,7 @@ def training_tables(rows: list[Row]) -> list[str]:
             ]
         )
     return table(
-        "Dev scores after `spacy train`.", ["Run", "Steps", "Score", "Ours", "Stock", "", "Bar"], lines
+        "Dev scores after 400 steps of `spacy train`.", ["Run", "Score", "Ours", "Stock", "", "Bar"], lines
     )
 
 

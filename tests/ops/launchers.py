@@ -8,7 +8,7 @@ import functools
 
 from fusion import launchers as fused
 
-from . import decoding, integers, lstm, off_table, philox, products, scattering, sequence_splits
+from . import decoding, exploring, integers, lstm, off_table, philox, products, scattering, sequence_splits
 from .case import cast, is_float
 from .cases import CASES
 from .checks import check, check_inplace, check_refused
@@ -38,7 +38,7 @@ LAUNCHERS |= sequence_splits.LAUNCHERS
 LAUNCHERS |= {"small_products": products.check_small_products}
 LAUNCHERS |= {"integer_trace": integers.check_trace, "integer_threshold": integers.check_threshold}
 LAUNCHERS |= scattering.LAUNCHERS
-LAUNCHERS |= fused.LAUNCHERS | decoding.LAUNCHERS
+LAUNCHERS |= fused.LAUNCHERS | decoding.LAUNCHERS | exploring.LAUNCHERS
 
 
 @functools.cache

@@ -1,6 +1,5 @@
 """The kernels' cuts, states and costs against spaCy's, on random trees, entities and tokenizations."""
 
-import os
 import random
 from itertools import pairwise
 from types import SimpleNamespace
@@ -19,7 +18,7 @@ from ops_plugin.ops.fused.exploring import Exploration
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:\[W030\]")
 
-N_BATCHES = int(os.environ.get("ORACLE_BATCHES", "12"))
+N_BATCHES = 12
 SPACYS_INVALID, OUR_INVALID = 9000, 32767
 
 

@@ -1,53 +1,19 @@
-"""Training steps, and the encoder alone beside `torch.compile`."""
+"""The encoder alone, forward and backward, beside `torch.compile`."""
 
 from functools import partial
-from itertools import cycle, islice
 from typing import Any
 
 import numpy
-import spacy
 from spacy.ml.models import MaxoutWindowEncoder
-from spacy.training import Example
-from spacy.training.batchers import minibatch_by_words
 from thinc.api import get_current_ops, set_dropout_rate
 
 import ops_plugin
 
-from ..corpus import read_docs, training_config
-from .contest import REPEATS, Contest, Job, Turn, repeated, row
+from .contest import REPEATS, Contest, Job, repeated, row
 
-BATCH_WORDS, DROPOUT, PIECES = 1000, 0.1, 3
-STEP_BARS = {
-    "tagger": 6,
-    "wide_tagger": 6,
-    "morphologizer": 3,
-    "textcat": 2.5,
-    "spancat": 2.5,
-    "ner": 4,
-    "parser": 4,
-}
-
-
-def _stepper(contest: Contest, component: str, side: str) -> Turn:
-    with contest.on(side):
-        nlp = spacy.util.load_model_from_config(training_config(component), auto_fill=True)
-        # Spread over the corpus, so that every genre is there.
-        docs = list(read_docs(contest.corpus / "train.spacy", nlp.vocab))[:: contest.sized(3, 200)]
-        examples = [Example(nlp.make_doc(doc.text), doc) for doc in docs]
-        optimizer = nlp.initialize(lambda: examples)
-        if side == "ours":
-            ops_plugin.accelerate(nlp)
-    batches = cycle(islice(minibatch_by_words(examples, contest.sized(BATCH_WORDS), tolerance=0.2), 30))
-    return lambda: partial(nlp.update, next(batches), drop=DROPOUT, sgd=optimizer)
-
-
-def steps(contest: Contest, component: str) -> Job:
-    turns = {side: _stepper(contest, component, side) for side in ("ours", "stock")}
-    contest.seconds(turns, 4)
-    yield None
-    name = component.replace("_", " ")
-    yield row(f"train/{name}", "ms a step", contest.seconds(turns, 45), 1e3, stock=STEP_BARS[component])
-    yield row(f"memory/training {name}", "MiB", contest.mebibytes(turns), stock=1)
+DROPOUT, PIECES = 0.1, 3
+# Up to this many rows, a pass is so short that a turn repeats it.
+FEW_ROWS = 1000
 
 
 def _torch_encoder(X: Any, blocks: list[list[Any]], dropout: float, form: str = "amax") -> Any:
@@ -106,26 +72,23 @@ def encoder(contest: Contest, width: int, depth: int, rows: int, precision: str,
     contest.seconds(turns, 2)
     yield None
     name = f"encoder/{width} x {depth}, {rows:,} rows{', tf32' if precision == 'tf32' else ''}"
-    if rows <= BATCH_WORDS:
+    if rows <= FEW_ROWS:
         turns = {side: lambda turn=turn: repeated(turn()) for side, turn in turns.items()}
     seconds = contest.seconds(turns, 5)
     for peer in peers:
         seconds[peer] = min([seconds.pop(f"{peer} {form}") for form in forms])
-    yield row(name, "ms", seconds, 1e3 / (REPEATS if rows <= BATCH_WORDS else 1), **bars)
+    yield row(name, "ms", seconds, 1e3 / (REPEATS if rows <= FEW_ROWS else 1), **bars)
 
 
 JOBS = {
-    **{f"train_{component}": partial(steps, component=component) for component in STEP_BARS},
-    **{
-        f"encoder_{width}_{rows}_{precision}": partial(
-            encoder, width=width, depth=depth, rows=rows, precision=precision, **bars
-        )
-        for width, depth, rows, precision, bars in (
-            (96, 4, 1000, "float32", {"torch": 3}),
-            (256, 8, 1000, "float32", {"torch": 3}),
-            (96, 4, 50_000, "float32", {"torch": 1.1}),
-            (256, 8, 50_000, "float32", {}),
-            (256, 8, 50_000, "tf32", {"torch": 2}),
-        )
-    },
+    f"encoder_{width}_{rows}_{precision}": partial(
+        encoder, width=width, depth=depth, rows=rows, precision=precision, **bars
+    )
+    for width, depth, rows, precision, bars in (
+        (96, 4, 1000, "float32", {"torch": 3}),
+        (256, 8, 1000, "float32", {"torch": 3}),
+        (96, 4, 50_000, "float32", {"torch": 1.1}),
+        (256, 8, 50_000, "float32", {}),
+        (256, 8, 50_000, "tf32", {"torch": 2}),
+    )
 }
