@@ -46,6 +46,7 @@ def accelerate(x: Target, *, precision: str | None = None, host_tensors: bool | 
 
         pipeline.accelerate_components(nlp, host_tensors, setbacks)
         extend_spacy()
+        pipeline.note_training_setbacks(setbacks)
         messages += pipeline.slow_components(nlp)
     if setbacks:
         reasons = (f"{', '.join(dict.fromkeys(names))}, since {reason}" for reason, names in setbacks.items())

@@ -105,13 +105,14 @@ def fell_back_to_cpu() -> bool:
 
 
 def extend_spacy() -> None:
-    """Until `deactivate`, let `nlp.pipe` start workers on the card and pass batches. Imports no spaCy."""
+    """Until `deactivate`, give spaCy our workers, batches, corpus reader and saving. Imports no spaCy."""
     if _active is None or "spacy.language" not in sys.modules:
         return
-    from .pipes.hooks import pass_batches, spawn_workers
+    from .pipes.hooks import extend_training, pass_batches, spawn_workers
 
     spawn_workers(activate)
     pass_batches()
+    extend_training()
 
 
 def _choose_target(device: str, gpu_id: int | None) -> tuple[_Target, str | None]:

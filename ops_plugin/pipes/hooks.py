@@ -1,6 +1,7 @@
 """Every rebinding in spaCy's `Language` and its module. Each lasts until `deactivate`."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import spacy.language
@@ -12,6 +13,7 @@ from ..ops.support.base import KernelMethods
 from ..patching import WHILE_ACTIVE
 from . import spacy_internals
 from .component import FastStage
+from .registry import TRAINING, Unavailable, load
 
 
 def _model_on_our_backend(nlp: Language) -> Model | None:
@@ -57,6 +59,13 @@ def pass_batches() -> None:
     # Should spaCy drop the name, each component reads the docs for itself.
     if "_pipe" in vars(spacy.language):
         WHILE_ACTIVE.replace(spacy.language, "_pipe", _pipe_keeping_batches)
+
+
+def extend_training() -> None:
+    """Lets `spacy train` read its corpus once, and save safely. `accelerate` warns of what is unavailable."""
+    for form in TRAINING.values():
+        with suppress(Unavailable):
+            load(form)()
 
 
 def around_from_config(before: Callable[[Config], Config], after: Callable[[Language], Language]) -> None:

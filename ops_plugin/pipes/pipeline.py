@@ -14,8 +14,9 @@ from ..fusion.planner import Rule
 from ..fusion.record import is_fusable, own_forward
 from ..fusion.thinc_internals import Forward
 from .component import FastComponent
-from .registry import COMPONENTS, LAYERS, Unavailable, find, load
+from .registry import COMPONENTS, LAYERS, TRAINING, Unavailable, find, load
 from .spacy_internals import Component, replace_component
+from .training.kept import forget_corpora
 
 # For each reason why fast forms are unavailable, the names of what it affects.
 Setbacks = defaultdict[str, list[str]]
@@ -73,7 +74,16 @@ def accelerate_components(nlp: Language, host_tensors: bool | None, setbacks: Se
         encoder._host_tensors = host_tensors
 
 
+def note_training_setbacks(setbacks: Setbacks) -> None:
+    for name, form in TRAINING.items():
+        try:
+            load(form)
+        except Unavailable as reason:
+            setbacks[str(reason)].append(name)
+
+
 def restore_components(nlp: Language) -> None:
+    forget_corpora(nlp)
     nlp.tokenizer = _stock_form(nlp.tokenizer)
     for place, (_, component) in enumerate(nlp.components):
         replace_component(nlp, place, _stock_form(component))

@@ -9,7 +9,7 @@ from .sources import changed_sources
 
 
 class FastForm(NamedTuple):
-    home: str  # as module:class, within this package
+    home: str  # as module:name, within this package
     restates: tuple[str, ...]  # paths inside spaCy
 
 
@@ -112,6 +112,15 @@ LAYERS = {
     "spacy.ml.tb_framework.forward": _form("parser.scorer:TransitionModel", *_SCORING),
     "spacy.pipeline.tok2vec.forward": _form("steps.listener:Listener", "pipeline/tok2vec.py"),
     "thinc.layers.with_cpu.forward": _form("steps.bag_of_words:WithCpu", "ml/extract_ngrams.py"),
+}
+
+# By what a warning calls each. Its home is a function that rebinds names until `deactivate`.
+TRAINING = {
+    "reading a corpus": _form(
+        "training.corpus:rebind", "training/corpus.py", "training/example.pyx", "tokens/_serialize.py"
+    ),
+    "saving in training": _form("training.saving:rebind", "training/loop.py"),
+    "unpacking docs": _form("training.msgpack_hooks:rebind"),
 }
 
 

@@ -26,11 +26,14 @@ TOKENIZER_SETTINGS = (
 )
 
 PRIVATE_IMPORTS = {
+    "ArcEager": ("pipeline._parser_internals.arc_eager", "ArcEager"),
+    "BiluoPushDown": ("pipeline._parser_internals.ner", "BiluoPushDown"),
     "LIFT_DELIMITER": ("pipeline._parser_internals.nonproj", "DELIMITER"),
     "ParserStepModel": ("ml.parser_model", "ParserStepModel"),
     "aligned_sentence_starts": ("pipeline._parser_internals.arc_eager", "_get_aligned_sent_starts"),
     "deprojectivize": ("pipeline._parser_internals.nonproj", "deprojectivize"),
     "pipe_through": ("util", "_pipe"),
+    "projectivize": ("pipeline._parser_internals.nonproj", "projectivize"),
     "set_token_attributes": ("tokens._retokenize", "set_token_attrs"),
     "feature_table_forward": ("ml._precomputable_affine", "forward"),
 }

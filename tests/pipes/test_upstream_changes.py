@@ -26,7 +26,7 @@ ARC_EAGER = "pipeline/_parser_internals/arc_eager.pyx"
 @pytest.fixture
 def spacy_copy(tmp_path, monkeypatch):
     """A copy of the sources that are restated, which the guard reads in place of spaCy's own."""
-    for name in {name for form in FORMS.values() for name in form.restates}:
+    for name in {name for form in (FORMS | registry.TRAINING).values() for name in form.restates}:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(sources.installed_path(name), tmp_path / name)
     monkeypatch.setattr(sources, "installed_path", tmp_path.joinpath)

@@ -11,7 +11,7 @@ from ops_plugin.pipes import registry, sources
 
 
 def restated_files():
-    forms = [*registry.COMPONENTS.values(), *registry.LAYERS.values()]
+    forms = [*registry.COMPONENTS.values(), *registry.LAYERS.values(), *registry.TRAINING.values()]
     return sorted({name for form in forms for name in form.restates})
 
 

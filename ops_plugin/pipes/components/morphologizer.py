@@ -10,11 +10,12 @@ from spacy.morphology import Morphology
 
 from ...ops.fused.classes import MISSING
 from ..docs.columns import fill_columns, vocabularies_of, write_columns
+from ..training.labels import DistinctLabels
 from .token_classifier import ArgmaxClassifier, are_choices_of
 
 
-class Morphologizer(ArgmaxClassifier, spacy.pipeline.Morphologizer):
-    _writes = _gold_attributes = (POS, MORPH)
+class Morphologizer(DistinctLabels, ArgmaxClassifier, spacy.pipeline.Morphologizer):
+    _writes = _gold_attributes = _label_attributes = (POS, MORPH)
 
     def _smoothing(self) -> float:
         return self.cfg["label_smoothing"]

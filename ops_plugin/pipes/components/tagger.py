@@ -11,14 +11,15 @@ from spacy.strings import get_string_id
 
 from ...ops.fused.classes import MISSING, negated
 from ..docs.columns import fill_columns, write_columns
+from ..training.labels import DistinctLabels
 from .token_classifier import ArgmaxClassifier, are_choices_of
 
 # For shorter docs, spaCy's loop over the tokens costs less than the two calls that move whole columns.
 _BULK_TOKENS = 96
 
 
-class Tagger(ArgmaxClassifier, spacy.pipeline.Tagger):
-    _writes = _gold_attributes = (TAG,)
+class Tagger(DistinctLabels, ArgmaxClassifier, spacy.pipeline.Tagger):
+    _writes = _gold_attributes = _label_attributes = (TAG,)
 
     def _smoothing(self) -> float:
         return self.cfg["label_smoothing"]

@@ -18,6 +18,7 @@ from ..spacy_internals import LIFT_DELIMITER, deprojectivize
 from .arc_oracle import arc_eager_oracle
 from .classes import Classes
 from .cuts import Cutting
+from .initializing import CountedLabels
 
 _ROOT = get_string_id("ROOT")
 
@@ -33,7 +34,7 @@ class _ArcClasses(Classes):
         return numpy.array([LIFT_DELIMITER in label for label in self.labels])
 
 
-class DependencyParser(Cutting[_ArcClasses], spacy.pipeline.DependencyParser):
+class DependencyParser(CountedLabels, Cutting[_ArcClasses], spacy.pipeline.DependencyParser):
     _system, _move_letters, _feature_counts, _classes_type = ARC_EAGER, "SDLRB", (8, 13), _ArcClasses
     _writes = _preset_attributes = DEP, HEAD, SENT_START
 

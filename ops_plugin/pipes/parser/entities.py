@@ -16,6 +16,7 @@ from ..docs.columns import write_columns
 from ..spacy_internals import add_labels_of
 from .classes import Classes
 from .cuts import Cutting
+from .initializing import CountedLabels
 
 # The values of ENT_IOB.
 _UNKNOWN, _INSIDE, _OUTSIDE, _START = range(4)
@@ -39,7 +40,7 @@ class _EntityClasses(Classes):
         return self.types.searchsorted(self.label_ids)
 
 
-class EntityRecognizer(Cutting[_EntityClasses], spacy.pipeline.EntityRecognizer):
+class EntityRecognizer(CountedLabels, Cutting[_EntityClasses], spacy.pipeline.EntityRecognizer):
     _system, _move_letters, _feature_counts, _classes_type = BILUO, "MBILUO", (3, 6), _EntityClasses
     _writes = ENT_TYPE, ENT_IOB, ENT_KB_ID
     _preset_attributes = ENT_TYPE, ENT_IOB, ENT_KB_ID, IS_SPACE, SENT_START

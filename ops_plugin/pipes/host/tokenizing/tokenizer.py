@@ -60,11 +60,15 @@ class Tokenizer(FastComponent, spacy.tokenizer.Tokenizer):
     def __call__(self, string: str) -> Doc:
         original, doc = self._original, None
         if type(string) is str and 0 < len(string) < _TOO_LONG:
-            prepared = self._prepared
-            if prepared is None or not prepared.fits(original):
-                prepared = self._prepared = _Prepared(original)
-            doc = prepared.pieces.tokenize(string)
+            doc = self._current_rules().pieces.tokenize(string)
         return original(string) if doc is None else doc
+
+    def _current_rules(self) -> _Prepared:
+        """The same object for as long as the rules stay the same."""
+        prepared = self._prepared
+        if prepared is None or not prepared.fits(self._original):
+            prepared = self._prepared = _Prepared(self._original)
+        return prepared
 
     def _prepare(self, texts: Sequence[object]) -> None:
         """Should the rules change before the texts come, the work is dropped with the old rules' pieces."""
