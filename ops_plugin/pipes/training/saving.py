@@ -19,10 +19,15 @@ from ...patching import WHILE_ACTIVE
 BeforeToDisk = Callable[[Language], Language]
 
 
+def _scratch_beside(folder: Path) -> TemporaryDirectory[str]:
+    """Renaming is atomic only within one file system."""
+    return TemporaryDirectory(prefix=f".{folder.name}-", dir=folder.parent)
+
+
 @contextmanager
 def _replacing(folder: Path) -> Iterator[Path]:
     """Gives a path to write to, which takes the folder's place if the block ends well."""
-    with TemporaryDirectory(prefix=f".{folder.name}-", dir=folder.parent) as scratch:
+    with _scratch_beside(folder) as scratch:
         new, old = Path(scratch, "new"), Path(scratch, "old")
         yield new
         try:
@@ -60,7 +65,10 @@ class _LoopShutil:
         # The loop gives a string when it clears out an earlier run. It gives a path just before it copies a
         # new best model there, and the old one has to stay until that is whole.
         if isinstance(folder, str):
-            shutil.rmtree(folder)
+            with _scratch_beside(Path(folder)) as scratch:
+                # spaCy refuses to delete through a link, and so does this.
+                is_link = os.path.islink(folder)
+                shutil.rmtree(folder if is_link else Path(folder).rename(Path(scratch, "old")))
 
     @staticmethod
     def copytree(source: Path, folder: Path) -> None:
