@@ -9,6 +9,7 @@ from spacy.language import Language
 from spacy.tokens import Doc
 
 from .doc_file import DocFile
+from .sentences import Sentences
 from .tokenization import Rules, Tokenization
 
 # This holds about 1.8 million fully annotated words.
@@ -20,7 +21,7 @@ _BYTES_PER_GOLD_TOKEN, _BYTES_PER_TOKENIZATION, _MOST_TOKENS_PER_GOLD_TOKEN = 20
 
 
 class CorpusFile:
-    """A file's docs, with the tokenizations of those that have been made into examples."""
+    """A file's docs, with what has been learned of each in making examples of it."""
 
     def __init__(self, contents: bytes, digest: bytes) -> None:
         self.docs, self.digest = DocFile(contents), digest
@@ -28,6 +29,7 @@ class CorpusFile:
         tokenizations = _BYTES_PER_GOLD_TOKEN * sum(lengths) + _BYTES_PER_TOKENIZATION * len(lengths)
         self.n_bytes = self.docs.count_bytes() + tokenizations
         self.is_kept = False
+        self.sentences: dict[int, Sentences] = {}
         self._tokenizations: dict[int, Tokenization] = {}
 
     def tokenization(self, number: int, rules: Rules | None) -> Tokenization | None:
@@ -46,9 +48,11 @@ class KeptCorpus:
 
     def __init__(self) -> None:
         self._files: dict[Path, CorpusFile] = {}
+        self._n_bytes = 0
 
     def keep_only(self, paths: Collection[Path]) -> None:
-        self._files = {path: file for path in paths if (file := self._files.get(path))}
+        for path in self._files.keys() - paths:
+            self._drop(path)
 
     def open(self, path: Path) -> CorpusFile:
         # A size and a time of change can both stay the same when a file is rewritten.
@@ -56,11 +60,28 @@ class KeptCorpus:
         digest = hashlib.sha256(contents).digest()
         if (file := self._files.get(path)) and file.digest == digest:
             return file
-        self._files.pop(path, None)
+        self._drop(path)
         file = CorpusFile(contents, digest)
-        if sum(each.n_bytes for each in [file, *self._files.values()]) <= MOST_BYTES_PER_CORPUS:
+        if self._reserve(file.n_bytes):
             self._files[path], file.is_kept = file, True
         return file
+
+    def keep_sentences(self, file: CorpusFile, number: int, sentences: Sentences) -> None:
+        n_bytes = 0 if number in file.sentences else Sentences.most_bytes(file.docs.lengths[number])
+        if file.is_kept and self._reserve(n_bytes):
+            file.n_bytes += n_bytes
+            file.sentences[number] = sentences
+
+    def _reserve(self, n_bytes: int) -> bool:
+        has_room = self._n_bytes + n_bytes <= MOST_BYTES_PER_CORPUS
+        if has_room:
+            self._n_bytes += n_bytes
+        return has_room
+
+    def _drop(self, path: Path) -> None:
+        if file := self._files.pop(path, None):
+            self._n_bytes -= file.n_bytes
+            file.is_kept = False
 
 
 # For each pipeline, its corpora by path, from the least to the most recently read.

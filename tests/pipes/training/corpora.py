@@ -49,13 +49,13 @@ ATTRIBUTES = [
 
 
 def add_trees(rng, doc):
-    """Sentences of up to seven tokens. Many are not projective, and some tokens have no head."""
+    """Sentences of up to seven tokens. Many are not projective, and some tokens have no head or no label."""
     for start in range(0, len(doc), 7):
         root, *others = rng.sample(list(doc[start : start + 7]), len(doc[start : start + 7]))
         root.dep_, attached = rng.choice(["ROOT", "Root"]), [root]
         for token in others:
             if rng.random() < 0.9:
-                token.head, token.dep_ = rng.choice(attached), rng.choice(DEPS)
+                token.head, token.dep_ = rng.choice(attached), rng.choice([*DEPS, ""])
             attached.append(token)
 
 
@@ -102,7 +102,10 @@ def few_cases():
         "gonna": [{"ORTH": "gon", "NORM": "going"}, {"ORTH": "na", "NORM": "to"}],
         ":)": [{"ORTH": ":)"}],
     }
-    prefixes, suffixes = spacy.util.compile_prefix_regex([r"\(", ":"]), spacy.util.compile_suffix_regex("!:")
+    prefixes, suffixes = (
+        spacy.util.compile_prefix_regex([r"\(", r"\)", ":"]),
+        spacy.util.compile_suffix_regex("!:"),
+    )
     return lambda nlp: spacy.tokenizer.Tokenizer(nlp.vocab, cases, prefixes.search, suffixes.search)
 
 

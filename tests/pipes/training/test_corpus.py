@@ -99,6 +99,13 @@ def test_a_later_pass_neither_unpacks_nor_tokenizes_nor_shows_changes(path, unpa
     assert len(unpacked) == 1
 
 
+def test_a_special_case_that_unmarks_the_first_token_does_so_in_each_pass(path):
+    stock, nlp = stock_and_fast()
+    DocBin(docs=[Doc(stock.vocab, [":)the"], [False])]).to_disk(path)
+    assert next(Corpus(path)(stock)).predicted[0].is_sent_start is None
+    assert view(Corpus(path)(nlp)) == view(Corpus(path)(nlp)) == view(Corpus(path)(stock))
+
+
 def test_the_alignment_follows_a_retokenization(path):
     seen = []
     for nlp in stock_and_fast():

@@ -4,13 +4,15 @@ import random
 
 import pytest
 import srsly
-from corpora import blank, write_corpus, write_folder
+from corpora import blank, stock_and_fast, write_corpus, write_folder
 from fusion import pipelines as p
+from spacy.attrs import HEAD
 from spacy.tokens import Doc, DocBin
 from spacy.training import Corpus, Example
 from thinc.api import fix_random_seed, use_ops
 
 import ops_plugin
+from ops_plugin.pipes.training.corpus import read_gold
 from ops_plugin.pipes.training.doc_file import DocFile
 
 # The emulator would take long over the models, so they stay on the CPU.
@@ -69,6 +71,7 @@ READERS = {
     "plain": (Corpus, {"min_action_freq": 1}),
     "rare labels": (lambda path: Corpus(path, limit=25), {"min_action_freq": 12, "learn_tokens": True}),
     "no frequent label": (lambda path: Corpus(path, max_length=9, shuffle=True), {"min_action_freq": 999}),
+    "sentences": (lambda path: Corpus(path, gold_preproc=True), {"min_action_freq": 1}),
     "augmented": (lambda path: Corpus(path, augmenter=relabel, limit=9), {"min_action_freq": 1}),
     "custom": (with_another_vocab, {"min_action_freq": 2}),
 }
@@ -98,10 +101,19 @@ def test_given_labels_and_added_ones_are_kept(tmp_path):
     assert outcomes[0] == outcomes[1]
 
 
-def test_each_gold_doc_is_made_once_but_for_the_samples(tmp_path, monkeypatch):
+def test_sentences_are_cut_again_for_other_settings(tmp_path):
+    path, seen = write_corpus(tmp_path / "corpus.spacy", 0), []
+    corpora = [Corpus(path, max_length=3), Corpus(path, max_length=8), Corpus(path, gold_preproc=True)]
+    for nlp in stock_and_fast():
+        seen.append([[gold.columns.tolist() for gold in read_gold(each(nlp), [HEAD])] for each in corpora])
+    assert seen[0] == seen[1]
+
+
+@pytest.mark.parametrize("gold_preproc", [False, True])
+def test_each_gold_doc_is_made_once_but_for_the_samples(tmp_path, monkeypatch, gold_preproc):
     path, made, fill = write_corpus(tmp_path / "corpus.spacy", 0, 40), [], DocFile.fill
     monkeypatch.setattr(DocFile, "fill", lambda *arguments: made.append(arguments[2]) or fill(*arguments))
-    outcome(pipeline(True), Corpus(path))
+    outcome(pipeline(True), Corpus(path, gold_preproc=gold_preproc))
     assert made.count(max(made)) == 1
 
 
