@@ -105,14 +105,15 @@ def fell_back_to_cpu() -> bool:
 
 
 def extend_spacy() -> None:
-    """Until `deactivate`, let spaCy start workers on the card and work in batches. Imports no spaCy."""
+    """Until `deactivate`, give spaCy our workers, batches, scoring and training. Imports no spaCy."""
     if _active is None or "spacy.language" not in sys.modules:
         return
-    from .pipes.hooks import pass_batches, score_in_batches, spawn_workers
+    from .pipes.hooks import extend_training, pass_batches, score_in_batches, spawn_workers
 
     spawn_workers(activate)
     pass_batches()
     score_in_batches()
+    extend_training()
 
 
 def _choose_target(device: str, gpu_id: int | None) -> tuple[_Target, str | None]:

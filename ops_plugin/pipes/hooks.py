@@ -1,6 +1,7 @@
 """Every rebinding in spaCy's `Language`, its module and its `Scorer`. Each lasts until `deactivate`."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import wraps
 from typing import Any
 
@@ -15,7 +16,7 @@ from ..ops.support.base import KernelMethods
 from ..patching import WHILE_ACTIVE
 from . import spacy_internals
 from .component import FastStage
-from .registry import SCORER, Unavailable, load
+from .registry import SCORER, TRAINING, Unavailable, load
 
 
 def _model_on_our_backend(nlp: Language) -> Model | None:
@@ -80,6 +81,13 @@ def score_in_batches() -> None:
         return score
 
     WHILE_ACTIVE.wrap(Scorer, "score", batching)
+
+
+def extend_training() -> None:
+    """Lets `spacy train` read its corpus once, and save safely. `accelerate` warns of what is unavailable."""
+    for form in TRAINING.values():
+        with suppress(Unavailable):
+            load(form)()
 
 
 def around_from_config(before: Callable[[Config], Config], after: Callable[[Language], Language]) -> None:

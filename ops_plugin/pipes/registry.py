@@ -9,7 +9,7 @@ from .sources import changed_sources
 
 
 class FastForm(NamedTuple):
-    home: str  # as module:class, within this package
+    home: str  # as module:name, within this package
     restates: tuple[str, ...]  # paths inside spaCy
 
 
@@ -126,6 +126,14 @@ SCORER = _form(
         for name in ("lemmatizer", "attributeruler", "entityruler", "spancat", "span_finder")
     ),
 )
+# By what a warning calls each. Its home is a function that rebinds names until `deactivate`.
+TRAINING = {
+    "reading a corpus": _form(
+        "training.corpus:rebind", "training/corpus.py", "training/example.pyx", "tokens/_serialize.py"
+    ),
+    "saving in training": _form("training.saving:rebind", "training/loop.py"),
+    "unpacking docs": _form("training.msgpack_hooks:rebind"),
+}
 
 
 def find(table: dict[str, FastForm], stock: object) -> FastForm | None:

@@ -26,7 +26,7 @@ ARC_EAGER = "pipeline/_parser_internals/arc_eager.pyx"
 @pytest.fixture
 def spacy_copy(tmp_path, monkeypatch):
     """A copy of the sources that are restated, which the guard reads in place of spaCy's own."""
-    for name in {name for form in FORMS.values() for name in form.restates}:
+    for name in {name for form in (FORMS | registry.TRAINING).values() for name in form.restates}:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(sources.installed_path(name), tmp_path / name)
     monkeypatch.setattr(sources, "installed_path", tmp_path.joinpath)
@@ -73,8 +73,9 @@ def test_a_changed_source_gives_spacys_loop_and_one_warning(spacy_copy, name, ch
 
 def test_a_private_function_that_has_gone_takes_down_only_its_user(spacy_copy, monkeypatch):
     monkeypatch.delattr("spacy.pipeline._parser_internals.arc_eager._get_aligned_sent_starts")
-    for module in ("arc_oracle", "dependencies"):
+    for module in ("golds", "dependencies"):
         monkeypatch.delitem(sys.modules, f"ops_plugin.pipes.parser.{module}", raising=False)
+        monkeypatch.delattr(f"ops_plugin.pipes.parser.{module}", raising=False)
     assert ops_plugin.explain(ops_plugin.accelerate(Linear(2, 2))) == "fused: linear"
     summary, (warning,) = accelerate_parser()
     assert "_get_aligned_sent_starts" in summary and "_get_aligned_sent_starts" in warning

@@ -22,6 +22,7 @@ from ..docs.memo import Arrays
 from ..spacy_internals import LIFT_DELIMITER, deprojectivize
 from . import golds
 from .classes import Classes
+from .initializing import CountedLabels
 from .training import Training
 
 _ROOT = get_string_id("ROOT")
@@ -51,7 +52,7 @@ class _ArcClasses(Classes):
         return numpy.array([LIFT_DELIMITER in label for label in self.labels])
 
 
-class DependencyParser(Training[_ArcClasses], spacy.pipeline.DependencyParser):
+class DependencyParser(CountedLabels, Training[_ArcClasses], spacy.pipeline.DependencyParser):
     _system, _move_letters, _feature_counts, _classes_type = ARC_EAGER, _MOVES, (8, 13), _ArcClasses
     _writes = _preset_attributes = DEP, HEAD, SENT_START
 

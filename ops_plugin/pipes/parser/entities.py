@@ -21,6 +21,7 @@ from ..docs.memo import Arrays
 from ..spacy_internals import add_labels_of
 from . import golds
 from .classes import Classes
+from .initializing import CountedLabels
 from .training import HasGold, Training
 
 # The values of ENT_IOB.
@@ -47,7 +48,7 @@ class _EntityClasses(Classes):
         return {label: number for number, label in enumerate(self.types.view(I64).tolist())}
 
 
-class EntityRecognizer(Training[_EntityClasses], spacy.pipeline.EntityRecognizer):
+class EntityRecognizer(CountedLabels, Training[_EntityClasses], spacy.pipeline.EntityRecognizer):
     _system, _move_letters, _feature_counts, _classes_type = BILUO, golds.ENTITY_MOVES, (3, 6), _EntityClasses
     _writes = ENT_TYPE, ENT_IOB, ENT_KB_ID
     _preset_attributes = ENT_TYPE, ENT_IOB, ENT_KB_ID, IS_SPACE, SENT_START
