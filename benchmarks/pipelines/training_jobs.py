@@ -65,14 +65,17 @@ class _Trainee:
 
     def gradients(self) -> list[numpy.ndarray]:
         """The losses and the gradients of one step with no dropout."""
-        models = [pipe.model for _, pipe in self.nlp.pipeline]
+        nodes = [node for _, pipe in self.nlp.pipeline for node in pipe.model.walk()]
+        # spaCy applies a shared encoder's gradient one step late, so the last step's is still there.
+        for node in nodes:
+            for name in node.grad_names:
+                node.get_grad(name).fill(0)
         random.seed(0)
         with (
             mock.patch("ops_plugin.pipes.parser.scorer.HIDDEN_DROPOUT", 0),
             mock.patch.object(Ops, "get_dropout_mask", lambda ops, shape, rate: ops.xp.ones(shape, "f")),
         ):
             losses = self.nlp.update(self.epoch[0], sgd=False)
-        nodes = [node for model in models for node in model.walk()]
         found = [node.ops.to_numpy(node.get_grad(name)) for node in nodes for name in node.grad_names]
         return [*map(numpy.array, losses.values()), *found]
 
