@@ -1,6 +1,6 @@
 """Whole `spacy train` commands, each in a fresh process. Exits with 1 on any missed bar.
 
-seeds: stock on the CPU, three seeds a component. Needs no GPU, and sets the bar for `repeat`.
+seeds: stock on the CPU, several seeds a component. Needs no GPU, and sets the bar for `repeat`.
 repeat: ours with the same seeds for the scores, and with the first one again for the same bytes.
 command: four components on ours and then on stock CuPy, for the time.
 """
@@ -26,7 +26,8 @@ from . import results
 from .corpus import COMPONENTS, corpus_folder, training_config, with_registry_blocks
 from .results import Row
 
-SEEDS = (0, 1, 2)
+# After so few steps these two score mostly by chance, so they get more seeds.
+N_SEEDS = dict.fromkeys(COMPONENTS, 3) | {"spancat": 12, "textcat": 12}
 STEPS = 400
 MAX_POINTS_BELOW, MIN_SPEEDUP = 0.5, 5.0
 TIMED_COMPONENTS = "tagger", "morphologizer", "parser", "ner"
@@ -80,7 +81,9 @@ def start_seed(
 
 
 def seeds(args: argparse.Namespace, pool: ThreadPoolExecutor) -> Iterator[Row]:
-    runs = {c: [start_seed(args, pool, c, "cpu", seed) for seed in SEEDS] for c in args.components}
+    runs = {
+        c: [start_seed(args, pool, c, "cpu", seed) for seed in range(N_SEEDS[c])] for c in args.components
+    }
     for component, futures in runs.items():
         yield {"name": component, "scores": [future.result().scores[0] for future in futures]}
 
@@ -89,7 +92,9 @@ def repeat(args: argparse.Namespace, pool: ThreadPoolExecutor) -> Iterator[Row]:
     stocks = {row["name"]: row["scores"] for row in results.load("seeds-cpu")["rows"]}
     # The slowest come last in COMPONENTS, so they start first.
     runs = {
-        component: [start_seed(args, pool, component, "ours", seed) for seed in (*SEEDS, SEEDS[0])]
+        component: [
+            start_seed(args, pool, component, "ours", seed) for seed in (*range(N_SEEDS[component]), 0)
+        ]
         for component in reversed(args.components)
     }
     for component, futures in runs.items():

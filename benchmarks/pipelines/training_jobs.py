@@ -83,6 +83,9 @@ class _Trainee:
 def steps(contest: Contest, component: str) -> Job:
     sides = {side: _Trainee(contest, component, side) for side in ("ours", "stock")}
     contest.seconds({side: each.turn(each.warming) for side, each in sides.items()}, 1)
+    # Stock compiles a kernel for some later batches, which must not count as part of the first epoch.
+    spare = _Trainee(contest, component, "stock")
+    contest.seconds({"stock": spare.turn(spare.epoch)}, 1)
     if component in TRANSITION_BASED:
         tenfold = _tenfold_turns(sides["ours"])
         contest.seconds(tenfold, 1)

@@ -17,8 +17,8 @@ from .support.views import as_matrices
 _THREADS, _CAPACITY, _IN_FLIGHT = 512, 4096, 4
 # Up to this many ids take one launch: even if they all name one row, its owner has room for them.
 _MOST_UNMERGED_IDS = _CAPACITY
-# Up to this many are added a portion at a time, which is as quick as merging them and takes no memory.
-_MOST_PORTIONED_IDS = 4 * _CAPACITY
+# More ids are added in up to this many portions. Merging takes a row of memory for each id of a portion.
+_MOST_PORTIONS = 8
 # Every owner reads every id, which from here on takes longer than a sort.
 _MOST_OWNED_IDS = 2**18
 # From this many values on, the time of a sort is small beside that of reading them once more.
@@ -43,31 +43,38 @@ def _owner_grid(device: Device, n: int, packs_per_row: int) -> tuple[Shape, int]
     return (max(owners, ceil_div(2 * n, _CAPACITY)), column_blocks), ceil_div(packs_per_row, passes)
 
 
+def _portion(n: int, ids_each: int) -> int:
+    """The ids that are added at a time. Those of one row of values stay together."""
+    n_rows = max(_MOST_UNMERGED_IDS // ids_each, ceil_div(n // ids_each, _MOST_PORTIONS))
+    return min(n, n_rows * ids_each)
+
+
 def _add_by_owners(
     device: Device, table: Array, values: Array, ids: Array, ids_each: int, report: Report | None
 ) -> None:
     n, table_rows, address = ids.size, len(table), report.address if report else None
-    # A stray id must leave the table unchanged, so ids that are yet to be checked cannot go in portions.
-    is_portioned = n <= _MOST_PORTIONED_IDS and report is None
     width = table.size // table_rows
     # Packs of eight 16-bit values would not fit in the registers once widened.
     V, steps = min(pack_size(width, table), 4), (width * table.itemsize, table.itemsize)
     if not device.is_dense(table):
         V, steps = 1, (table.strides[0], table.strides[-1])
-    portion = min(n, _MOST_UNMERGED_IDS - _MOST_UNMERGED_IDS % ids_each) if is_portioned else n
+    # A stray id must leave the table unchanged, so ids that are yet to be checked cannot go in portions.
+    portion = n if report else _portion(n, ids_each)
     grid, across = _owner_grid(device, portion, width // V)
-    sizes = table_rows, width, across
-    if portion > _MOST_UNMERGED_IDS:
-        sums, rows = device.empty((n, width), wide(values.dtype)), device.empty(n, I32)
-        kernel = ("scatter_owned", "merge_repeats", values.dtype, V, ids.dtype)
-        tile = ceil_div(n, grid[0])
-        device.launch(kernel, grid, (_THREADS,), sums, rows, address, values, ids, n, ids_each, *sizes, tile)
-        values, ids, ids_each, address = sums, rows, 1, None
-    adding = ("scatter_owned", "add_owned", table.dtype, values.dtype, V, ids.dtype)
-    target = device.address(table), *steps, address
+    sizes, target = (table_rows, width, across), (device.address(table), *steps)
+    if must_merge := portion > _MOST_UNMERGED_IDS:
+        sums, rows = device.empty((portion, width), wide(values.dtype)), device.empty(portion, I32)
     for first in range(0, n, portion):
         at_values = device.address(values) + first // ids_each * width * values.itemsize
-        terms = at_values, device.address(ids) + first * ids.itemsize, min(portion, n - first), ids_each
+        count = min(portion, n - first)
+        terms = address, at_values, device.address(ids) + first * ids.itemsize, count, ids_each
+        dtypes = values.dtype, V, ids.dtype
+        if must_merge:
+            merging, tile = ("scatter_owned", "merge_repeats", *dtypes), ceil_div(count, grid[0])
+            device.launch(merging, grid, (_THREADS,), sums, rows, *terms, *sizes, tile)
+            terms = None, device.address(sums), device.address(rows), count, 1
+            dtypes = sums.dtype, V, rows.dtype
+        adding = "scatter_owned", "add_owned", table.dtype, *dtypes
         device.launch(adding, grid, (_THREADS,), *target, *terms, *sizes)
 
 

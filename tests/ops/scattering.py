@@ -11,7 +11,7 @@ from .checks import check
 # The thresholds that send everything one way, and a kernel that shows that it went there.
 WAYS = {
     "owners": ({"_MOST_UNMERGED_IDS": 4096}, "add_owned"),
-    "merged": ({"_MOST_UNMERGED_IDS": 0, "_MOST_PORTIONED_IDS": 0}, "merge_repeats"),
+    "merged": ({"_MOST_UNMERGED_IDS": 0}, "merge_repeats"),
     "fixed_point": (
         {"_FIXED_POINT_IDS": range(2**28), "_NARROW": 2**31, "_MOST_CELLS_PER_TERM": 2**31},
         "add_units",

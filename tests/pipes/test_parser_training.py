@@ -9,6 +9,7 @@ from spacy.tokens import Doc, Span
 from spacy.training import Example
 from thinc.api import Adam, fix_random_seed, use_ops
 
+from ops_plugin.pipes.docs.alignment import FrozenExample
 from ops_plugin.pipes.parser import golds, scorer
 
 
@@ -218,6 +219,16 @@ def test_an_example_is_aligned_once_until_it_changes(emulator_ops, kind):
     ):
         assert_same_training(trained(nlp, train), expected)
     assert aligning.call_count == 3
+
+
+def test_a_partly_annotated_example_is_aligned_only_in_its_first_epoch(emulator_ops):
+    with accelerated(emulator_ops, Spec("ner")) as nlp:
+        examples = make_examples(nlp, [6, 5])
+        examples[0].reference.set_ents([Span(examples[0].reference, 1, 3, "A")], default="missing")
+        examples[1].reference.set_ents([], default="missing")
+        nlp.update(examples, sgd=False)
+        with mock.patch.object(FrozenExample, "__init__", side_effect=AssertionError):
+            assert nlp.update(examples, sgd=False)["ner"] > 0
 
 
 @pytest.mark.parametrize("kind", both)

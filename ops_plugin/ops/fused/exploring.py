@@ -79,9 +79,11 @@ class Exploration:
             device, shares, cut_table, is_unseen, network.class_bias, network.upper.T, network.upper
         )
         self._n_blocks = len(shares)
+        # The spare row lets the table's gradient, which has one for no token, reuse this memory.
+        table = device.empty((len(vectors) + 1, network.W.size // width), F32)[:-1]
         self._model = (
             unseen if unseen_classes else None,
-            matmul(device, vectors, network.W.reshape(-1, width), trans_b=True, tf32=network.tf32),
+            matmul(device, vectors, network.W.reshape(-1, width), trans_b=True, out=table, tf32=network.tf32),
             network.no_token,
             network.bias,
             by_unit if network.upper.size else None,

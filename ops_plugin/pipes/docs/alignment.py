@@ -17,8 +17,6 @@ _SPELLING: list[Attribute] = [ORTH, LENGTH, IS_SPACE]
 # The columns of a spelling.
 _WORD, _LENGTH, _IS_SPACE = range(3)
 
-# Each token's head and label, or None where they are unknown.
-Parse = tuple[list[int | None], list[str | None]]
 Entities = tuple[list[Span], list[str | None]]
 
 
@@ -155,15 +153,8 @@ class FrozenExample(Example):
         found[~known[:, 0]] = None
         return found.tolist()
 
-    def get_aligned_parse(self, projectivize: bool = True) -> Parse:
-        return self._projective_parse if projectivize else super().get_aligned_parse(projectivize)
-
     def get_aligned_ents_and_ner(self) -> Entities:  # type: ignore[override]
         return self._entities
-
-    @cached_property
-    def _projective_parse(self) -> Parse:
-        return super().get_aligned_parse(True)
 
     @cached_property
     def _entities(self) -> Entities:

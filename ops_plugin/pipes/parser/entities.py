@@ -1,7 +1,7 @@
 """The entity recognizer."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy
 import spacy.pipeline
@@ -91,11 +91,20 @@ class EntityRecognizer(CountedLabels, Training[_EntityClasses], spacy.pipeline.E
         self._add_preset_labels(docs, read_columns(docs, [ENT_TYPE]))
 
     def _gold_test(self, example: Example) -> HasGold:
-        """spaCy's test aligns the docs, which is needless where every token is annotated."""
+        """spaCy's test aligns the docs, so it is asked only about a stretch with no annotated token."""
         iob = example.reference.to_array(ENT_IOB)
         if len(iob) and len(example) and iob.all():
             return lambda *bounds: True
-        return super()._gold_test(frozen(example))
+        find, key = partial(golds.annotated_tokens, moves=self.moves), self.moves.neg_key
+        has_any, is_annotated = self._golds.recall(example, find, [ENT_IOB], key)
+        aligned = cache(partial(frozen, example))
+
+        def has_gold(*bounds: int) -> bool:
+            if not bounds:
+                return bool(has_any)
+            return is_annotated[slice(*bounds)].any() or self.moves.has_gold(aligned(), *bounds)
+
+        return has_gold
 
     def _gold_of(self, example: Example) -> Arrays:
         make = partial(golds.gold_entities, moves=self.moves)

@@ -7,6 +7,7 @@ numbered from 1. Labels are still hashes, since the classes may change while the
 from typing import Any
 
 import numpy
+from spacy.attrs import ENT_IOB
 from spacy.strings import get_string_id
 from spacy.training import Example
 
@@ -53,6 +54,14 @@ def gold_arcs(example: Example) -> Arrays:
     gold[1:, CANNOT_START] = [start is False for start in starts]
     gold[1:, MUST_START] = [start is True for start in starts]
     return gold, children[numbers[children].argsort(kind="stable")]
+
+
+def annotated_tokens(example: Example, moves: Moves) -> Arrays:
+    """Whether the recognizer has any gold, and whether each predicted token lies over an annotated one."""
+    example = frozen(example)
+    has_any, x2y = numpy.array(moves.has_gold(example)), example.alignment.x2y
+    n_annotated = offsets_of(example.reference.to_array(ENT_IOB)[x2y.data] != 0)
+    return has_any, numpy.diff(n_annotated[offsets_of(x2y.lengths[: len(example)])]) > 0
 
 
 def gold_entities(example: Example, moves: Moves) -> Arrays:

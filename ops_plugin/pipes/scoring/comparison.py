@@ -13,16 +13,12 @@ from spacy.tokens import Doc
 from spacy.training import Example
 
 from ...ops.support.checks import I64
+from ...ops.support.sequences import offsets_of
 from ..docs.alignment import gold_under_tokens
 from ..docs.batch import Attribute, DocBatch
 
 # A further pass over short docs costs more than all the columns do, so one pass reads whatever is scored.
 _ATTRIBUTES = ORTH, LENGTH, SPACY, IDX, TAG, POS, MORPH, LEMMA, DEP, HEAD, ENT_IOB
-
-
-def bounds_of(lengths: Sequence[int] | numpy.ndarray) -> numpy.ndarray:
-    """Where each of some runs starts if they lie end to end, and then where the last one ends."""
-    return numpy.concatenate([[0], numpy.cumsum(lengths, dtype=I64)])
 
 
 class Side:
@@ -31,7 +27,7 @@ class Side:
     def __init__(self, docs: list[Doc]) -> None:
         self.docs, self.strings = DocBatch(docs, set(_ATTRIBUTES)), docs[0].vocab.strings
         lengths = list(map(len, docs))
-        self.doc_starts = bounds_of(lengths)
+        self.doc_starts = offsets_of(lengths)
         self.doc_of = numpy.repeat(numpy.arange(len(docs)), lengths)
         keys, self._word_of = numpy.unique(self.column(ORTH), return_inverse=True)
         self._words = [self.strings[key] for key in keys.tolist()]
@@ -63,7 +59,7 @@ class Side:
         forms = numpy.array([self._words, [f"{word} " for word in self._words]], object)
         has_space = self.integers(SPACY)
         text = "".join(forms[has_space, self._word_of].tolist())
-        return text, bounds_of(self.integers(LENGTH) + has_space).tolist()
+        return text, offsets_of(self.integers(LENGTH) + has_space).tolist()
 
 
 class Comparison:
@@ -78,7 +74,7 @@ class Comparison:
         self._n_under = numpy.concatenate(counts)
         # The gold tokens under each predicted token in turn. The numbers never fall.
         self._under = numpy.concatenate(places) + numpy.repeat(gold.doc_starts[:-1], list(map(len, places)))
-        self._under_starts = bounds_of(self._n_under)
+        self._under_starts = offsets_of(self._n_under)
 
     @cached_property
     def partners(self) -> numpy.ndarray:

@@ -1,4 +1,7 @@
-"""Passes over spaCy's `Corpus` that unpack each file, and tokenize each text, only once."""
+"""Passes over spaCy's `Corpus` that unpack each file, and tokenize each text, only once.
+
+A doc that `max_length` or `gold_preproc` cuts into sentences is cut again whenever its examples are made.
+"""
 
 import random
 import weakref
