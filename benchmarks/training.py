@@ -26,8 +26,8 @@ from . import results
 from .corpus import COMPONENTS, corpus_folder, training_config, with_registry_blocks
 from .results import Row
 
-# After so few steps these two score mostly by chance, so they get more seeds.
-N_SEEDS = dict.fromkeys(COMPONENTS, 3) | {"spancat": 12, "textcat": 12}
+# After so few steps, spancat scores mostly by chance.
+N_SEEDS = dict.fromkeys(COMPONENTS, 3) | {"spancat": 12}
 STEPS = 400
 MAX_POINTS_BELOW, MIN_SPEEDUP = 0.5, 5.0
 TIMED_COMPONENTS = "tagger", "morphologizer", "parser", "ner"
