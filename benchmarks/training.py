@@ -50,6 +50,7 @@ def train(args: argparse.Namespace, config: Config, side: str, **environment: st
         start = time.perf_counter()
         done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
         seconds, trained = time.perf_counter() - start, Path(folder, "model-last")
+        print(f"{side}: {config['training']['max_steps']} steps in {seconds:.1f} s", file=sys.stderr)
         if done.returncode:
             raise RuntimeError(f"training on {side} exited with {done.returncode}: ...{done.stderr[-1500:]}")
         weights = b"".join(path.read_bytes() for path in sorted(trained.glob("*/model")))

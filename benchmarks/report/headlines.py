@@ -23,7 +23,7 @@ TRAINING = {
     "train/parser": "Train a parser",
 }
 IN_CHART = WHOLE_PIPELINE | COMPONENTS | TRAINING
-IN_TABLE = WHOLE_PIPELINE | {name: TRAINING[name] for name in ("train/tagger", "train/parser")}
+IN_TABLE = WHOLE_PIPELINE | {name: TRAINING[name] for name in ("train/tagger", "train/ner", "train/parser")}
 
 
 class Headline(NamedTuple):
