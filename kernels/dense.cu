@@ -31,6 +31,14 @@ __global__ void add_bias(float* Y, const float* bias, i64 rows, i64 width) {
   });
 }
 
+// X (rows, width) becomes some of the columns of Y.
+__global__ void place_columns(float* Y, const float* X, i64 rows, i64 width, i64 y_width, i64 first_column) {
+  i64 row = thread_row();
+  if (row >= rows) return;
+  for_thread_columns<1>(
+      width, [&](i64 column) { Y[row * y_width + first_column + column] = X[row * width + column]; });
+}
+
 // Adds the column sums of X (rows, width) to up to three gradients: `run` columns each to `first` and
 // `second`, and the rest to `third`. Null ones are skipped. A block is ACROSS columns by DOWN shares of rows.
 template <int ACROSS, int DOWN>

@@ -108,10 +108,11 @@ def extend_spacy() -> None:
     """Until `deactivate`, give spaCy our workers, batches, scoring and training. Imports no spaCy."""
     if _active is None or "spacy.language" not in sys.modules:
         return
-    from .pipes.hooks import extend_training, pass_batches, score_in_batches, spawn_workers
+    from .pipes.hooks import extend_training, pass_batches, score_in_batches, share_replays, spawn_workers
 
     spawn_workers(activate)
     pass_batches()
+    share_replays()
     score_in_batches()
     extend_training()
 

@@ -1,6 +1,7 @@
 """What the ops need from a device."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from types import ModuleType
 from typing import TypeAlias
 
@@ -8,6 +9,7 @@ import numpy
 from numpy.typing import DTypeLike
 
 from .arrays import Array, Shape
+from .graph import Command, Graph
 from .report import Report
 from .source import Kernel
 
@@ -78,6 +80,21 @@ class Device(ABC):
     def staging(self, n_bytes: int) -> numpy.ndarray:
         """Host bytes that are quick to upload. Fill them, upload them, and do not write to them again."""
         return numpy.empty(n_bytes, numpy.uint8)
+
+    @abstractmethod
+    def pinned(self, n_bytes: int) -> numpy.ndarray:
+        """Host bytes that a graph can copy to and from."""
+
+    @abstractmethod
+    def graph(self, commands: Sequence[Command]) -> Graph: ...
+
+    def is_capturing(self) -> bool:
+        """Whether the caller is recording a graph of its own, within which no other can be launched."""
+        return False
+
+    def pool_limit(self) -> int | None:
+        """The most bytes that the memory pool may take, if the user has said."""
+        return None
 
     @abstractmethod
     def upload(self, array: numpy.ndarray) -> Array:

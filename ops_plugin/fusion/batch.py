@@ -9,6 +9,7 @@ import numpy
 from ..device.arrays import Array
 from ..device.base import Device
 from ..ops.batching import flatten
+from ..ops.fused.spacing import Spacing, spacing_of
 from ..ops.support.checks import I32, I64, host_array
 from ..ops.support.sequences import Sequences, upload_lengths
 
@@ -69,6 +70,9 @@ class Lengths:
         if self._sequences is None:
             self._sequences = upload_lengths(self._device, self.on_host)
         return self._sequences
+
+    def spacing(self, pad: int) -> Spacing:
+        return spacing_of(self._device, self.on_host, pad)
 
     @property
     def are_slow_to_fetch(self) -> bool:

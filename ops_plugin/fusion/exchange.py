@@ -10,6 +10,7 @@ from thinc.types import Ragged
 
 from ..device.arrays import Array
 from ..device.base import Device
+from ..device.recorder import refuse_to_record
 from ..ops.support.checks import F32, F64, I64, host_array, require_floats, require_shape
 from .batch import Batch, Form, Layout, Lengths, Ownership, RaggedIds, lengths_of
 
@@ -115,6 +116,7 @@ def export(value: Value) -> Value:
         return value
     if value.original is not None:
         return value.original
+    refuse_to_record()
     device = value.device
     rows: Any = device.copy(value.matrix) if value.ownership is Ownership.BORROWED else value.matrix
     if value.form is Form.MATRIX:

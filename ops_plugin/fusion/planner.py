@@ -9,20 +9,14 @@ from collections.abc import Sequence
 
 from thinc.model import Model
 
+from ..device.recorder import CURRENT
 from ..ops.support.base import KernelMethods
 from .exchange import Value, export
+from .matrix_replay import MatrixReplays, replay_pays
 from .record import Record, Replacement, device_of, is_fusable, kind_of, on_card_of, record_of, replacement_of
 from .step import Plan, Result, Step, Unfused
-from .thinc_internals import (
-    Forward,
-    forward_of,
-    lifeline_of,
-    outline_of,
-    snapshot,
-    structure_of,
-    thinc_forward,
-    without_lifeline,
-)
+from .thinc_internals import Forward, forward_of, lifeline_of, thinc_forward, without_lifeline
+from .watching import Structure
 
 CHAIN, RESIZABLE = map(thinc_forward, ("chain", "resizable"))
 # The step that a kind of layer starts, or why it has none, or None if it only calls its layers in turn.
@@ -75,34 +69,32 @@ class _RememberedPlan:
     """A layer's plan, with all that it depends on. It must not refer to the layer, or keep it alive."""
 
     def __init__(self, root: Model) -> None:
-        self.plan, self._device = _make_plan(without_lifeline(root)), device_of(root)
-        beneath = list(root.walk())[1:]
-        self._known = [node for node in beneath if replacement_of(node)]
-        self._unknown = [node for node in beneath if not replacement_of(node)]
-        self._structure = list(map(snapshot, self._read_structure(root)))
-
-    def _read_structure(self, root: Model) -> list[tuple[object, ...]]:
-        return [structure_of(root), *map(structure_of, self._known), *map(outline_of, self._unknown)]
+        twin = without_lifeline(root)
+        self.plan, self._device, self._structure = _make_plan(twin), device_of(root), Structure(root)
+        pays = replay_pays(twin, self.plan)
+        self._replays = MatrixReplays(twin, functools.partial(_make_plan, twin)) if pays else None
 
     def fits(self, root: Model) -> bool:
-        try:
-            return self._device is device_of(root) and self._read_structure(root) == self._structure
-        except (TypeError, ValueError, RuntimeError):
-            # An attribute that is an array was replaced, and comparing arrays gives no plain answer.
-            return False
+        return self._device is device_of(root) and self._structure.is_that_of(root)
+
+    def run(self, X: Value, is_train: bool) -> Result:
+        if self._replays and not is_train and (Y := self._replays.predict(self._device, X)) is not None:
+            return Y, self.plan.backprop_after_prediction(X)
+        return self.plan.run(X, is_train)
 
 
 def plan_for(node: Model) -> Plan:
     """The plan for the calling thread's card, which `on_card_of` makes the right one."""
-    return _remembered_plan(node) if kind_of(node) is CHAIN else _make_plan(node)
+    is_worth_keeping = kind_of(node) is CHAIN and CURRENT.recorder is None
+    return _remembered_plan(node).plan if is_worth_keeping else _make_plan(node)
 
 
-def _remembered_plan(node: Model) -> Plan:
+def _remembered_plan(node: Model) -> _RememberedPlan:
     plans, key = record_of(node).plans, lifeline_of(node)
     remembered = plans.get(key)
     if remembered is None or not remembered.fits(node):
         remembered = plans[key] = _RememberedPlan(node)
-    return remembered.plan
+    return remembered
 
 
 def forget_plan(node: Model) -> None:

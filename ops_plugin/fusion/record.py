@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 from thinc.model import Model
 
 from ..device.base import Device
+from ..device.recorder import CURRENT
 from ..ops.support.base import KernelMethods
 from .thinc_internals import Forward, forward_of, has_proxy, layers_with_state, stored_parameter
 
@@ -65,9 +66,9 @@ def record_of(node: Model) -> Record:
 
 
 def device_of(node: Model) -> Device:
-    """The calling thread's card, for a layer on one of our backends."""
+    """The calling thread's card or its recorder, for a layer on one of our backends."""
     ops: Any = node.ops
-    return ops._device
+    return CURRENT.recorder or ops._device
 
 
 def on_card_of(model: Model) -> AbstractContextManager[object]:

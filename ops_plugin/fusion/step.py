@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple
 from thinc.model import Model
 
 from ..device.errors import add_memory_advice
+from ..device.recorder import refuse_to_record
 from .batch import Batch, Form
 from .dish import unfused_forward
 from .exchange import Value, adopt, export
@@ -45,6 +46,9 @@ class Step(ABC):
     gains_alone: ClassVar[bool] = True
     # Whether the layer gives back its input when it predicts.
     is_idle_in_prediction: ClassVar[bool] = False
+    # Whether its own work in prediction depends on the input only through its shape and a recorder's inputs.
+    # Rows of padding, whatever they hold, must change no other row beyond the step's `reach`.
+    records: ClassVar[bool] = False
 
     def __init__(self, nodes: Sequence[Model]) -> None:
         self.nodes, self.node = nodes, nodes[0]
@@ -65,6 +69,7 @@ class Step(ABC):
 
     def run_unfused(self, X: Value, is_train: bool) -> Result:
         """Runs the layers' own functions, for an input that the step does not take."""
+        refuse_to_record()
         X, backprops = export(X), []
         for node in self.nodes:
             X, backprop = unfused_forward(node)(node, X, is_train=is_train)
@@ -75,6 +80,10 @@ class Step(ABC):
     def is_fused(self) -> bool:
         """Whether we know every layer beneath, and so know that none of them has side effects."""
         return all(part.is_fused for part in self.parts)
+
+    @property
+    def is_recordable(self) -> bool:
+        return self.records and all(part.is_recordable for part in self.parts)
 
     @property
     def makes_new_rows(self) -> bool:
@@ -132,10 +141,13 @@ class Plan:
             Y = X
             for step in self.steps:
                 Y = _run_step(step, Y, False)[0]
-            return Y, partial(_backprop_after_prediction, self.steps, X)
+            return Y, self.backprop_after_prediction(X)
         except MemoryError as error:
             add_memory_advice(error)
             raise
+
+    def backprop_after_prediction(self, X: Value) -> Backprop:
+        return partial(_backprop_after_prediction, self.steps, X)
 
     def _run_and_record(self, X: Value, is_train: bool) -> Result:
         backprops: list[Backprop] = []
@@ -150,6 +162,10 @@ class Plan:
     @property
     def makes_new_rows(self) -> bool:
         return any(step.makes_new_rows for step in self.steps)
+
+    @property
+    def is_recordable(self) -> bool:
+        return self.is_fused and all(step.is_recordable for step in self.steps)
 
     @cached_property
     def keeps_docs_apart(self) -> bool:

@@ -1,6 +1,6 @@
 """What every fast form of a component has in common."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property, partial
 from typing import Any, ClassVar
 
@@ -61,27 +61,29 @@ class FastStage(FastComponent):
     # Whether spaCy's class takes docs one at a time, and so loses none of them when its input fails.
     _is_doc_by_doc: ClassVar[bool] = False
 
-    def _process(self, batch: DocBatch, batch_size: int) -> Output:
+    def _process(self, batch: DocBatch, batch_size: int, followers: Sequence[object]) -> Output:
         """Annotates the docs, and deals with errors as spaCy's `pipe` does."""
         raise NotImplementedError
 
     def pipe(self, stream: Iterable[Doc], *, batch_size: int = 128) -> DocStream:
         if not isinstance(batch_size, int) or batch_size < 1:
             return self._stock.pipe(stream, batch_size=batch_size)
-        return DocStream(
-            Intake(stream, batch_size, self._is_doc_by_doc), partial(_run_stage, self, batch_size)
-        )
+        intake = Intake(stream, batch_size, self._is_doc_by_doc)
+        intake.announce(self)
+        return DocStream(intake, partial(_run_stage, self, batch_size, intake.followers))
 
     def _handle_error(self, docs: list[Doc], error: Exception) -> Any:
         component: Any = self
         return component.get_error_handler()(self.name, self, docs, error)
 
 
-def _run_stage(component: Any, batch_size: int, batches: Iterable[DocBatch]) -> Output:
+def _run_stage(
+    component: Any, batch_size: int, followers: Sequence[object], batches: Iterable[DocBatch]
+) -> Output:
     for batch in batches:
         # `restore` may have given the component its own class back since the last batch.
         if isinstance(component, FastStage):
-            yield from component._process(batch, batch_size)
+            yield from component._process(batch, batch_size, followers)
         else:
             yield from component.pipe(list(batch), batch_size=batch_size)
 
@@ -107,17 +109,20 @@ class FastTrainable(FastStage):
         component: Any = self
         component.set_annotations(docs, component.predict(docs))
 
-    def _process(self, batch: DocBatch, batch_size: int) -> Output:
+    def _annotate_batch(self, batch: DocBatch, batch_size: int, followers: Sequence[object]) -> None:
+        self._annotate(batch, batch_size)
+
+    def _process(self, batch: DocBatch, batch_size: int, followers: Sequence[object]) -> Output:
         try:
-            self._annotate(batch, batch_size)
+            self._annotate_batch(batch, batch_size, followers)
         except Exception as error:
             self._handle_error(list(batch), error)
         else:
-            batch.settle(None if _has_own_methods(self) else self._writes)
+            batch.settle(None if has_own_methods(self) else self._writes)
             yield batch
 
 
-def _has_own_methods(component: object) -> bool:
+def has_own_methods(component: object) -> bool:
     """Whether the user has put functions on this very object, which could do anything to the docs."""
     attributes = getattr(component, "__dict__", ())
     return "predict" in attributes or "set_annotations" in attributes

@@ -17,6 +17,7 @@ from ..patching import WHILE_ACTIVE
 from . import spacy_internals
 from .component import FastStage
 from .registry import SCORER, TRAINING, Unavailable, load
+from .replay.stage import aheads_for
 
 
 def _model_on_our_backend(nlp: Language) -> Model | None:
@@ -62,6 +63,21 @@ def pass_batches() -> None:
     # Should spaCy drop the name, each component reads the docs for itself.
     if "_pipe" in vars(spacy.language):
         WHILE_ACTIVE.replace(spacy.language, "_pipe", _pipe_keeping_batches)
+
+
+def share_replays() -> None:
+    """Tells components in a call of `nlp` which others follow them, so that one replay serves them all."""
+
+    def looking_ahead(original: Callable[..., Doc]) -> Callable[..., Doc]:
+        @wraps(original)
+        def call(self: Language, text: str | Doc, **options: object) -> Doc:
+            if not options and (aheads := aheads_for(self.pipeline)):
+                options["component_cfg"] = {name: {"_ahead": ahead} for name, ahead in aheads.items()}
+            return original(self, text, **options)
+
+        return call
+
+    WHILE_ACTIVE.wrap(Language, "__call__", looking_ahead)
 
 
 def score_in_batches() -> None:

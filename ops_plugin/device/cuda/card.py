@@ -3,7 +3,7 @@
 import ctypes
 import struct
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from operator import attrgetter
@@ -17,9 +17,12 @@ from numpy.typing import DTypeLike
 from ..arrays import Shape
 from ..base import ALIGNMENT, MAX_PARAMETERS, Argument, Device, Matrix, require_whole_items
 from ..errors import add_memory_advice
+from ..graph import Command, Graph, Launch
 from ..products import small_product
+from ..recording import release_recordings
 from ..report import Findings, Report, ReportMemory
 from ..source import Kernel, identify
+from .graph import CudaGraph
 from .nvrtc import compile_kernel
 
 _CupyArray: TypeAlias = cupy.ndarray
@@ -125,6 +128,10 @@ class Card(Device):
     def empty(self, shape: Shape | int, dtype: DTypeLike) -> _CupyArray:
         try:
             return _CupyArray(shape, dtype)
+        except MemoryError:
+            release_recordings()
+        try:
+            return _CupyArray(shape, dtype)
         except MemoryError as error:
             add_memory_advice(error)
             raise
@@ -174,6 +181,24 @@ class Card(Device):
             with suppress(runtime.CUDARuntimeError):
                 return _pinned_array(n_bytes, numpy.uint8)
         return numpy.empty(n_bytes, numpy.uint8)
+
+    def pinned(self, n_bytes: int) -> numpy.ndarray:
+        return _pinned_array(n_bytes, numpy.uint8)
+
+    def graph(self, commands: Sequence[Command]) -> Graph:
+        # A thread's first launch sets up its context and its pinned memory, which a capture may refuse.
+        self.report().dismiss()
+        for command in commands:
+            if isinstance(command, Launch) and command.kernel not in self._functions:
+                self._load(command.kernel, command.arguments)
+        return CudaGraph(commands, self.launch)
+
+    def is_capturing(self) -> bool:
+        return get_current_stream().is_capturing()
+
+    def pool_limit(self) -> int | None:
+        pool = getattr(cupy.cuda.get_allocator(), "__self__", None)
+        return pool.get_limit() or None if isinstance(pool, cupy.cuda.MemoryPool) else None
 
     def upload(self, array: numpy.ndarray) -> _CupyArray:
         array = numpy.asarray(array, order="C")

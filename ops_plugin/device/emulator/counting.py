@@ -1,7 +1,7 @@
 """Counts the work that a card would be asked for.
 
-The keys are "launches", "uploads" and "waits". The strict form adds "stray_launches": array work for which
-CuPy would launch a kernel, and which did not go through `Device`.
+The keys are "launches", "uploads", "waits" and "replays". A replay is also one launch. The strict form adds
+"stray_launches": array work for which CuPy would launch a kernel, and which did not go through `Device`.
 """
 
 from collections import Counter

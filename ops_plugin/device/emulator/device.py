@@ -4,6 +4,7 @@ import ctypes
 import math
 import mmap
 import operator
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, cast
 
@@ -12,12 +13,14 @@ from numpy.typing import DTypeLike
 
 from ..arrays import Array, Shape
 from ..base import ALIGNMENT, Device, Matrix, require_whole_items
+from ..graph import Command, Graph
 from ..products import small_product
 from ..report import Findings, Report
 from ..source import Kernel, KernelId, identify
 from . import STRICT, xp
 from .array import DeviceArray, unwrap, wrap
 from .counting import COUNTS, as_one_launch, count_wait
+from .graph import EmulatedGraph
 from .host_compiler import HostKernel
 from .introductions import introduce_to_spacy
 
@@ -93,15 +96,17 @@ class Emulator(Device):
 
     def launch(self, kernel: Kernel, grid: Shape, block: Shape, *arguments: Any) -> None:
         arguments = tuple(_memory_of(a) if isinstance(a, _ARRAYS) else a for a in arguments)
-        if 0 in grid:
-            return
+        if 0 not in grid:
+            self.counts["launches"] += 1
+            self._run(kernel, grid, block, arguments)
+
+    def _run(self, kernel: Kernel, grid: Shape, block: Shape, arguments: tuple[object, ...]) -> None:
         grid, block = (*grid, 1)[:2], (*block, 1)[:2]
         if not 0 < math.prod(block) <= _MAX_THREADS or grid[0] > _MAX_GRID[0] or grid[1] > _MAX_GRID[1]:
             raise ValueError(f"no card can launch {kernel} with grid {grid} and block {block}")
         if kernel not in self._kernels:
             self._kernels[kernel] = identify(kernel), HostKernel(identify(kernel))
         kernel_id, compiled = self._kernels[kernel]
-        self.counts["launches"] += 1
         self.launched.add(kernel_id)
         compiled.run((*grid, *block), arguments, self.reverse)
 
@@ -147,6 +152,12 @@ class Emulator(Device):
             return None
         strides = [first.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
         return _on_device(numpy.lib.stride_tricks.as_strided(start, shape, strides))
+
+    def pinned(self, n_bytes: int) -> numpy.ndarray:
+        return _guarded(n_bytes, numpy.uint8)
+
+    def graph(self, commands: Sequence[Command]) -> Graph:
+        return EmulatedGraph(commands, self._run)
 
     def upload(self, array: numpy.ndarray) -> Array:
         values = numpy.asarray(array)

@@ -67,6 +67,8 @@ class _Gradient(NamedTuple):
 
 
 class Blocks(Step):
+    records = True
+
     def __init__(self, nodes: Sequence[Model], blocks: Sequence[Block]) -> None:
         super().__init__(nodes)
         self._blocks = blocks

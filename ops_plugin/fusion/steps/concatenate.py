@@ -6,13 +6,17 @@ from functools import partial, reduce
 from thinc.model import Model
 
 from ...device.arrays import Array
+from ...ops.fused.dense import side_by_side
 from ..batch import Batch, Form, Layout
 from ..exchange import Value, adopt, gradient_rows, input_gradient, is_ids_input
 from ..planner import plan_for
+from ..size_classes import SizeClass
 from ..step import Backprop, Result, Step, finish_in_own_forward
 
 
 class Concatenate(Step):
+    records = True
+
     def __init__(self, nodes: Sequence[Model]) -> None:
         super().__init__(nodes)
         self.parts = [plan_for(layer) for layer in self.node.layers]
@@ -34,7 +38,7 @@ class Concatenate(Step):
         widths = [output.width for output in outputs]
 
         def read(start: int, stop: int) -> Array:
-            return self.device.compute("concatenate", [each.read(start, stop) for each in outputs], axis=1)
+            return side_by_side(self.device, [each.read(start, stop) for each in outputs])
 
         Y = Batch(self.device, read, (outputs[0].n_rows, sum(widths)), layout)
         branches = [(backprop, width) for (_, backprop), width in zip(results, widths, strict=True)]
@@ -69,7 +73,7 @@ class Concatenate(Step):
 
 
 def _is_list_of_objects(X: Value) -> bool:
-    return isinstance(X, list) and len(X) > 0 and not hasattr(X[0], "shape")
+    return isinstance(X, SizeClass) or (isinstance(X, list) and len(X) > 0 and not hasattr(X[0], "shape"))
 
 
 def _fit_side_by_side(outputs: Sequence[Value]) -> bool:

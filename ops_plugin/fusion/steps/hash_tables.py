@@ -9,6 +9,7 @@ from thinc.model import Model
 
 from ...device.arrays import Array
 from ...device.base import Device
+from ...device.recorder import Mirrored
 from ...ops.batching import flatten
 from ...ops.dropout import KEEP_ALL, draw
 from ...ops.fused.embed import Lookup
@@ -58,7 +59,11 @@ def tables_fit(device: Device, tables: Sequence[Table]) -> bool:
 
 
 def embed(
-    device: Device, tables: Sequence[Table], ids: list[numpy.ndarray], layout: Layout, is_train: bool
+    device: Device,
+    tables: Sequence[Table],
+    ids: list[numpy.ndarray] | Mirrored,
+    layout: Layout,
+    is_train: bool,
 ) -> Result:
     """`ids` are uint64 matrices, whose rows are those of the batch."""
     layers = [layer for layer, _ in tables]

@@ -8,7 +8,7 @@ from thinc.model import Model
 from ...ops.fused.dense import add_bias, apply_activation, backprop_activation, backprop_bias
 from ...ops.gemm import matmul
 from ...ops.softmax import launch_softmax
-from ...ops.support.slices import Slicing
+from ...ops.support.slices import ALWAYS_HELD, Slicing
 from ..batch import Batch, Form
 from ..exchange import Value, gradient_rows, input_gradient, is_batch
 from ..parameters import gradient, parameter, parameter_shape
@@ -18,6 +18,8 @@ from .activations import activation_reader
 
 
 class _Affine(Step):
+    records = True
+
     def takes(self, X: Value, is_train: bool) -> bool:
         if not is_batch(X, Form.MATRIX):
             return False
@@ -82,6 +84,11 @@ class Dense(_Affine):
 
 class Softmax(_Affine):
     """As in thinc, the gradient that comes back is already that of the logits."""
+
+    @property
+    def is_recordable(self) -> bool:
+        # The order in which a longer row is summed depends on the number of rows, padding included.
+        return (self.node.maybe_get_dim("nO") or 0) <= ALWAYS_HELD
 
     def takes(self, X: Value, is_train: bool) -> bool:
         return self.node.attrs["softmax_temperature"] > 0 and super().takes(X, is_train)

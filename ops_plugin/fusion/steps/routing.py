@@ -7,7 +7,7 @@ from thinc.model import Model
 from thinc.types import Ints1d, Ragged
 
 from ...device.arrays import Array
-from ...ops.fused.spacing import Spacing, close_up, space_out, spacing_of
+from ...ops.fused.spacing import Spacing, close_up, space_out
 from ...ops.support.checks import F32
 from ..batch import Batch, Form, Layout, Lengths, RaggedIds, lengths_of
 from ..exchange import Value, adopt, are_ids, export, is_batch, is_ids_input, is_list_of_ids
@@ -57,7 +57,7 @@ class Routing(Step):
 
 
 class Noop(Routing):
-    gains_alone = False
+    gains_alone, records = False, True
 
     def takes(self, X: Value, is_train: bool) -> bool:
         return True
@@ -67,7 +67,7 @@ class Noop(Routing):
 
 
 class ListToArray(Routing):
-    gives, gains_alone = Form.MATRIX, False
+    gives, gains_alone, records = Form.MATRIX, False, True
 
     def takes(self, X: Value, is_train: bool) -> bool:
         return is_batch(X, Form.LIST)
@@ -78,7 +78,7 @@ class ListToArray(Routing):
 
 
 class ListToRagged(Routing):
-    gives, gains_alone = Form.RAGGED, False
+    gives, gains_alone, records = Form.RAGGED, False, True
 
     def takes(self, X: Value, is_train: bool) -> bool:
         return is_batch(X, Form.LIST) or is_list_of_ids(self.device, X)
@@ -97,7 +97,7 @@ class ListToRagged(Routing):
 
 
 class RaggedToList(Routing):
-    gives, gains_alone = Form.LIST, False
+    gives, gains_alone, records = Form.LIST, False, True
 
     def takes(self, X: Value, is_train: bool) -> bool:
         return is_batch(X, Form.RAGGED) and X.layout.lengths.cover(X.n_rows)
@@ -109,6 +109,8 @@ class RaggedToList(Routing):
 
 
 class WithArray(Routing):
+    records = True
+
     def __init__(self, nodes: Sequence[Model]) -> None:
         super().__init__(nodes)
         self._inner, self._pad = plan_for(self.node.layers[0]), int(self.node.attrs["pad"])
@@ -133,10 +135,7 @@ class WithArray(Routing):
         )
 
     def _run_spaced(self, X: Value, layout: Layout, is_train: bool) -> Result:
-        lengths, rows = layout.lengths.on_host, X.viewed(None) if type(X) is Batch else X
-        spacing = spacing_of(
-            self.device, lengths, X.n_rows if type(X) is Batch else int(lengths.sum()), self._pad
-        )
+        rows, spacing = X.viewed(None) if type(X) is Batch else X, layout.lengths.spacing(self._pad)
         blocks = self._inner.steps[0] if len(self._inner.steps) == 1 else None
         if isinstance(blocks, Blocks) and blocks.takes(rows, is_train):
             # Blocks put in the zeros and take them out as they go, which saves two passes over the rows.

@@ -101,7 +101,7 @@ class Window(OwnKernel):
 class Dropout(Step):
     """The backward pass draws the mask again, so none is kept."""
 
-    is_idle_in_prediction = True
+    is_idle_in_prediction = records = True
 
     @property
     def makes_new_rows(self) -> bool:

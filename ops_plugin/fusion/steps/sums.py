@@ -15,6 +15,8 @@ from . import blocks
 
 
 class _OfBranches(Step):
+    records = True
+
     def __init__(self, nodes: Sequence[Model]) -> None:
         super().__init__(nodes)
         self.parts = [plan_for(layer) for layer in self.node.layers]

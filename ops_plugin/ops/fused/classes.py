@@ -17,10 +17,14 @@ def negated(label: int) -> int:
     return -2 - label
 
 
+def find_best_classes(device: Device, best: Array | int, scores: Array) -> None:
+    device.launch(("classes", "best_classes"), *flat_launch(WARP * len(scores)), best, scores, *scores.shape)
+
+
 def best_classes(device: Device, scores: Array, meanwhile: Callable[[], None] | None = None) -> numpy.ndarray:
     """`meanwhile` is work for the host, to be done before it waits for the device."""
     best = device.empty(len(scores), I32)
-    device.launch(("classes", "best_classes"), *flat_launch(WARP * len(scores)), best, scores, *scores.shape)
+    find_best_classes(device, best, scores)
     if meanwhile:
         meanwhile()
     return device.download(best)

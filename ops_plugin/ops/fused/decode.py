@@ -1,6 +1,6 @@
 """Greedy decoding for transition systems, with a bounded table of features."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import numpy
 
 from ...device.arrays import Array
 from ...device.base import Device
+from ...device.recorder import Recorder
 from ..ends import take_rows
 from ..gemm import matmul
 from ..support.checks import F32, I32
@@ -86,7 +87,7 @@ class _Memory:
     """What the kernel writes, in one cleared array: results, a flag for NaN, scratch and progress."""
 
     def __init__(self, device: Device, system: System, n_tokens: int, n_docs: int) -> None:
-        self._device, self._words_per_token = device, system.result_words
+        self._device, self._system = device, system
         # Token 0 is no token, but has its words too.
         sizes = (n_tokens + 1) * system.result_words, 1, (n_tokens + 1) * system.scratch_words
         starts = list(accumulate(sizes, initial=0))
@@ -94,10 +95,32 @@ class _Memory:
         self.addresses = [device.address(self._words) + I32.itemsize * start for start in starts]
 
     def read_results(self) -> numpy.ndarray:
-        words = self._device.download(self._words[self._words_per_token : self._flag + 1])
-        if words[-1]:
-            raise ValueError("a move scored NaN: the weights or the token vectors hold NaN or infinity")
-        return words[:-1].reshape(-1, self._words_per_token)
+        words = self._device.download(self._words[self._system.result_words : self._flag + 1])
+        return results_of(self._system, words[:-1], words[-1])
+
+
+def results_of(system: System, words: numpy.ndarray, has_nan: int) -> numpy.ndarray:
+    if has_nan:
+        raise ValueError("a move scored NaN: the weights or the token vectors hold NaN or infinity")
+    return words.reshape(-1, system.result_words)
+
+
+def _launch_decoder(
+    device: Device,
+    system: System,
+    network: Network,
+    n_docs: int,
+    addresses: Sequence[int],
+    table: Array,
+    vectors: Array,
+    upper: tuple[int, int],
+) -> None:
+    """`addresses` are those of `_Memory`, the presets, windows and actions. `upper` has its bias's too."""
+    n_features, hidden, pieces, width = network.W.shape
+    kernel = "decode", "decode", f"{system.name}<{n_features}>", hidden, pieces, _THREADS
+    weights = network.W, network.no_token, network.bias, upper[0] if network.upper.size else None, upper[1]
+    sizes = len(network.class_bias), width
+    device.launch(kernel, (n_docs,), (_THREADS,), *addresses, table, vectors, *weights, *sizes)
 
 
 def decode(
@@ -111,27 +134,68 @@ def decode(
     meanwhile: Callable[[], None] | None = None,
 ) -> numpy.ndarray:
     """Returns the system's results, (tokens, words), with one wait. The host first does `meanwhile`."""
-    (n_tokens, width), (n_features, hidden, pieces, _) = vectors.shape, network.W.shape
+    n_tokens, width = vectors.shape
     W = network.W.reshape(-1, width)
     presets_from_one = numpy.zeros(n_tokens + 1, I32)
     presets_from_one[1:] = presets
     memory = _Memory(device, system, n_tokens, len(lengths))
-    kernel = ("decode", "decode", f"{system.name}<{n_features}>", hidden, pieces, _THREADS)
 
     launches = list(_launches(offsets_of(lengths), TABLE_BYTES // (F32.itemsize * len(W))))
     lists = [part for launch in launches for part in launch if part is not None]
     _buffer, (at_presets, at_actions, class_bias, upper, *at_lists) = upload_together(
         device, presets_from_one, actions, network.class_bias, network.upper.T, *lists
     )
-    weights = vectors, W, network.no_token, network.bias, upper if network.upper.size else None, class_bias
     table_rows = max(n_tokens if tokens is None else len(tokens) for _, tokens in launches)
     table, addresses = device.empty((table_rows, len(W)), F32), iter(at_lists)
     for windows, tokens in launches:
-        inputs = at_presets, next(addresses), at_actions
+        inputs = *memory.addresses, at_presets, next(addresses), at_actions
         X = vectors if tokens is None else take_rows(device, vectors, next(addresses), len(tokens))
         matmul(device, X, W, trans_b=True, out=table, tf32=network.tf32)
-        arguments = *memory.addresses, *inputs, table, *weights, len(actions), width
-        device.launch(kernel, (len(windows),), (_THREADS,), *arguments)
+        _launch_decoder(device, system, network, len(windows), inputs, table, vectors, (upper, class_bias))
     if meanwhile:
         meanwhile()
     return memory.read_results()
+
+
+class RecordedDecoding:
+    """Decoding in one launch, for any docs that fit the rows of `vectors`."""
+
+    def __init__(
+        self,
+        recorder: Recorder,
+        system: System,
+        network: Network,
+        actions: numpy.ndarray,
+        vectors: Array,
+        n_docs: int,
+    ) -> None:
+        n_rows, width = vectors.shape
+        self._words_per_token = system.result_words
+        self._presets, self._windows = recorder.input((n_rows + 1,), I32), recorder.input((n_docs, 6), I32)
+        self._windows.on_host[:, 0] = numpy.arange(n_docs)
+        # The upper layer lives on the host, where training changes it in place, so each replay uploads it.
+        self._upper = recorder.input(network.upper.T.shape, F32)
+        self._class_bias = recorder.input(network.class_bias.shape, F32)
+        self._results = recorder.output(((n_rows + 1) * system.result_words,), I32)
+        self._has_nan = recorder.output((1,), I32)
+        _, _, *scratch = _Memory(recorder, system, n_rows, n_docs).addresses
+        table = matmul(recorder, vectors, network.W.reshape(-1, width), trans_b=True, tf32=network.tf32)
+        inputs = self._presets.address, self._windows.address, recorder.address(recorder.upload(actions))
+        addresses = self._results.address, self._has_nan.address, *scratch, *inputs
+        upper = self._upper.address, self._class_bias.address
+        _launch_decoder(recorder, system, network, n_docs, addresses, table, vectors, upper)
+
+    def load(self, network: Network, offsets: numpy.ndarray, presets: numpy.ndarray) -> None:
+        """Each doc's window is the whole doc."""
+        self._presets.on_host[1 : len(presets) + 1] = presets
+        self._upper.on_host[...], self._class_bias.on_host[...] = network.upper.T, network.class_bias
+        _, begins, ends, starts, stops, first_rows = self._windows.on_host.T
+        from_one = offsets + 1
+        begins[:] = starts[:] = from_one[:-1]
+        ends[:] = stops[:] = from_one[1:]
+        first_rows[:] = offsets[:-1]
+
+    def copy_words(self, n_tokens: int) -> tuple[numpy.ndarray, int]:
+        """What `results_of` takes."""
+        words = self._results.on_host[self._words_per_token : (n_tokens + 1) * self._words_per_token]
+        return words.copy(), self._has_nan.on_host[0]

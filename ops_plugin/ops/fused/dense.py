@@ -1,5 +1,6 @@
 """What layers of dense rows need beside their matrix products."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...device.arrays import Array
@@ -57,6 +58,17 @@ def add_bias(device: Device, Y: Array, bias: Array) -> Array:
     rows, width = Y.shape
     V = pack_size(width, Y)
     device.launch(("dense", "add_bias", V), *matrix_launch(rows, width // V), Y, bias, rows, width)
+    return Y
+
+
+def side_by_side(device: Device, parts: Sequence[Array]) -> Array:
+    """The parts are contiguous, but need not be aligned."""
+    rows, widths = len(parts[0]), [part.shape[1] for part in parts]
+    Y, first_column = device.empty((rows, sum(widths)), F32), 0
+    for X, width in zip(parts, widths, strict=True):
+        arguments = Y, X, rows, width, Y.shape[1], first_column
+        device.launch(("dense", "place_columns"), *matrix_launch(rows, width), *arguments)
+        first_column += width
     return Y
 
 

@@ -7,6 +7,7 @@ import numpy
 
 from ...device.arrays import Array
 from ...device.base import Device
+from ...device.recorder import Mirrored
 from ..support.checks import F32, I32, I64
 from ..support.grid import flat_launch, matrix_launch, pack_size
 from ..support.packing import upload_together
@@ -22,7 +23,7 @@ class Lookup:
         self,
         device: Device,
         tables: Sequence[tuple[Array, int, int]],
-        ids: list[numpy.ndarray] | Array,
+        ids: list[numpy.ndarray] | Array | Mirrored,
         dropout: tuple[int, int, float],
     ) -> None:
         """Each table has a seed and a column of `ids`. Those are uint64, in parts if they are on the host."""
@@ -33,6 +34,9 @@ class Lookup:
         if isinstance(ids, list):
             buffer, (self._described, self._ids) = upload_together(device, numpy.array(described, I64), ids)
             self._buffers, id_shape = [buffer], ids[0].shape
+        elif isinstance(ids, Mirrored):
+            self._buffers, id_shape = [device.upload(numpy.array(described, I64))], ids.on_host.shape
+            self._described, self._ids = device.address(self._buffers[0]), ids.address
         else:
             self._buffers, id_shape = [device.upload(numpy.array(described, I64)), ids], ids.shape
             self._described, self._ids = map(device.address, self._buffers)
@@ -87,7 +91,7 @@ def backprop_rows(
 
 
 def mask_columns(
-    device: Device, X: Array, dropout: tuple[int, int, float], kept_rows: Array | None = None
+    device: Device, X: Array, dropout: tuple[int, int, float], kept_rows: Array | int | None = None
 ) -> Array:
     """`kept_rows` has a byte per row."""
     Y, V = device.empty(X.shape, F32), pack_size(X.shape[1], X)

@@ -13,7 +13,8 @@ from ...device.report import Report
 from ...device.source import Kernel
 from ..batching import flatten
 from ..support.checks import F32, I32, I64
-from ..support.grid import ENOUGH_BLOCKS, WARP, ceil_div, flat_launch
+from ..support.grid import ENOUGH_BLOCKS, WARP, ceil_div
+from .classes import find_best_classes
 
 # BLOCK in kernels/losses.cu.
 BLOCK = 512
@@ -147,6 +148,5 @@ def _upload_parts(
 
 def _likeliest_classes(device: Device, probabilities: Array) -> Array:
     best = device.empty(len(probabilities), I32)
-    launch = flat_launch(WARP * len(probabilities))
-    device.launch(("classes", "best_classes"), *launch, best, probabilities, *probabilities.shape)
+    find_best_classes(device, best, probabilities)
     return best

@@ -13,7 +13,7 @@ from ..support.sequences import offsets_of
 
 class Spacing(NamedTuple):
     rows: int  # zeros included
-    starts: Array | None
+    starts: Array | int | None
     n_sequences: int  # without `starts`, the length of the only one
     pad: int
 
@@ -22,9 +22,10 @@ def no_spacing(rows: int) -> Spacing:
     return Spacing(rows, None, rows, 0)
 
 
-def spacing_of(device: Device, lengths: numpy.ndarray, rows: int, pad: int) -> Spacing:
+def spacing_of(device: Device, lengths: numpy.ndarray, pad: int) -> Spacing:
     """As in thinc's `flatten`, empty sequences get no zeros."""
     if not pad or len(lengths) == 1:
+        rows = int(lengths.sum())
         return Spacing(rows + 2 * pad, None, rows, pad)
     starts = offsets_of(lengths[lengths > 0] + pad)
     return Spacing(int(starts[-1]) + pad, device.upload(starts), len(starts) - 1, pad)

@@ -32,6 +32,7 @@ _WIDE_ROW = 2**31
 # Each is a stop to compile, so runs of up to 512 values have only eight between them.
 _PACKED_SIZES = ((32, 4), (128, 8), (256, 16), (512, 32), (1024, 64), (2048, 128), (4096, 256), (8192, 512))
 _UNPACKED_SIZES = ((8, 1), (32, 4), (128, 16), (512, 32), (1024, 128), (2048, 256), (4096, 512))
+ALWAYS_HELD = _UNPACKED_SIZES[-1][0]
 
 
 class Slicing(NamedTuple):

@@ -55,6 +55,12 @@ class EditTreeLemmatizer(TokenClassifier, spacy.pipeline.EditTreeLemmatizer):
             classes = best_classes(scores.device, scores.rows, work_for_the_wait(docs))
         return self._trees_that_fit(docs, split_on_host(classes, scores.lengths))
 
+    def _may_replay(self) -> bool:
+        return self.top_k == 1 and super()._may_replay()
+
+    def _write_classes(self, docs: Sequence[Doc], classes: list[numpy.ndarray]) -> None:
+        self.set_annotations(docs, self._trees_that_fit(docs, classes))
+
     def _trees_that_fit(self, docs: Sequence[Doc], classes: Sequence[numpy.ndarray]) -> list[numpy.ndarray]:
         @cache
         def tree_for(strings: StringStore, word: int, number: int) -> int:

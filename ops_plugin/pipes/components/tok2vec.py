@@ -1,6 +1,7 @@
 """The shared tok2vec component, which here sums its listeners' gradients a batch at a time."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import spacy.pipeline
@@ -9,8 +10,9 @@ from spacy.training import Example, validate_examples
 from thinc.api import Optimizer, set_dropout_rate
 
 from ...device.arrays import Array
+from ...device.recorder import NotRecordable
 from ...fusion.batch import Batch, Form, Layout, Lengths, Ownership, lengths_of
-from ...fusion.exchange import Value, export, gradient_rows, to_host
+from ...fusion.exchange import Value, export, gradient_rows, is_batch, to_host
 from ...fusion.planner import plan_for
 from ...fusion.record import Record, device_of, on_card_of, replacement_of
 from ...fusion.registry import fuse_layer
@@ -18,13 +20,15 @@ from ...fusion.step import Backprop
 from ...ops.support.base import KernelMethods
 from ...ops.support.checks import F32
 from ...ops.updates import sum_of_squares
-from ..component import FastTrainable
+from ..docs.batch import Writer
 from ..docs.columns import batch_id, has_tokens
+from ..replay.padded_docs import Docs, PaddedDocs
+from ..replay.stage import Collector, Replayed
 from ..spacy_internals import Component
 from ..steps.listener import Listener, StableTensors
 
 
-class Tok2Vec(FastTrainable, spacy.pipeline.Tok2Vec):
+class Tok2Vec(Replayed, spacy.pipeline.Tok2Vec):
     _host_tensors = False
     _writes = ()
 
@@ -33,6 +37,20 @@ class Tok2Vec(FastTrainable, spacy.pipeline.Tok2Vec):
             # An open stream may have docs on their way whose tensors are on the host.
             self._teach_listeners_to_upload()
         return super()._release()
+
+    def _record(self, docs: PaddedDocs) -> Collector:
+        tensors, device = self._record_model(self.model, docs), docs.recorder.device
+        if not is_batch(tensors, Form.LIST):
+            raise NotRecordable
+        docs.tensors, rows = tensors, tensors.rows
+
+        def collect(given: Docs) -> Writer:
+            # The docs get memory of their own, since the next replay overwrites the recording's.
+            kept = device.empty((given.n_tokens, rows.shape[1]), F32)
+            device.assign(kept, rows[: given.n_tokens])
+            return partial(self.set_annotations, given.docs, device.split(kept, given.ends))
+
+        return collect
 
     def set_annotations(self, docs: Sequence[Doc], tokvecses: Any) -> None:
         if self._host_tensors and isinstance(self.model.ops, KernelMethods):

@@ -10,20 +10,23 @@ from spacy.tokens import Doc
 from spacy.training import Example, validate_examples
 from thinc.api import Optimizer, set_dropout_rate
 
+from ...device.recorder import NotRecordable
 from ...fusion.batch import Batch, Form, lengths_of
 from ...fusion.exchange import Value, adopt, export, is_batch, split_on_host
 from ...fusion.planner import plan_for
 from ...fusion.record import device_of, on_card_of
 from ...fusion.step import Result
-from ...ops.fused.classes import MISSING, best_classes, cross_entropy
+from ...ops.fused.classes import MISSING, best_classes, cross_entropy, find_best_classes
 from ...ops.support.checks import I32, I64
-from ..component import FastTrainable
 from ..docs.alignment import aligned
+from ..docs.batch import Writer
 from ..docs.columns import Attribute, has_tokens, work_for_the_wait
+from ..replay.padded_docs import Docs, PaddedDocs
+from ..replay.stage import Collector, Replayed
 from ..spacy_internals import tagger_guesses
 
 
-class TokenClassifier(FastTrainable):
+class TokenClassifier(Replayed):
     """A token's truth is the number of its gold class, or one of the codes in ops/fused/classes.py."""
 
     __slots__ = ()
@@ -43,6 +46,24 @@ class TokenClassifier(FastTrainable):
     def _run_model(self, docs: Sequence[Doc], is_train: bool) -> Result:
         scores, backprop = plan_for(self.model).run(docs, is_train)
         return adopt(device_of(self.model), scores), backprop
+
+    def _write_classes(self, docs: Sequence[Doc], classes: list[numpy.ndarray]) -> None:
+        """Takes each token's best class, doc by doc."""
+        component: Any = self
+        component.set_annotations(docs, classes)
+
+    def _record(self, docs: PaddedDocs) -> Collector:
+        scores = self._record_model(self.model, docs)
+        if not is_batch(scores, Form.LIST):
+            raise NotRecordable
+        best = docs.recorder.output((docs.n_rows,), I32)
+        find_best_classes(docs.recorder, best.address, scores.rows)
+
+        def collect(given: Docs) -> Writer:
+            classes = best.on_host[: given.n_tokens].astype(I64)
+            return partial(self._write_classes, given.docs, split_on_host(classes, lengths_of(given.docs)))
+
+        return collect
 
     def _find_truths(self, examples: Sequence[Example]) -> numpy.ndarray | None:
         align = partial(aligned, attributes=self._gold_attributes)

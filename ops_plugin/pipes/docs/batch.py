@@ -10,6 +10,8 @@ from spacy.tokens import Doc
 Attribute = Any
 # For a lone doc of up to this many tokens, plain loops are done before arrays are set up.
 _SHORT_DOC = 80
+# Gives the docs the annotations that the device has already found for one component.
+Writer = Callable[[], None]
 
 
 class DocBatch(list[Doc]):
@@ -19,7 +21,7 @@ class DocBatch(list[Doc]):
     from the second batch on, one pass over the docs reads all that the components will need.
     """
 
-    __slots__ = ("_columns", "_wanted", "_written", "prepare_next")
+    __slots__ = ("_columns", "_wanted", "_written", "prepare_next", "writers")
 
     def __init__(
         self,
@@ -33,6 +35,8 @@ class DocBatch(list[Doc]):
         self._written: set[Attribute] = set()
         # Does some of the host's work on the next batch. Call it when the device is busy with this one.
         self.prepare_next = prepare_next
+        # For the components that come next, in their order.
+        self.writers: list[Writer] = []
 
     def __reduce__(self) -> tuple[type, tuple[list[Doc]]]:
         return list, (list(self),)

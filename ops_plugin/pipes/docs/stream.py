@@ -42,12 +42,20 @@ class Intake:
     def __init__(self, docs: Iterable[Doc], batch_size: int, is_doc_by_doc: bool) -> None:
         self.docs = iter(docs) if type(docs) in (list, tuple) else docs
         self._batch_size, self._is_doc_by_doc = batch_size, is_doc_by_doc
+        self.followers: list[object] = []
         steps, origin = _trace(self.docs)
         self._supply = Supply(origin)
         self.has_model: bool = not is_doc_by_doc or any(map(_waits_for_batches, steps))
         for step in steps:
             if isinstance(step, Intake):
                 step.has_model |= self.has_model
+
+    def announce(self, component: object) -> None:
+        """Tells the fast components right before this one that their batches will come to it untouched."""
+        docs = self.docs
+        while isinstance(docs, DocStream):
+            docs._intake.followers.append(component)
+            docs = docs._intake.docs
 
     def _next_size(self) -> int:
         if self.has_model:

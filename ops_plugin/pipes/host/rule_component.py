@@ -1,6 +1,6 @@
 """What the components without a model share. spaCy runs them doc by doc, and reports errors that way."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
 from spacy.tokens import Doc
@@ -82,7 +82,7 @@ class FastRules(FastStage, Generic[Prepared]):
         remainder = self._start(DocBatch([doc]))
         return remainder[0](doc) if remainder else doc
 
-    def _process(self, batch: DocBatch, batch_size: int) -> Output:
+    def _process(self, batch: DocBatch, batch_size: int, followers: Sequence[object]) -> Output:
         n_given, writes, handle_error = 0, self._writes, self._handle_error
         for place, finish in self._start(batch).items():
             doc, failure = batch[place], None

@@ -8,15 +8,18 @@ import numpy
 from spacy.tokens import Doc
 from spacy.util import minibatch
 
+from ...device.recorder import NotRecordable
 from ...fusion.batch import lengths_of
 from ...fusion.planner import plan_for
 from ...fusion.record import device_of, on_card_of, record_of
 from ...fusion.step import Plan
 from ...fusion.thinc_internals import with_attributes
-from ...ops.fused.decode import System, decode
-from ..component import FastTrainable
+from ...ops.fused.decode import Network, RecordedDecoding, System, decode, results_of
+from ..docs.batch import Writer
 from ..docs.columns import Attribute, forget_columns, has_tokens, read_columns, work_for_the_wait
 from ..docs.stream import DocStream
+from ..replay.padded_docs import Docs, PaddedDocs
+from ..replay.stage import Collector, Replayed
 from ..spacy_internals import Component, share_training_state
 from .classes import Classes, Moves
 from .weights import Weights, encoder_of, model_obstacle, network_of, read_weights, token_vectors, weights_fit
@@ -36,7 +39,7 @@ class Snapshot(NamedTuple):
     unseen_classes: list[int]
 
 
-class Decoding(FastTrainable, Generic[ClassesT]):
+class Decoding(Replayed, Generic[ClassesT]):
     """`pipe` and calls decode on the device. `predict` gives spaCy's states, so it keeps spaCy's loop."""
 
     _summary, _fallback, _warns = "decodes in a kernel", "spaCy's own loop", True
@@ -94,16 +97,6 @@ class Decoding(FastTrainable, Generic[ClassesT]):
                 self._add_preset_labels(batch, presets)
         return self._stock.predict(docs)
 
-    def __call__(self, doc: Doc) -> Doc | None:
-        if not isinstance(doc, Doc):
-            return self._stock.__call__(doc)
-        try:
-            self._annotate([doc], 1)
-        except Exception as error:
-            self._handle_error([doc], error)
-            return None
-        return doc
-
     def pipe(self, docs: Iterable[Doc], *, batch_size: int = 256) -> DocStream:
         return super().pipe(docs, batch_size=batch_size)
 
@@ -145,15 +138,19 @@ class Decoding(FastTrainable, Generic[ClassesT]):
             unseen_classes = list(self.model.attrs["unseen_classes"])
         return Snapshot(classes, weights, unseen_classes) if weights.n_classes == len(classes.names) else None
 
+    def _network(self, snapshot: Snapshot) -> Network:
+        network = network_of(snapshot.weights, record_of(self.model).tf32)
+        if snapshot.unseen_classes:
+            network.class_bias[snapshot.unseen_classes] = -numpy.inf
+        return network
+
     def _decode(self, docs: Sequence[Doc], encoder: Plan, snapshot: Snapshot, presets: numpy.ndarray) -> None:
         device, classes = device_of(self.model), snapshot.classes
-        network = network_of(snapshot.weights, record_of(self.model).tf32)
-        network.class_bias[snapshot.unseen_classes] = -numpy.inf
         vectors = token_vectors(device, encoder.run(docs, False)[0], len(presets), snapshot.weights)
         results = decode(
             device,
             self._system,
-            network,
+            self._network(snapshot),
             classes.actions,
             vectors,
             lengths_of(docs),
@@ -161,6 +158,34 @@ class Decoding(FastTrainable, Generic[ClassesT]):
             work_for_the_wait(docs),
         )
         self._write(docs, classes, presets, results)
+
+    def _record(self, docs: PaddedDocs) -> Collector:
+        docs.require_unwritten(self._preset_attributes)
+        presets = numpy.zeros((0, len(self._preset_attributes)), "uint64")
+        if not (first := self._take_snapshot([], presets)):
+            raise NotRecordable
+        classes, encoded = first.classes, self._record_model(encoder_of(self.model), docs)
+        vectors = token_vectors(docs.recorder, encoded, docs.n_rows, first.weights)
+        decoding = RecordedDecoding(
+            docs.recorder, self._system, self._network(first), classes.actions, vectors, docs.n_docs
+        )
+
+        def load(given: Docs) -> bool:
+            nonlocal presets
+            presets = read_columns(given.docs, self._preset_attributes)
+            snapshot = None if self._obstacle() else self._take_snapshot(given.docs, presets)
+            if not snapshot or snapshot.classes is not classes:
+                return False
+            decoding.load(self._network(snapshot), given.offsets, self._encode(classes, presets))
+            return True
+
+        def collect(given: Docs) -> Writer:
+            old, words = presets, decoding.copy_words(given.n_tokens)
+            return lambda: self._write(given.docs, classes, old, results_of(self._system, *words))
+
+        docs.loaders.append(load)
+        docs.conditions.append(lambda: classes.are_those_of(self.moves))
+        return collect
 
 
 def _spacys_groups(docs: Sequence[Doc], batch_size: int) -> Iterable[Sequence[Doc]]:

@@ -19,6 +19,8 @@ from ...ops.support.checks import I64
 from ...ops.support.sequences import offsets_of
 from ..docs.columns import forget_columns, write_columns
 from ..docs.memo import Arrays
+from ..replay.padded_docs import PaddedDocs
+from ..replay.stage import Collector
 from ..spacy_internals import LIFT_DELIMITER, deprojectivize
 from . import golds
 from .classes import Classes
@@ -75,11 +77,17 @@ class DependencyParser(CountedLabels, Training[_ArcClasses], spacy.pipeline.Depe
 
     def _postprocess(self, docs: Sequence[Doc], with_lifted_arcs: set[int]) -> None:
         hooks = self.postprocesses
-        forget_columns(docs, self._writes if hooks == [deprojectivize] else None)
+        forget_columns(docs, self._writes if hooks == (deprojectivize,) else None)
         for i, doc in enumerate(docs):
             for hook in hooks:
                 if hook is not deprojectivize or i in with_lifted_arcs:
                     hook(doc)
+
+    def _record(self, docs: PaddedDocs) -> Collector:
+        collect, hooks = super()._record(docs), self.postprocesses
+        docs.is_closed = hooks != (deprojectivize,)
+        docs.conditions.append(lambda: self.postprocesses == hooks)
+        return collect
 
     def _gold_of(self, example: Example) -> Arrays:
         return self._golds.recall(example, golds.gold_arcs, [HEAD, DEP, SENT_START])

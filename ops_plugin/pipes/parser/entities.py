@@ -102,7 +102,7 @@ class EntityRecognizer(CountedLabels, Training[_EntityClasses], spacy.pipeline.E
         def has_gold(*bounds: int) -> bool:
             if not bounds:
                 return bool(has_any)
-            return is_annotated[slice(*bounds)].any() or self.moves.has_gold(aligned(), *bounds)
+            return bool(is_annotated[slice(*bounds)].any()) or self.moves.has_gold(aligned(), *bounds)
 
         return has_gold
 

@@ -13,6 +13,7 @@ from ...fusion.step import Result, Step, Unfused
 from ...fusion.steps.hash_tables import Table, embed, find_tables, tables_fit
 from ...fusion.thinc_internals import thinc_forward
 from ..docs.columns import Attribute, has_tokens, read_in_parts
+from ..replay.padded_docs import PaddedDocs
 
 _LIST_TO_RAGGED, _WITH_ARRAY = map(thinc_forward, ("list2ragged", "with_array"))
 
@@ -20,7 +21,7 @@ _LIST_TO_RAGGED, _WITH_ARRAY = map(thinc_forward, ("list2ragged", "with_array"))
 class HashEmbeddings(Step):
     """Stands for a feature extractor, `list2ragged`, and the tables under `with_array`."""
 
-    gives = Form.RAGGED
+    gives, records = Form.RAGGED, True
 
     def __init__(self, nodes: Sequence[Model], tables: Sequence[Table], attributes: list[Attribute]) -> None:
         super().__init__(nodes)
@@ -43,8 +44,10 @@ class HashEmbeddings(Step):
         )
 
     def takes(self, X: Value, is_train: bool) -> bool:
-        return has_tokens(X) and tables_fit(self.device, self._tables)
+        return (type(X) is PaddedDocs or has_tokens(X)) and tables_fit(self.device, self._tables)
 
-    def run(self, X: Sequence[Doc], is_train: bool) -> Result:
+    def run(self, X: Sequence[Doc] | PaddedDocs, is_train: bool) -> Result:
+        if isinstance(X, PaddedDocs):
+            return embed(self.device, self._tables, X.columns(self._attributes), X.layout(Form.RAGGED), False)
         layout = Layout(Form.RAGGED, Lengths(self.device, lengths_of(X)))
         return embed(self.device, self._tables, read_in_parts(X, self._attributes), layout, is_train)

@@ -9,11 +9,12 @@ from spacy.tokens import Doc
 
 from ...device.arrays import Array
 from ...fusion.batch import Batch, Form, Ownership, lengths_of
-from ...fusion.exchange import Value, adopt, export
+from ...fusion.exchange import Value, adopt, export, is_batch
 from ...fusion.record import own_forward
-from ...fusion.step import Result, Step
-from ...ops.support.checks import host_array
+from ...fusion.step import Result, Step, no_backprop
+from ...ops.support.checks import F32, host_array
 from ..docs.columns import batch_id
+from ..replay.padded_docs import Docs, PaddedDocs
 from ..spacy_internals import listened_batch
 
 
@@ -22,7 +23,7 @@ class StableTensors(list[Array]):
 
 
 class Listener(Step):
-    gives = Form.LIST
+    gives, records = Form.LIST, True
 
     def takes(self, X: Value, is_train: bool) -> bool:
         return True
@@ -32,7 +33,10 @@ class Listener(Step):
         # A tok2vec with `host_tensors` also puts this step around functions that we do not know.
         return own_forward(self.node) is listener_forward
 
-    def run(self, X: Sequence[Doc], is_train: bool) -> Result:
+    def run(self, X: Sequence[Doc] | PaddedDocs, is_train: bool) -> Result:
+        if isinstance(X, PaddedDocs):
+            X.tensors = X.tensors or self._record_copy(X)
+            return X.tensors, no_backprop
         tensors, backprop = self._listen(X, is_train)
         vectors = adopt(self.device, list(tensors) if type(tensors) is StableTensors else tensors)
         if type(vectors) is not Batch:
@@ -40,6 +44,23 @@ class Listener(Step):
         elif vectors.ownership is Ownership.SHARED and type(tensors) is StableTensors:
             vectors.ownership = Ownership.STABLE
         return vectors, lambda dY: backprop(export(dY))
+
+    def _record_copy(self, docs: PaddedDocs) -> Batch:
+        """The tok2vec is no part of the recording, so each replay starts by copying the docs' tensors."""
+        node, device = self.node, docs.recorder.device
+        rows = docs.recorder.empty((docs.n_rows, node.get_dim("nO")), F32)
+
+        def load(given: Docs) -> bool:
+            tensors = adopt(device, Listener([node]).run(given.docs, False)[0])
+            if not is_batch(tensors, Form.LIST) or tensors.width != rows.shape[1]:
+                return False
+            if tensors.lengths.cumsum().tolist() != given.ends:
+                return False
+            device.assign(rows[: given.n_tokens], tensors.rows)
+            return True
+
+        docs.loaders.append(load)
+        return Batch.of(docs.recorder, rows, docs.layout(Form.LIST))
 
     def _listen(self, docs: Sequence[Doc], is_train: bool) -> Result:
         if is_train and self.is_fused:
