@@ -51,6 +51,30 @@ def gpu_ops():
     return CudaOps()
 
 
+@pytest.fixture
+def replays(ops, monkeypatch):
+    """A list that gains an item for each replay. The emulator gets a large card's choice of products."""
+    device, launched = ops._device, []
+    make_graph = type(device).graph
+
+    def counting_graph(self, commands):
+        graph = make_graph(self, commands)
+        launch = type(graph).launch
+
+        class Counted(type(graph)):
+            def launch(self):
+                launched.append(len(commands))
+                launch(self)
+
+        graph.__class__ = Counted
+        return graph
+
+    monkeypatch.setattr(type(device), "graph", counting_graph)
+    if ops.name == "cuda-emulator":
+        monkeypatch.setattr(device, "multiprocessors", 132)
+    return launched
+
+
 @pytest.fixture(scope="session", params=["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
 def ops(request):
     return request.getfixturevalue(f"{request.param}_ops")

@@ -1,6 +1,5 @@
 """Tells whether a tree of layers is still as it was. Users may resize, replace or move layers at any time."""
 
-from collections.abc import Sequence
 from operator import is_
 from weakref import ref
 
@@ -34,9 +33,8 @@ class Structure:
 class WeightArrays:
     """Which arrays hold a model's weights on the device. Changes within those arrays do not count."""
 
-    def __init__(self, roots: Sequence[Model]) -> None:
-        nodes = [node for root in roots for node in layers_with_state(root)]
-        ours = [node for node in nodes if isinstance(node.ops, KernelMethods)]
+    def __init__(self, root: Model) -> None:
+        ours = [node for node in layers_with_state(root) if isinstance(node.ops, KernelMethods)]
         self._read = parameter_reader(
             [(n, name) for n in ours for name in n.param_names if n.has_param(name)]
         )

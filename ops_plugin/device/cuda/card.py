@@ -194,7 +194,8 @@ class Card(Device):
         return CudaGraph(commands, self.launch)
 
     def is_capturing(self) -> bool:
-        return get_current_stream().is_capturing()
+        stream = get_current_stream()
+        return stream.ptr != 0 and stream.is_capturing()
 
     def pool_limit(self) -> int | None:
         pool = getattr(cupy.cuda.get_allocator(), "__self__", None)

@@ -137,14 +137,15 @@ class _Replay:
         self._loaders: list[Loader] = []
         self._conditions: list[Callable[[], bool]] = []
         self._collectors: list[Collector] = []
+        # These come first, so that a change by another thread during the recording is noticed.
+        weights = [WeightArrays(stage.model) for stage in stages]
+        watched = [(each, each.model, Structure(each.model), each._may_replay()) for each in stages]
         device = device_of(stages[0].model)
         covered = list(takewhile(partial(_is_on, device), stages))
         while covered and not self._recording:
             covered = covered[: self._try_to_record(device, covered, n_rows)]
         # A first stage that cannot be recorded gets another try once it has changed.
-        watched = covered or stages[:1]
-        self._weights = WeightArrays([stage.model for stage in watched])
-        self._watched = [(each, each.model, Structure(each.model), each._may_replay()) for each in watched]
+        self._weights, self._watched = weights[: len(covered) or 1], watched[: len(covered) or 1]
 
     def _try_to_record(self, device: Device, stages: list[Replayed], n_rows: int) -> int:
         """Gives the number of stages that did record. It keeps the result only if all did."""
@@ -175,9 +176,11 @@ class _Replay:
 
     def run(self, given: Docs) -> list[Writer] | None:
         """Gives no writers if the docs have to go the usual way, and None if this is out of date too."""
-        weights = self._weights.if_unchanged()
-        if weights is None or not self._recording:
-            return [] if weights is not None and self._is_current() else None
+        weights = [each.if_unchanged() for each in self._weights]
+        if None in weights:
+            return None
+        if not self._recording:
+            return [] if self._is_current() else None
         with self._recording as graph:
             if graph is None:
                 return None

@@ -74,7 +74,8 @@ class StaticVectors(Step):
         table = ref(vectors.data)
 
         def has_same_table() -> bool:
-            return vocab.vectors.data is table() and vocab.vectors.attr == attribute
+            now = vocab.vectors
+            return type(now) is Vectors and now.data is table() and now.attr == attribute
 
         def load(given: Docs) -> bool:
             if given.docs[0].vocab is not vocab or not has_same_table():
