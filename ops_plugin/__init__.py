@@ -8,8 +8,21 @@ if TYPE_CHECKING:
     from .acceleration import accelerate, explain, restore
     from .activation import activate, deactivate
     from .cuda_ops import CudaOps
+    from .pipes.serving.batching.batcher import Batcher
+    from .pipes.serving.batching.errors import BatcherClosedError, BatcherFullError, TextTooLongError
 
-__all__ = ["CudaOps", "accelerate", "activate", "deactivate", "explain", "restore"]
+__all__ = [
+    "Batcher",
+    "BatcherClosedError",
+    "BatcherFullError",
+    "CudaOps",
+    "TextTooLongError",
+    "accelerate",
+    "activate",
+    "deactivate",
+    "explain",
+    "restore",
+]
 
 # thinc imports this package in every program that calls get_ops, so each name loads on first use.
 _HOMES = {
@@ -19,6 +32,10 @@ _HOMES = {
     "accelerate": ".acceleration",
     "restore": ".acceleration",
     "explain": ".acceleration",
+    "Batcher": ".pipes.serving.batching.batcher",
+    "BatcherClosedError": ".pipes.serving.batching.errors",
+    "BatcherFullError": ".pipes.serving.batching.errors",
+    "TextTooLongError": ".pipes.serving.batching.errors",
 }
 
 

@@ -1,1 +1,1 @@
-"""Runs a pipeline in several processes."""
+"""Runs a pipeline in several processes, or for many callers at once."""

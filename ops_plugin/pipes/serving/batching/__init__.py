@@ -1,0 +1,1 @@
+"""Merges concurrent calls of one pipeline into batches."""
