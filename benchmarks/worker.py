@@ -13,6 +13,9 @@ from unittest import mock
 
 Result = TypeVar("Result")
 
+# The environment of a process that stands for one CPU core.
+ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "BLIS")}
+
 _spawning = threading.Lock()
 
 

@@ -53,16 +53,24 @@ COMPARED = [
 ]
 
 
+def read_texts(path: Path) -> list[str]:
+    with (lzma.open if path.suffix == ".xz" else open)(path, "rt", encoding="utf-8") as file:
+        return [json.loads(line)["text"] for line in file]
+
+
+def sentences_in(texts: Iterable[str]) -> list[str]:
+    """Those of about 15 to 25 tokens."""
+    found = (sentence for text in texts for sentence in re.split(r"(?<=[.?!]) ", text))
+    return [sentence for sentence in found if 14 <= len(sentence.split()) <= 22]
+
+
 class Bench:
     def __init__(self, args: argparse.Namespace) -> None:
         self.args, self.contest = args, Contest(args.corpus, args.pipeline, args.dry_run or args.cpu)
 
     @cached_property
     def _counted_texts(self) -> list[tuple[str, int]]:
-        with (lzma.open if self.args.texts.suffix == ".xz" else open)(
-            self.args.texts, "rt", encoding="utf-8"
-        ) as file:
-            texts = [json.loads(line)["text"] for line in file]
+        texts = read_texts(self.args.texts)
         with use_ops("cpu"):
             nlp = ops_plugin.accelerate(spacy.blank(spacy.load(self.args.pipeline).lang))
         return [(text, len(nlp.make_doc(text))) for text in texts]
@@ -183,8 +191,7 @@ def per_component(bench: Bench) -> Iterator[Row]:
 
 
 def one_sentence(bench: Bench) -> Iterator[Row]:
-    found = (sentence for text in bench.texts(760_000)[0] for sentence in re.split(r"(?<=[.?!]) ", text))
-    sentences = [sentence for sentence in found if 14 <= len(sentence.split()) <= 22][:350]
+    sentences = sentences_in(bench.texts(760_000)[0])[:350]
 
     def measure(side: str) -> list[float]:
         with bench.fresh(side) as nlp:

@@ -13,6 +13,7 @@ from ..results import RESULTS, Row
 from . import chart, headlines
 from .markdown import markdown, number, ratio, table
 from .plain_thinc import model_tables, sweep_tables
+from .serving import serving_tables
 
 ROOT = Path(__file__).parents[2]
 PAGE, README = ROOT / "docs" / "benchmarks.md", ROOT / "README.md"
@@ -213,6 +214,7 @@ def render(folder: Path) -> str:
     blocks = []
     for benchmark, title, tables in (
         ("pipelines", "Pipelines", pipeline_tables),
+        ("serving", "Serving", serving_tables),
         ("training", "Training", training_tables),
         ("accuracy", "Accuracy", accuracy_tables),
         ("imports", "Imports", import_tables),

@@ -14,12 +14,11 @@ from typing import Any
 
 from .. import results
 from ..results import Row
-from ..worker import Worker
+from ..worker import ONE_THREAD, Worker
 from . import verdicts
 from .sides import Side, ask
 from .tasks import TASKS
 
-ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL", "BLIS")}
 ROUNDS = 5
 TRACEBACK_LINES = 12
 # A turn has as many steps as fit in this time, within these bounds.
