@@ -33,6 +33,7 @@ from ...device.base import Device
 from . import doc_recipes, private_state, rule_recipes, vocab_recipes
 from .private_state import NATIVE_HANDLES, ArcEager, BiluoPushDown, SpanGroups, Underscore
 from .recipes import Recipe
+from .token_tables import OutgoingTable
 
 _Describe = Callable[[Any], Recipe]
 
@@ -79,7 +80,8 @@ def dumps(
     download_from: The device whose arrays should arrive as NumPy's.
     """
     file = io.BytesIO()
-    pickler = _Pickler(file, shared, also_share, stand_ins or {}, download_from)
+    tables = doc_recipes.tables_for(value if isinstance(value, list) else ())
+    pickler = _Pickler(file, shared, also_share, stand_ins or {}, download_from, tables)
     try:
         pickler.dump(value)
     except Exception as error:
@@ -106,6 +108,7 @@ class _Pickler(cloudpickle.CloudPickler):
         also_share: Iterable[object],
         stand_ins: Mapping[int, object],
         download_from: Device | None,
+        tables: Mapping[int, OutgoingTable],
     ) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
         self.newly_shared: list[object] = []
@@ -116,7 +119,7 @@ class _Pickler(cloudpickle.CloudPickler):
         self._device = (
             download_from if download_from and download_from.array_type is not numpy.ndarray else None
         )
-        for_doc: _Describe = partial(doc_recipes.for_doc, doc_recipes.NewStrings())
+        for_doc: _Describe = partial(doc_recipes.for_doc, tables)
         self._recipes = {**_RECIPES, Doc: for_doc}
         self._recipe_by_type: dict[type, _Describe | None] = {}
 

@@ -1,6 +1,7 @@
 """Docs arrive whole, on a vocabulary that lacks their strings."""
 
 import gc
+import random
 from collections import Counter, defaultdict
 from fractions import Fraction
 
@@ -8,7 +9,7 @@ import numpy
 import pytest
 import spacy
 from sending import sent, whole
-from spacy.attrs import DEP, HEAD, SENT_START
+from spacy.attrs import DEP, HEAD, IS_PUNCT, SENT_START
 from spacy.tokens import Doc, Span, SpanGroup
 
 from ops_plugin.pipes.serving.pickling import dumps, loads
@@ -76,23 +77,76 @@ def dicts_are_of_other_types(doc):
     doc.cats = defaultdict(float)
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        tokens_are_annotated,
-        sentences_disagree_with_the_tree,
-        the_tree_has_no_labels,
-        the_heads_were_never_linked,
-        groups_have_everything,
-        values_have_types,
-        values_are_parts_of_docs,
-        dicts_are_of_other_types,
-    ],
-)
+CHANGES = [
+    tokens_are_annotated,
+    sentences_disagree_with_the_tree,
+    the_tree_has_no_labels,
+    the_heads_were_never_linked,
+    groups_have_everything,
+    values_have_types,
+    values_are_parts_of_docs,
+    dicts_are_of_other_types,
+]
+
+
+@pytest.mark.parametrize("change", CHANGES)
 def test_a_doc_arrives_whole(vocab, change):
     doc = parsed(vocab)
     change(doc)
     assert whole(received(doc, vocab)) == whole(doc)
+
+
+def random_doc(vocab, rng):
+    """It has some kinds of annotation and lacks others. Its words are new, or else symbols of spaCy's."""
+    if rng.random() < 0.3:
+        doc = parsed(vocab)
+        rng.choice(CHANGES)(doc)
+        return doc
+    n = rng.choice([0, 1, 2, 5, 30])
+
+    def strings():
+        made_up = ("".join(rng.choices("abXYé1.$ ", k=rng.randint(1, 4))) for _ in range(n))
+        return [rng.choice([string, string, "ROOT", "ten", "the"]) for string in made_up]
+
+    # Each token's head is itself or comes earlier in this order, so there is no cycle.
+    order = rng.sample(range(n), n)
+    heads = [rng.choice(order[: order.index(i) + 1]) for i in range(n)]
+    kinds = [
+        {"spaces": rng.choices([True, False], k=n)},
+        {"heads": heads, "deps": strings()},
+        {"lemmas": strings()},
+        {"tags": strings(), "pos": rng.choices(["NOUN", "X"], k=n)},
+        {"morphs": rng.choices(["", "A=b", "A=b,c|D=e"], k=n)},
+        {"sent_starts": rng.choices([True, False, None], k=n)},
+        {"ents": rng.choices(["O", "B-one", "B-two", None], k=n)},
+    ]
+    return Doc(vocab, strings(), **{k: v for kind in kinds if rng.random() < 0.5 for k, v in kind.items()})
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_unlike_docs_arrive_whole_from_one_batch(vocab, seed):
+    rng = random.Random(seed)
+    docs = [random_doc(vocab, rng) for _ in range(20)]
+    docs.append(docs[0])
+    copies = received(docs, vocab)
+    assert list(map(whole, copies)) == list(map(whole, docs))
+    assert copies[-1] is copies[0]
+
+
+def test_new_words_get_their_attributes_from_the_receivers_getters(vocab):
+    receiver = spacy.blank("en").vocab
+    receiver.lex_attr_getters[IS_PUNCT] = lambda word: word == "stop"
+    (doc,), _ = loads(dumps([Doc(vocab, ["go", "stop"])], [vocab])[0], [receiver])
+    assert [token.is_punct for token in doc] == [False, True]
+
+
+def test_a_batch_brings_again_the_words_that_a_memory_zone_has_freed(vocab):
+    receiver, doc = spacy.blank("en").vocab, parsed(vocab)
+    doc[0].lemma_ = "a lemma"
+    for _ in range(2):
+        with receiver.memory_zone():
+            assert whole(loads(dumps([doc], [vocab])[0], [receiver])[0][0]) == whole(doc)
+        assert "Ann" not in receiver.strings
 
 
 @pytest.mark.parametrize("words", [None, [], ["a"], ["a", " ", "é\n"]])
