@@ -1,5 +1,6 @@
 """`nlp.pipe(n_process=N)` on a GPU. spaCy forks its workers, and CUDA does not survive a fork."""
 
+import gc
 import multiprocessing
 import os
 import shutil
@@ -24,21 +25,23 @@ from ...device.cuda import gpu
 from ...fusion.exchange import to_host
 from ...fusion.record import on_card_of
 from .messages import Pipeline, pack_batch, pack_error, pack_pipeline
+from .parcels import Parcel, unwrap, wrap
 from .pickling import loads
 from .private_state import Stage, ensure_doc
 
 # One batch to work on and one waiting, so that no worker idles while the parent reads results.
 _BATCHES_PER_WORKER = 2
 
-# In a worker: what it runs, and its list of the objects that it shares with the parent.
+# In a worker: what it runs, its list of the objects that it shares with the parent, and where replies go.
 _pipeline: Pipeline
 _shared: list[object]
+_folder: Path
 
 
 class _Reply(NamedTuple):
     """The docs that a worker finished, and the error that stopped it there, if one did."""
 
-    docs: bytes
+    docs: Parcel
     traceback: str | None = None
     error: bytes | None = None
 
@@ -108,7 +111,7 @@ def _submit(pool: Executor, batches: Iterator[list[str | Doc]], shared: list[obj
 
 
 def _read(nlp: Language, reply: _Reply, shared: Sequence[object]) -> Iterator[Doc]:
-    yield from loads(reply.docs, shared)[0]
+    yield from loads(unwrap(reply.docs), shared)[0]
     if reply.traceback is None:
         return
     # The handlers have run in the worker, so one process would stop here.
@@ -128,9 +131,12 @@ def _leave_with_parent(path: Path) -> None:
 
 
 def _start(activate: Callable[..., object], place: tuple[str, int | None], path: Path) -> None:
-    global _pipeline, _shared
+    global _pipeline, _shared, _folder
     threading.Thread(target=_leave_with_parent, args=(path,), daemon=True).start()
     activate(*place)
+    # All that the imports made lives on. Searching it would slow each full collection, and the exit.
+    gc.freeze()
+    _folder = path.parent
     _pipeline, _shared = loads(path.read_bytes())
     _pipeline.install()
 
@@ -150,9 +156,9 @@ def _annotate(data: bytes) -> _Reply:
     return _Reply(_pack_docs(docs, shared))
 
 
-def _pack_docs(docs: list[Doc], shared: Sequence[object]) -> bytes:
+def _pack_docs(docs: list[Doc], shared: Sequence[object]) -> Parcel:
     device = get_current_ops()._device  # type: ignore[attr-defined]
     # A download per doc would wait for the card, which the other workers keep busy.
     for doc, tensor in zip(docs, to_host(device, [doc.tensor for doc in docs]), strict=True):
         doc.tensor = tensor
-    return pack_batch(docs, shared, download_from=device)[0]
+    return wrap(pack_batch(docs, shared, download_from=device)[0], _folder)

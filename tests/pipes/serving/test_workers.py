@@ -1,5 +1,9 @@
 """`nlp.pipe(n_process=2)` gives what one process gives."""
 
+import errno
+import gc
+import io
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -15,7 +19,7 @@ from spacy.util import ignore_error
 from thinc.api import Linear, get_current_ops
 
 import ops_plugin
-from ops_plugin.pipes.serving import private_state, workers
+from ops_plugin.pipes.serving import parcels, private_state, workers
 
 TEXTS = ["Ann went via Rome.", "", "The zebra met Bo Li. They left.", "Rome via Oslo", "One more."]
 LISTENER = {"@architectures": "spacy.Tok2VecListener.v1", "width": 32}
@@ -152,6 +156,7 @@ def fussy(doc):
 def nlp(monkeypatch):
     """Its worker is a thread, which gets and sends the same pickles and starts much sooner."""
     monkeypatch.setattr(workers, "_leave_with_parent", lambda path: None)
+    monkeypatch.setattr(gc, "freeze", lambda: None)
     monkeypatch.setattr(
         workers, "ProcessPoolExecutor", lambda n, context, *start: ThreadPoolExecutor(1, "worker", *start)
     )
@@ -211,6 +216,39 @@ def test_docs_of_another_vocabulary_stay_on_it_and_can_read_their_labels(nlp):
     given = [Doc(spacy.vocab.Vocab(), ["a"]) for _ in range(2)]
     docs = list(nlp.pipe(given, n_process=2, batch_size=1))
     assert [(doc.vocab, doc[0].ent_type_) for doc in docs] == [(doc.vocab, "a new label") for doc in given]
+
+
+def test_only_the_waiting_batches_have_files_and_none_outlives_the_loop(nlp, monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    written = []
+    monkeypatch.setattr(workers, "wrap", lambda *given: written.append(parcels.wrap(*given)) or written[-1])
+    docs = nlp.pipe(["a"] * 40, n_process=2, batch_size=1)
+    for _ in range(20):
+        next(docs)
+        assert sum(path.exists() for path in written) <= 4
+    docs.close()
+    assert 20 <= len(written) <= 24
+    assert not any(path.parent.exists() for path in written)
+
+
+class FullDisk(io.FileIO):
+    def write(self, data):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+
+def test_docs_still_come_when_the_disk_is_full(nlp, monkeypatch):
+    monkeypatch.setattr(parcels, "open", FullDisk, raising=False)
+    assert outcome(nlp, list("abcde"), 2) == (list("abcde"), None)
+
+
+def test_a_file_that_could_not_be_filled_is_not_left_behind(monkeypatch, tmp_path):
+    monkeypatch.setattr(parcels, "open", FullDisk, raising=False)
+    assert parcels.wrap(b"docs", tmp_path) == b"docs"
+    assert not list(tmp_path.iterdir())
+
+
+def test_data_still_arrives_when_its_folder_is_gone(tmp_path):
+    assert parcels.unwrap(parcels.wrap(b"docs", tmp_path / "gone")) == b"docs"
 
 
 def test_no_texts_give_no_docs(nlp):
