@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections import deque
 from collections.abc import Sequence
 from functools import partial
@@ -162,29 +161,6 @@ def first_result(contest: Contest, cache: str, limit: float) -> Job:
     yield row(f"start/first result, {cache} kernel cache", "s", {**seconds, "limit": limit}, limit=1)
 
 
-def workers(contest: Contest) -> Job:
-    n_process, batch_size = contest.sized(8), contest.sized(64, 1)
-    ours, stock = contest.load("ours"), contest.load("stock")
-    paragraphs = _paragraphs(contest, 1485)
-    texts = paragraphs * 5
-    contest.seconds({"stock": _whole(stock, paragraphs[:64]), "ours": _whole(ours, paragraphs[:64])}, 1)
-    yield None
-    with contest.on("ours"):
-        start = time.perf_counter()
-        arrivals = [
-            (len(doc), time.perf_counter())
-            for doc in ours.pipe(texts, batch_size=batch_size, n_process=n_process)
-        ]
-    lengths, times = zip(*arrivals, strict=True)
-    values = {
-        # The clock starts at the first doc, by when every worker may have finished a batch.
-        "ours": (times[-1] - times[0]) / sum(lengths[n_process * batch_size :]),
-        "stock": contest.seconds({"stock": _whole(stock, texts)}, 1)["stock"] / sum(lengths),
-    }
-    yield row("annotate/a million words, eight workers against one", "µs a word", values, MICRO, stock=4)
-    yield row("start/eight workers, to the first doc", "s", {"ours": times[0] - start})
-
-
 JOBS = {
     "components": components,
     "whole": whole,
@@ -192,5 +168,4 @@ JOBS = {
     "scaling": scaling,
     "first_empty": partial(first_result, cache="empty", limit=5),
     "first_full": partial(first_result, cache="full", limit=0.5),
-    "workers": workers,
 }

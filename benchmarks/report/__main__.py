@@ -13,6 +13,7 @@ from ..results import RESULTS, Row
 from . import chart, headlines
 from .markdown import markdown, number, ratio, table
 from .plain_thinc import model_tables, sweep_tables
+from .workers import workers_table
 
 ROOT = Path(__file__).parents[2]
 PAGE, README = ROOT / "docs" / "benchmarks.md", ROOT / "README.md"
@@ -124,7 +125,7 @@ def pipeline_tables(saved: list[Row]) -> list[str]:
             f"#### {title}", ["Work", "ours", *(SIDE_NAMES[side] for side in sides), "Bar"], lines
         )
         blocks += [agreement(row) for row in rows if "differ" in row]
-    return blocks
+    return blocks + workers_table(saved)
 
 
 def agreement(row: Row) -> str:
