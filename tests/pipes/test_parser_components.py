@@ -162,7 +162,8 @@ def test_error_handlers(ops, kind):
     calls, error = [], ValueError("planted")
     with accelerated(ops, Spec(kind)) as nlp:
         pipe, docs = nlp.get_pipe(kind), plain_docs(nlp, [2, 3, 0, 0, 4])
-        with mock.patch.object(decoding, "decode", side_effect=error):
+        # The first batch goes the usual way, and the later ones are replayed.
+        with mock.patch.object(type(pipe), "_write", side_effect=error):
             with pytest.raises(ValueError, match="planted"):
                 nlp(docs[0])
             with pytest.raises(ValueError, match="planted"):

@@ -203,7 +203,10 @@ def test_a_seed_fixes_the_weights_with_dropout(device, pipe):
     [*([pipe] for pipe in p.components()), p.SHARED, [p.tagging("tagger", p.encoder(p.hash_embed(8, True)))]],
     ids=[*(factory for factory, _ in p.components()), "listeners", "vectors"],
 )
-def test_device_calls_do_not_grow_with_the_docs(pipes, unfused):
+def test_device_calls_do_not_grow_with_the_docs(pipes, unfused, monkeypatch):
+    # These batches stand for ones that are too large to be replayed.
+    monkeypatch.setattr("ops_plugin.fusion.size_classes.MOST_ROWS", 0)
+
     def calls(n_docs):
         lengths = [5, 3, 0] * n_docs
         examples, docs = p.examples(nlp, lengths), [each.predicted for each in p.examples(nlp, lengths)]
