@@ -23,6 +23,9 @@ LOOK_BACK = 64
 MAX_HIDDEN = 12_000
 _THREADS = 128
 _PROGRESS_WORDS = 3
+# For the fields of a `Window` over a whole doc, after the doc's number: whether each is the doc's end and not
+# its start, and whether it counts from one.
+_IS_DOC_END, _FROM_ONE = numpy.array([[0, 1, 0, 1, 0], [1, 1, 1, 1, 0]])
 
 
 class System(NamedTuple):
@@ -173,6 +176,7 @@ class RecordedDecoding:
         self._words_per_token = system.result_words
         self._presets, self._windows = recorder.input((n_rows + 1,), I32), recorder.input((n_docs, 6), I32)
         self._windows.on_host[:, 0] = numpy.arange(n_docs)
+        self._window_bounds = numpy.arange(n_docs)[:, None] + _IS_DOC_END
         # The upper layer lives on the host, where training changes it in place, so each replay uploads it.
         self._upper = recorder.input(network.upper.T.shape, F32)
         self._class_bias = recorder.input(network.class_bias.shape, F32)
@@ -185,15 +189,18 @@ class RecordedDecoding:
         upper = self._upper.address, self._class_bias.address
         _launch_decoder(recorder, system, network, n_docs, addresses, table, vectors, upper)
 
-    def load(self, network: Network, offsets: numpy.ndarray, presets: numpy.ndarray) -> None:
-        """Each doc's window is the whole doc."""
+    def load_classes(
+        self, upper: numpy.ndarray | None, bias: numpy.ndarray | None, unseen: list[int]
+    ) -> None:
+        if upper is not None and self._upper.on_host.size:
+            self._upper.on_host[...] = upper.T
+        self._class_bias.on_host[...] = 0 if bias is None else bias
+        if unseen:
+            self._class_bias.on_host[unseen] = -numpy.inf
+
+    def load_docs(self, offsets: numpy.ndarray, presets: numpy.ndarray) -> None:
         self._presets.on_host[1 : len(presets) + 1] = presets
-        self._upper.on_host[...], self._class_bias.on_host[...] = network.upper.T, network.class_bias
-        _, begins, ends, starts, stops, first_rows = self._windows.on_host.T
-        from_one = offsets + 1
-        begins[:] = starts[:] = from_one[:-1]
-        ends[:] = stops[:] = from_one[1:]
-        first_rows[:] = offsets[:-1]
+        self._windows.on_host[:, 1:] = offsets[self._window_bounds] + _FROM_ONE
 
     def copy_words(self, n_tokens: int) -> tuple[numpy.ndarray, int]:
         """What `results_of` takes."""

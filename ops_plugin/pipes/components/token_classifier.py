@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy
@@ -61,7 +62,8 @@ class TokenClassifier(Replayed):
 
         def collect(given: Docs) -> Writer:
             classes = best.on_host[: given.n_tokens].astype(I64)
-            return partial(self._write_classes, given.docs, split_on_host(classes, lengths_of(given.docs)))
+            by_doc = [classes[start:end] for start, end in pairwise([0, *given.ends])]
+            return partial(self._write_classes, given.docs, by_doc)
 
         return collect
 

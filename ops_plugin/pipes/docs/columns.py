@@ -51,8 +51,8 @@ def read_column(docs: Sequence[Doc], attribute: Attribute) -> numpy.ndarray:
 
 
 def write_columns(docs: Sequence[Doc], attributes: Sequence[Attribute], values: numpy.ndarray) -> None:
-    columns = list(attributes)
-    for doc, rows in zip(docs, split_on_host(values, lengths_of(docs)), strict=True):
+    columns, parts = list(attributes), [values] if len(docs) == 1 else split_on_host(values, lengths_of(docs))
+    for doc, rows in zip(docs, parts, strict=True):
         doc.from_array(columns, cast(Ints2d, rows))
     if type(docs) is DocBatch:
         docs.note_written(attributes, values)

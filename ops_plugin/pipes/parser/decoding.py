@@ -22,7 +22,17 @@ from ..replay.padded_docs import Docs, PaddedDocs
 from ..replay.stage import Collector, Replayed
 from ..spacy_internals import Component, share_training_state
 from .classes import Classes, Moves
-from .weights import Weights, encoder_of, model_obstacle, network_of, read_weights, token_vectors, weights_fit
+from .weights import (
+    Weights,
+    encoder_of,
+    model_obstacle,
+    network_of,
+    read_upper,
+    read_weights,
+    token_vectors,
+    upper_fits,
+    weights_fit,
+)
 
 ClassesT = TypeVar("ClassesT", bound=Classes)
 
@@ -140,8 +150,7 @@ class Decoding(Replayed, Generic[ClassesT]):
 
     def _network(self, snapshot: Snapshot) -> Network:
         network = network_of(snapshot.weights, record_of(self.model).tf32)
-        if snapshot.unseen_classes:
-            network.class_bias[snapshot.unseen_classes] = -numpy.inf
+        network.class_bias[snapshot.unseen_classes] = -numpy.inf
         return network
 
     def _decode(self, docs: Sequence[Doc], encoder: Plan, snapshot: Snapshot, presets: numpy.ndarray) -> None:
@@ -170,13 +179,22 @@ class Decoding(Replayed, Generic[ClassesT]):
             docs.recorder, self._system, self._network(first), classes.actions, vectors, docs.n_docs
         )
 
+        model, sizes = self.model, (first.weights.n_classes, first.weights.W.shape[1])
+
+        def has_same_classes() -> bool:
+            return classes.are_those_of(self.moves)
+
         def load(given: Docs) -> bool:
             nonlocal presets
             presets = read_columns(given.docs, self._preset_attributes)
-            snapshot = None if self._obstacle() else self._take_snapshot(given.docs, presets)
-            if not snapshot or snapshot.classes is not classes:
-                return False
-            decoding.load(self._network(snapshot), given.offsets, self._encode(classes, presets))
+            with _RESIZING:
+                if has_same_classes():
+                    self._add_preset_labels(given.docs, presets)
+                if not has_same_classes() or not upper_fits(upper := read_upper(model), *sizes):
+                    return False
+                unseen_classes = list(model.attrs["unseen_classes"])
+            decoding.load_classes(*upper, unseen_classes)
+            decoding.load_docs(given.offsets, self._encode(classes, presets))
             return True
 
         def collect(given: Docs) -> Writer:
@@ -184,7 +202,7 @@ class Decoding(Replayed, Generic[ClassesT]):
             return lambda: self._write(given.docs, classes, old, results_of(self._system, *words))
 
         docs.loaders.append(load)
-        docs.conditions.append(lambda: classes.are_those_of(self.moves))
+        docs.conditions.append(has_same_classes)
         return collect
 
 

@@ -109,6 +109,6 @@ class DependencyParser(CountedLabels, Training[_ArcClasses], spacy.pipeline.Depe
 
 def _docs_with(token_flags: numpy.ndarray, docs: Sequence[Doc]) -> set[int]:
     """The places of the docs that have a flagged token."""
-    if not token_flags.any():
+    if not numpy.count_nonzero(token_flags):
         return set()
     return set(lengths_of(docs).cumsum().searchsorted(numpy.flatnonzero(token_flags), "right").tolist())

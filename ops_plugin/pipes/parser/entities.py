@@ -44,6 +44,12 @@ class _EntityClasses(Classes):
         return numpy.array(sorted({0, *self.label_ids.tolist()}), "uint64")
 
     @cached_property
+    def plain_annotations(self) -> numpy.ndarray:
+        """The ENT_IOB and ENT_TYPE for each result of the kernel, on a token that came with no entity."""
+        rows = [(iob, label) for label in self.types.tolist() for iob in (_INSIDE, _START)]
+        return numpy.array([(_OUTSIDE, 0), *rows[1:]], "uint64")
+
+    @cached_property
     def label_numbers(self) -> dict[int, int]:
         return {label: number for number, label in enumerate(self.types.view(I64).tolist())}
 
@@ -55,7 +61,7 @@ class EntityRecognizer(CountedLabels, Training[_EntityClasses], spacy.pipeline.E
 
     def _add_preset_labels(self, docs: Sequence[Doc], presets: numpy.ndarray) -> None:
         types = presets[:, 0]
-        if not types.any():
+        if not numpy.count_nonzero(types):
             return
         labels = set(types[types != 0].tolist())
         if not labels <= self._classes().settled_types:
@@ -65,13 +71,15 @@ class EntityRecognizer(CountedLabels, Training[_EntityClasses], spacy.pipeline.E
     def _encode(self, classes: _EntityClasses, presets: numpy.ndarray) -> numpy.ndarray:
         types, iob, _, is_space, sentence_starts = presets.T
         codes = iob | is_space << _SPACE_BIT | (sentence_starts == 1).astype("uint64") << _SENTENCE_BIT
-        if types.any():
+        if numpy.count_nonzero(types):
             codes |= classes.types.searchsorted(types).astype("uint64") << _FIRST_LABEL_BIT
         return codes
 
     def _write(
         self, docs: Sequence[Doc], classes: _EntityClasses, presets: numpy.ndarray, results: numpy.ndarray
     ) -> None:
+        if not numpy.count_nonzero(presets[:, :3]):
+            return write_columns(docs, [ENT_IOB, ENT_TYPE], classes.plain_annotations[results[:, 0]])
         old_types, old_iob, old_kb_ids, _, _ = presets.T
         type_numbers, is_start = numpy.divmod(results[:, 0], 2)
         is_found = results[:, 0] > 0

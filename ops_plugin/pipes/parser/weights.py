@@ -20,6 +20,9 @@ from ...ops.support.checks import F32
 from ...ops.tables import add_rows
 from ..spacy_internals import feature_table_forward
 
+# The upper layer's weights and bias, on the host. They are None if the hidden units are the scores.
+Upper = tuple[numpy.ndarray | None, numpy.ndarray | None]
+
 
 class Weights(NamedTuple):
     W: Array  # (features, hidden, pieces, width)
@@ -66,16 +69,26 @@ def weights_fit(device: Device, model: Model) -> bool:
     W, no_token, bias = (parameter_shape(device, lower_of(model), name) for name in ("W", "pad", "b"))
     if len(W) != 4 or no_token != (1, *W[:3]) or bias != W[1:3]:
         return False
-    if (layer := upper_of(model)) is None:
-        return True
-    upper, upper_bias = (layer.get_param(name) for name in "Wb")
-    return isinstance(upper, numpy.ndarray) and upper.dtype == F32 and upper.shape == (upper_bias.size, W[1])
+    upper, upper_bias = read_upper(model)
+    return upper_bias is None or upper_fits((upper, upper_bias), upper_bias.size, W[1])
+
+
+def read_upper(model: Model) -> Upper:
+    layer: Any = upper_of(model)
+    return (layer.get_param("W"), layer.get_param("b")) if layer else (None, None)
+
+
+def upper_fits(upper: Upper, n_classes: int, n_hidden: int) -> bool:
+    W, bias = upper
+    if W is None or bias is None:
+        return n_classes == n_hidden
+    is_usable = isinstance(W, numpy.ndarray) and W.dtype == F32
+    return is_usable and W.shape == (n_classes, n_hidden) and bias.size == n_classes
 
 
 def read_weights(device: Device, model: Model) -> Weights:
     W, no_token, bias = (parameter(device, lower_of(model), name) for name in ("W", "pad", "b"))
-    layer: Any = upper_of(model)
-    return Weights(W, no_token, bias, *([layer.get_param(name) for name in "Wb"] if layer else [None, None]))
+    return Weights(W, no_token, bias, *read_upper(model))
 
 
 def token_vectors(device: Device, encoded: Value, n_tokens: int, weights: Weights) -> Array:
