@@ -6,7 +6,6 @@ Each pass gets a freshly loaded pipeline. Only the kernels are compiled beforeha
 import argparse
 import gc
 import json
-import lzma
 import time
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
@@ -23,6 +22,7 @@ import ops_plugin
 from .. import results
 from ..results import Row
 from .contest import row
+from .new_text import read_texts
 
 MICRO = 1e6
 # With the default of 256, each of eight workers would get too few batches to reach a steady rate.
@@ -101,11 +101,6 @@ def measure(name: str, case: Case, pipeline: str, texts: list[str], batch_size: 
         values = {"ours": ours.per_word, "one process": alone.per_word}
         found = row(f"workers/{name}, {n_process} workers", "µs a word", values, MICRO)
         yield found | {"start_s": round(ours.overhead, 2), "words": ours.words}
-
-
-def read_texts(path: Path) -> list[str]:
-    with (lzma.open if path.suffix == ".xz" else open)(path, "rt", encoding="utf-8") as file:
-        return [json.loads(line)["text"] for line in file]
 
 
 def main() -> None:

@@ -80,7 +80,7 @@ class Recorder(Device):
             commands.append(Copy(outputs.on_host.ctypes.data, outputs.address, outputs.n_used, False))
         try:
             graph = self.device.graph(commands)
-        except (RuntimeError, MemoryError) as error:
+        except RuntimeError as error:
             message = f"small batches are slower than they could be, since a CUDA graph failed: {error}"
             warnings.warn(message, RuntimeWarning, stacklevel=1)
             raise NotRecordable from error
@@ -97,7 +97,7 @@ class Recorder(Device):
         self._memory.append(array)
         self._n_bytes += array.nbytes
         if self._n_bytes > self._room:
-            raise NotRecordable
+            raise MemoryError("the recordings have taken all their room")
         return array
 
     def empty(self, shape: Shape | int, dtype: DTypeLike) -> Array:

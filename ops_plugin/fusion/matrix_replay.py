@@ -64,7 +64,7 @@ class MatrixReplays:
 
     def _record(self, device: Device, shape: tuple[int, int]) -> _Attempt:
         weights = WeightArrays(self._model)
-        with suppress(NotRecordable, MemoryError), recording_on(device) as recorder:
+        with suppress(NotRecordable), recording_on(device) as recorder:
             X = recorder.empty(shape, F32)
             Y = self._make_plan().run(Batch.of(recorder, X), False)[0]
             if is_batch(Y, Form.MATRIX):

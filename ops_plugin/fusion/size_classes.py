@@ -10,6 +10,10 @@ from ..ops.support.streaming import power_of_two
 MOST_ROWS = 1024
 # For one model. Each arrangement of the components behind it has size classes of its own.
 MOST_RECORDINGS = 16
+# For when there was no memory for a recording. A try costs as much as a few batches do.
+BATCHES_BETWEEN_TRIES = 256
+# One thread records at a time, so that each knows how much room is left. The others do not wait for it.
+_RECORDING = threading.Lock()
 
 ReplayT = TypeVar("ReplayT")
 
@@ -27,7 +31,8 @@ class Shelf(Generic[ReplayT]):
     """Keeps what was recorded for the keys that came last. A copy or a pickle of it is empty."""
 
     def __init__(self) -> None:
-        self._items: dict[Hashable, ReplayT | None] = {}
+        # For a key that is not recorded yet, how many more of its batches go the usual way before a try.
+        self._items: dict[Hashable, ReplayT | int] = {}
         self._changing = threading.Lock()
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
@@ -35,14 +40,34 @@ class Shelf(Generic[ReplayT]):
 
     def find(self, key: Hashable, record: Callable[[], ReplayT]) -> ReplayT | None:
         """Gives None the first time that a key comes, since a lone batch would not repay its recording."""
-        item = self._items.get(key)
-        if item is None:
-            item = record() if key in self._items else None
-            with self._changing:
+        item = self._items.get(key, 1)
+        if not isinstance(item, int):
+            return item
+        if item:
+            self._put(key, item - 1)
+        elif _RECORDING.acquire(blocking=False):
+            try:
+                return self._record(key, record)
+            finally:
+                _RECORDING.release()
+        return None
+
+    def _record(self, key: Hashable, record: Callable[[], ReplayT]) -> ReplayT | None:
+        if isinstance(self._items.get(key, 0), int):
+            try:
+                self._put(key, record())
+            except MemoryError:
+                self._put(key, BATCHES_BETWEEN_TRIES)
+        item = self._items.get(key, 0)
+        return None if isinstance(item, int) else item
+
+    def _put(self, key: Hashable, item: ReplayT | int) -> None:
+        """It never replaces a recording, which another thread may have just finished."""
+        with self._changing:
+            if isinstance(self._items.get(key, 0), int):
                 self._items[key] = item
-                if len(self._items) > MOST_RECORDINGS:
-                    del self._items[next(iter(self._items))]
-        return item
+            if len(self._items) > MOST_RECORDINGS:
+                del self._items[next(iter(self._items))]
 
     def clear(self) -> None:
         with self._changing:

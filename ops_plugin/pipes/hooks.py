@@ -17,7 +17,7 @@ from ..patching import WHILE_ACTIVE
 from . import spacy_internals
 from .component import FastStage
 from .registry import SCORER, TRAINING, Unavailable, load
-from .replay.stage import aheads_for
+from .replay.calls import LookAhead
 
 
 def _model_on_our_backend(nlp: Language) -> Model | None:
@@ -71,8 +71,8 @@ def share_replays() -> None:
     def looking_ahead(original: Callable[..., Doc]) -> Callable[..., Doc]:
         @wraps(original)
         def call(self: Language, text: str | Doc, **options: object) -> Doc:
-            if not options and (aheads := aheads_for(self.pipeline)):
-                options["component_cfg"] = {name: {"_ahead": ahead} for name, ahead in aheads.items()}
+            if not options and (look_ahead := LookAhead(self.pipeline)):
+                options["component_cfg"] = look_ahead
             return original(self, text, **options)
 
         return call

@@ -118,7 +118,12 @@ def check_losses(ops):
         assert_close(host(outcome), host(api.CosineDistance()(*pair)))
 
 
+def check_concatenation(ops):
+    check_trains(ops, lambda: api.concatenate(*[api.Linear(width, 4) for width in (3, 260, 1)]), noise(5, 4))
+
+
 LAUNCHERS = {
+    "concatenation": check_concatenation,
     "attention": check_attention,
     "blocks": check_blocks,
     "plain_layers": check_plain_layers,

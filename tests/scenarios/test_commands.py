@@ -45,7 +45,7 @@ def spacy_cli(device, monkeypatch):
         result = CliRunner().invoke(app, [*prefix, *map(str, arguments)], catch_exceptions=False)
         ops_plugin.deactivate()
         assert result.exit_code == 0, result.output
-        assert set(devices) == {"Card" if device == "gpu" else "Emulator"}
+        assert set(devices) - {"Recorder"} == {"Card" if device == "gpu" else "Emulator"}
         return result.output
 
     return run

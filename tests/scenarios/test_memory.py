@@ -80,7 +80,9 @@ def test_listeners_read_the_batchs_vectors_without_a_copy(device, monkeypatch):
         list(nlp.get_pipe("tagger").pipe(docs[::-1]))
 
 
-def test_an_uneven_batch_takes_the_work_of_an_even_one(trained_folder):
+def test_an_uneven_batch_takes_the_work_of_an_even_one(trained_folder, monkeypatch):
+    # The second batch of a size class would be recorded.
+    monkeypatch.setattr("ops_plugin.fusion.size_classes.MOST_ROWS", 0)
     nlp, words = load(trained_folder, "emulator"), " ".join(TEXTS).split() * 20
     counts = get_current_ops()._device.counts
     work = []

@@ -70,6 +70,19 @@ def _pinned_array(size: int, dtype: DTypeLike) -> numpy.ndarray:
     return numpy.frombuffer(memory, dtype, size)
 
 
+def _allocating(make: Callable[..., _CupyArray], *arguments: object) -> _CupyArray:
+    """If memory has run out, the recordings give up theirs for a second try."""
+    try:
+        return make(*arguments)
+    except MemoryError:
+        release_recordings()
+    try:
+        return make(*arguments)
+    except MemoryError as error:
+        add_memory_advice(error)
+        raise
+
+
 class _PerThread(threading.local):
     """Room for a launch's arguments, pinned memory for a report, and CuPy's handle for cuBLAS."""
 
@@ -126,15 +139,12 @@ class Card(Device):
         return self._functions.setdefault(kernel, (module.get_function(name).ptr, layout.pack_into, module))
 
     def empty(self, shape: Shape | int, dtype: DTypeLike) -> _CupyArray:
+        # Small calls would feel the cost of `_allocating`, so that comes only after a failure.
         try:
             return _CupyArray(shape, dtype)
         except MemoryError:
-            release_recordings()
-        try:
-            return _CupyArray(shape, dtype)
-        except MemoryError as error:
-            add_memory_advice(error)
-            raise
+            pass
+        return _allocating(_CupyArray, shape, dtype)
 
     def zeros(self, shape: Shape | int, dtype: DTypeLike) -> _CupyArray:
         array = self.empty(shape, dtype)
@@ -153,11 +163,7 @@ class Card(Device):
             copy.data.copy_from_device_async(array.data, array.nbytes)
             return copy
         require_whole_items(self, array)
-        try:
-            return array.copy()
-        except MemoryError as error:
-            add_memory_advice(error)
-            raise
+        return _allocating(array.copy)
 
     def assign(self, target: _CupyArray, values: _CupyArray) -> None:
         # A byte copy works at any address. CuPy's copy kernels need whole items to be aligned.
@@ -204,11 +210,7 @@ class Card(Device):
     def upload(self, array: numpy.ndarray) -> _CupyArray:
         array = numpy.asarray(array, order="C")
         if array.nbytes > _INLINE_UPLOAD_BYTES:
-            try:
-                return cupy.asarray(array)
-            except MemoryError as error:
-                add_memory_advice(error)
-                raise
+            return _allocating(cupy.asarray, array)
         # The caller's own memory may be pinned, and the driver would read that later.
         array = array if array.flags.owndata else array.copy()
         uploaded = self.empty(array.shape, array.dtype)
@@ -224,7 +226,7 @@ class Card(Device):
         return self._per_thread.report_memory.new_report(get_current_stream().synchronize)
 
     def argsort(self, keys: _CupyArray) -> _CupyArray:
-        return keys.argsort()
+        return _allocating(keys.argsort)
 
     def gemm(
         self,

@@ -22,8 +22,8 @@ from ...ops.support.checks import F32
 from ...ops.updates import sum_of_squares
 from ..docs.batch import Writer
 from ..docs.columns import batch_id, has_tokens
-from ..replay.padded_docs import Docs, PaddedDocs
-from ..replay.stage import Collector, Replayed
+from ..replay.padded_docs import Collector, Docs, PaddedDocs
+from ..replay.stage import Replayed
 from ..spacy_internals import Component
 from ..steps.listener import Listener, StableTensors
 
@@ -43,13 +43,20 @@ class Tok2Vec(Replayed, spacy.pipeline.Tok2Vec):
         if not is_batch(tensors, Form.LIST):
             raise NotRecordable
         docs.tensors, rows = tensors, tensors.rows
+        copies: list[Array] = []
 
-        def collect(given: Docs) -> Writer:
+        def copy_tensors(given: Docs) -> None:
             # The docs get memory of their own, since the next replay overwrites the recording's.
             kept = device.empty((given.n_tokens, rows.shape[1]), F32)
             device.assign(kept, rows[: given.n_tokens])
-            return partial(self.set_annotations, given.docs, device.split(kept, given.ends))
+            copies[:] = device.split(kept, given.ends)
 
+        def collect(given: Docs) -> Writer:
+            writer = partial(self.set_annotations, given.docs, copies.copy())
+            copies.clear()
+            return writer
+
+        docs.follow_ups.append(copy_tensors)
         return collect
 
     def set_annotations(self, docs: Sequence[Doc], tokvecses: Any) -> None:

@@ -22,8 +22,8 @@ from ...ops.support.checks import I32, I64
 from ..docs.alignment import aligned
 from ..docs.batch import Writer
 from ..docs.columns import Attribute, has_tokens, work_for_the_wait
-from ..replay.padded_docs import Docs, PaddedDocs
-from ..replay.stage import Collector, Replayed
+from ..replay.padded_docs import Collector, Docs, PaddedDocs
+from ..replay.stage import Replayed
 from ..spacy_internals import tagger_guesses
 
 

@@ -35,8 +35,8 @@ class DocBatch(list[Doc]):
         self._written: set[Attribute] = set()
         # Does some of the host's work on the next batch. Call it when the device is busy with this one.
         self.prepare_next = prepare_next
-        # For the components that come next, in their order.
-        self.writers: list[Writer] = []
+        # For the components that are expected next, in their order.
+        self.writers: list[tuple[object, Writer]] = []
 
     def __reduce__(self) -> tuple[type, tuple[list[Doc]]]:
         return list, (list(self),)

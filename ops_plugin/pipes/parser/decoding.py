@@ -18,8 +18,8 @@ from ...ops.fused.decode import Network, RecordedDecoding, System, decode, resul
 from ..docs.batch import Writer
 from ..docs.columns import Attribute, forget_columns, has_tokens, read_columns, work_for_the_wait
 from ..docs.stream import DocStream
-from ..replay.padded_docs import Docs, PaddedDocs
-from ..replay.stage import Collector, Replayed
+from ..replay.padded_docs import Collector, Docs, PaddedDocs
+from ..replay.stage import Replayed
 from ..spacy_internals import Component, share_training_state
 from .classes import Classes, Moves
 from .weights import (

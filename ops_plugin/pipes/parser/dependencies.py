@@ -19,8 +19,7 @@ from ...ops.support.checks import I64
 from ...ops.support.sequences import offsets_of
 from ..docs.columns import forget_columns, write_columns
 from ..docs.memo import Arrays
-from ..replay.padded_docs import PaddedDocs
-from ..replay.stage import Collector
+from ..replay.padded_docs import Collector, PaddedDocs
 from ..spacy_internals import LIFT_DELIMITER, deprojectivize
 from . import golds
 from .classes import Classes

@@ -12,6 +12,7 @@ from ...fusion.batch import Batch, Form, Layout, Lengths
 from ...fusion.size_classes import SizeClass
 from ...ops.fused.spacing import Spacing
 from ...ops.support.checks import I64
+from ..docs.batch import Writer
 from ..docs.columns import Attribute, read_columns
 
 # A size class has room for one doc for each so many of its rows.
@@ -33,6 +34,8 @@ class Docs(NamedTuple):
 
 # Fills some of a recording's inputs. It gives False if these docs have to be annotated in the usual way.
 Loader = Callable[[Docs], bool]
+# Copies one component's results out of a recording's memory, and gives what writes them to the docs.
+Collector = Callable[[Docs], Writer]
 
 
 class PaddedDocs(SizeClass):
@@ -42,6 +45,8 @@ class PaddedDocs(SizeClass):
         self.vocab = vocab
         self.recorder, self.n_rows, self.n_docs = recorder, n_rows, n_rows // ROWS_PER_DOC
         self.loaders: list[Loader] = []
+        # Device work that is queued behind each replay, and is over by the end of its wait.
+        self.follow_ups: list[Callable[[Docs], None]] = []
         # What must stay true for the recording to hold, beside the layers and the weights' arrays.
         self.conditions: list[Callable[[], bool]] = []
         # What listeners get, once it is on the device.

@@ -145,8 +145,12 @@ def test_recordings_keep_within_their_bounds_and_are_freed(ops, replays, monkeyp
         small = bytes_held() - before
         assert small > 0
         monkeypatch.setattr(type(ops._device), "pool_limit", lambda self: 8 * (before + small + 1000))
+        monkeypatch.setattr(size_classes, "BATCHES_BETWEEN_TRIES", 2)
         check_calls(nlp, replays, 0, texts(70)[0])
         assert bytes_held() - before == small
+        # Once there is room, a later batch tries again.
+        monkeypatch.setattr(type(ops._device), "pool_limit", lambda self: None)
+        check_calls(nlp, replays, 1, texts(70)[0])
         recording.release_recordings()
         assert bytes_held() == 0
         check_calls(nlp, replays, 1)
@@ -158,6 +162,35 @@ def test_a_shelf_keeps_only_the_latest_keys():
     shelf, n_keys = size_classes.Shelf(), size_classes.MOST_RECORDINGS + 1
     assert [shelf.find(key, lambda: "old") for key in range(n_keys) for _ in "ab"] == [None, "old"] * n_keys
     assert [shelf.find(key, lambda: "new") for key in (1, 0, 0)] == ["old", None, "new"]
+
+
+def test_one_thread_records_while_the_others_go_the_usual_way():
+    shelf, found = size_classes.Shelf(), []
+
+    def record():
+        with ThreadPoolExecutor(1) as pool:
+            found.append(pool.submit(shelf.find, "key", lambda: "second").result())
+        return "first"
+
+    assert [shelf.find("key", record) for _ in range(3)] == [None, "first", "first"]
+    assert found == [None]
+
+
+@pytest.mark.parametrize(
+    "change", [lambda nlp: nlp.disable_pipe("tagger"), ops_plugin.restore], ids=["disable", "restore"]
+)
+def test_a_change_while_the_text_is_tokenized(ops, replays, change):
+    """Another thread could do that, after the call has looked ahead and before spaCy lists the components."""
+
+    def changing(text):
+        change(nlp)
+        return Language.make_doc(nlp, text)
+
+    with accelerated(ops) as nlp:
+        check_calls(nlp, replays, 2)
+        with mock.patch.object(nlp, "make_doc", changing):
+            doc = nlp(texts(14)[0])
+        assert doc.has_annotation("DEP") and contents(doc) == contents(nlp(texts(14)[0]))
 
 
 def test_a_graph_that_fails_is_reported_and_loses_nothing(ops, replays, monkeypatch):

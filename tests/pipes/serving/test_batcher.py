@@ -392,6 +392,16 @@ def test_no_doc_leaves_its_zone(rig):
         batcher("a", len)
 
 
+def test_no_error_carries_a_doc_out_of_its_zone(rig):
+    batcher = rig.open(memory_zone=True)
+    with pytest.raises(KeyError) as caught:
+        batcher("unheard-of", lambda doc: {}[doc[0], 1])
+    assert caught.value.args == ("(unheard, 1)",)
+    with pytest.raises(AttributeError) as caught:
+        batcher("a", lambda doc: doc.nothing)
+    assert caught.value.obj is None
+
+
 def test_a_long_text_shares_its_zone_with_short_ones_but_not_with_the_next_long_one(rig):
     batcher, strings = rig.open(memory_zone=True, batch_chars=10), rig.nlp.vocab.strings
     short_is_in, short_may_end = threading.Event(), threading.Event()

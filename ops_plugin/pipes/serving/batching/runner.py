@@ -9,7 +9,7 @@ from spacy.tokens import Doc
 
 from .independence import why_docs_may_mix
 from .requests import Request
-from .zone import SharedZone, check_outlives_zone, forget_variables
+from .zone import SharedZone, check_outlives_zone, detach_from_docs
 
 
 class Runner:
@@ -47,13 +47,12 @@ class Runner:
         try:
             with self._zone.visit(is_long) if self._zone else nullcontext():
                 self._run_in_halves(requests)
+                for request in requests if self._zone else ():
+                    if request.error is not None:
+                        detach_from_docs(request.error)
         except BaseException as error:
             for request in requests:
                 request.result, request.error = None, error
-        if self._zone:
-            for request in requests:
-                if request.error is not None:
-                    forget_variables(request.error)
 
     def _run_in_halves(self, requests: list[Request]) -> None:
         """Halving finds a bad text in a few tries, and also shrinks a batch that is too large for memory."""

@@ -1,5 +1,7 @@
 """The memory zone in which a batcher's docs live and die."""
 
+import builtins
+import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -50,31 +52,48 @@ class SharedZone:
         self._zone.enter_context(self._nlp.memory_zone())
 
 
-def check_outlives_zone(result: object) -> None:
-    """Reading a doc after its zone can crash the process. This looks only inside Python's own containers."""
-    pending, seen = [result], set[int]()
-    for value in pending:
-        if type(value) in _PLAIN_TYPES or id(value) in seen:
+def _part_of_a_doc(value: object) -> object | None:
+    """Anything within the value that is tied to a doc. This looks only inside Python's own containers."""
+    pending, seen = [value], set[int]()
+    for each in pending:
+        if type(each) in _PLAIN_TYPES or id(each) in seen:
             continue
-        seen.add(id(value))
-        if isinstance(value, dict):
-            pending += value.keys()
-            pending += value.values()
-        elif isinstance(value, list | tuple | set | frozenset):
-            pending += value
-        elif isinstance(value, _TIED_TO_A_DOC):
-            raise TypeError(
-                f"the result holds a {type(value).__name__}, which cannot outlive its memory zone. "
-                "Return plain data, such as lists of strings and numbers"
-            )
+        seen.add(id(each))
+        if isinstance(each, dict):
+            pending += each.keys()
+            pending += each.values()
+        elif isinstance(each, list | tuple | set | frozenset):
+            pending += each
+        elif isinstance(each, _TIED_TO_A_DOC):
+            return each
+    return None
 
 
-def forget_variables(error: BaseException) -> None:
-    """Debuggers and error reporters print the variables in a traceback, and a dead doc would crash them."""
+def check_outlives_zone(result: object) -> None:
+    """Reading a doc after its zone can crash the process."""
+    if (part := _part_of_a_doc(result)) is not None:
+        raise TypeError(
+            f"the result holds a {type(part).__name__}, which cannot outlive its memory zone. "
+            "Return plain data, such as lists of strings and numbers"
+        )
+
+
+def _as_text_if_tied(value: object) -> object:
+    return value if _part_of_a_doc(value) is None else repr(value)
+
+
+def detach_from_docs(error: BaseException) -> None:
+    """For within the zone. Whoever reports an error prints its arguments, and often its frames' variables."""
     pending: list[BaseException | None] = [error]
     seen = set[int]()
     for each in pending:
         if each is not None and id(each) not in seen:
             seen.add(id(each))
             traceback.clear_frames(each.__traceback__)
+            each.args = tuple(map(_as_text_if_tied, each.args))
+            vars(each).update({name: _as_text_if_tied(value) for name, value in vars(each).items()})
+            if isinstance(each, AttributeError):
+                each.obj = None
             pending += each.__cause__, each.__context__
+            if sys.version_info >= (3, 11) and isinstance(each, builtins.BaseExceptionGroup):
+                pending += each.exceptions
