@@ -7,7 +7,7 @@ import pytest
 
 # The emulator's arrays then behave as a card's do, here and in every subprocess. This must come before the
 # emulator is imported. It changes nothing for a real card.
-os.environ["CUDA_OPS_STRICT_EMULATOR"] = "1"
+os.environ.setdefault("CUDA_OPS_STRICT_EMULATOR", "1")
 
 pytest.register_assert_rewrite("ops.checks", "ops.launchers", "fusion.compare", "fusion.launchers")
 

@@ -31,6 +31,8 @@ def run_pytest(modules, plugin, *arguments):
     # By path, since some installed packages ship a top-level "tests" that would hide ours.
     paths = filter(None, [str(Path(__file__).resolve().parent.parent), os.environ.get("PYTHONPATH")])
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(paths), "OMP_NUM_THREADS": "1"}
+    # thinc's tests give NumPy arrays to the backend, which the strict emulator refuses as a card does.
+    environment["CUDA_OPS_STRICT_EMULATOR"] = "0"
     return subprocess.call([*command, "--disable-warnings", *arguments], env=environment)
 
 
