@@ -31,7 +31,14 @@ def thinc_forward(module: str) -> Forward:
 
 def snapshot(structure: tuple[object, ...]) -> tuple[object, ...]:
     """A result of `structure_of` or `outline_of` that later changes to the layer leave alone."""
-    return (*structure[:3], *map(copy, structure[3:]))
+    return (*structure[:3], *map(_copy_with_settings, structure[3:]))
+
+
+def _copy_with_settings(container: object) -> object:
+    """An attribute that is a list or a dict, such as an extractor's columns, may be edited in place too."""
+    if not isinstance(container, dict):
+        return copy(container)
+    return {key: copy(value) if type(value) in (list, dict) else value for key, value in container.items()}
 
 
 def has_proxy(node: Model) -> bool:

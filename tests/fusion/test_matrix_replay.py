@@ -10,6 +10,7 @@ from thinc import api
 
 import ops_plugin
 from ops_plugin.fusion.matrix_replay import MatrixReplays
+from ops_plugin.layers.stateless import LeakyReLU
 
 from .compare import assert_close, host, noise, parameters, place, randomize
 
@@ -64,6 +65,17 @@ def test_a_replay_waits_for_nothing(emulator_ops):
     (counts := emulator_ops._device.counts).clear()
     model.predict(X)
     assert counts == {"replays": 1, "launches": 3}
+
+
+def test_options_that_are_edited_in_place_are_noticed(ops, replays):
+    def build():
+        return api.chain(api.Relu(9), api.Linear(8), LeakyReLU(), api.Relu(8), api.Softmax(3))
+
+    model = accelerated(ops, build)
+    first = check_predictions(ops, model)[0]
+    assert replays
+    model.layers[2].attrs["options"]["slope"] = 0.5
+    assert (check_predictions(ops, model)[0] != first).any()
 
 
 def test_new_weights_and_layers_are_noticed(ops, replays):

@@ -52,6 +52,10 @@ def change_a_seed(nlp):
     next(node for node in models(nlp)[0].walk() if node.name == "hashembed").attrs["seed"] += 1
 
 
+def reorder_features_in_place(nlp):
+    next(node for node in models(nlp)[0].walk() if node.name == "extract_features").attrs["columns"].reverse()
+
+
 def add_a_layer(nlp):
     models(nlp)[0].layers.append(Model("flip", lambda model, Xs, is_train: ([-X for X in Xs], None)))
 
@@ -79,6 +83,7 @@ CHANGES = {
     add_label: 2,
     forget_classes: 2,
     change_a_seed: 2,
+    reorder_features_in_place: 2,
     add_a_layer: 2,
     replace_a_model: 2,
     replace_predict: 3,
