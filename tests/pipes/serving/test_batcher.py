@@ -1,4 +1,4 @@
-"""The batcher's queue, errors and lifetime, on a pipeline that the tests can stop and watch."""
+"""The batcher's queue, errors and lifetime."""
 
 import asyncio
 import gc
@@ -6,101 +6,17 @@ import subprocess
 import sys
 import threading
 import time
-import traceback
 import weakref
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import spacy
+from batcher_rig import PATIENCE
 from spacy.lang.en import English
-from spacy.language import Language
 from spacy.tokens import Doc
-from spacy.util import ignore_error, minibatch
+from spacy.util import ignore_error
 from thinc.api import get_current_ops, use_ops
 
 from ops_plugin import Batcher, BatcherClosedError, BatcherFullError, TextTooLongError
-
-# Nothing should take this long. It turns a hang into a failure.
-PATIENCE = 60
-
-
-class Probe:
-    """Notes each batch, and stops at a text that starts with "hold" until it is let go."""
-
-    def __init__(self):
-        self.batches, self.holding, self.go = [], threading.Event(), threading.Event()
-        self.act = lambda docs: docs
-
-    def _run(self, docs):
-        self.batches.append([doc.text for doc in docs])
-        if docs[0].text.startswith("hold"):
-            self.holding.set()
-            assert self.go.wait(PATIENCE)
-        return self.act(docs)
-
-    def __call__(self, doc):
-        return self._run([doc])[0]
-
-    def pipe(self, docs, batch_size):
-        for batch in minibatch(docs, batch_size):
-            yield from self._run(batch)
-
-
-Language.factory("batcher_probe", func=lambda nlp, name: Probe())
-
-
-@Language.component("batcher_fussy")
-def fussy(doc):
-    doc.user_data["visits"] = doc.user_data.get("visits", 0) + 1
-    if doc.text.startswith("bad"):
-        raise LookupError(doc.text)
-    return doc
-
-
-class Rig:
-    def __init__(self):
-        self.nlp, self.threads = spacy.blank("en"), ThreadPoolExecutor(8)
-        self.probe = self.nlp.add_pipe("batcher_probe")
-        self.nlp.add_pipe("batcher_fussy")
-
-    def open(self, **options):
-        self.batcher = Batcher(self.nlp, independent=["batcher_probe"], **options)
-        return self.batcher
-
-    def hold(self, text="hold", convert=len):
-        """Keeps one of the batcher's threads busy until `probe.go` is set."""
-        self.probe.go.clear()
-        self.probe.holding.clear()
-        held = self.threads.submit(self.batcher, text, convert)
-        assert self.probe.holding.wait(PATIENCE)
-        return held
-
-    async def enqueue(self, texts, convert=None):
-        tasks = [asyncio.create_task(self.batcher.call_async(text, convert)) for text in texts]
-        await asyncio.sleep(0)
-        return tasks
-
-    async def finish(self, tasks):
-        self.probe.go.set()
-        return await asyncio.wait_for(asyncio.gather(*tasks, return_exceptions=True), PATIENCE)
-
-    def together(self, texts, convert=None):
-        """Each text's result or error, when they are all waiting at once."""
-
-        async def run():
-            return await self.finish(await self.enqueue(texts, convert))
-
-        self.hold()
-        self.probe.batches.clear()
-        return asyncio.run(run())
-
-
-@pytest.fixture
-def rig():
-    rig = Rig()
-    yield rig
-    rig.probe.go.set()
-    rig.threads.shutdown()
 
 
 def texts_of(docs):
@@ -366,59 +282,3 @@ def test_a_language_with_its_own_call_is_not_merged(rig):
     with pytest.warns(RuntimeWarning, match="merges no requests"):
         rig.open()
     assert texts_of(rig.together("ab")) == ["a!", "b!"]
-
-
-def test_zones_free_each_batchs_words(rig):
-    rig.open(memory_zone=True)
-    n_strings = len(rig.nlp.vocab.strings)
-    one, bad, two = rig.together(["oneword", "bad word", "twoword"], lambda doc: doc[0].text)
-    assert (one, type(bad), two) == ("oneword", LookupError, "twoword")
-    assert len(rig.nlp.vocab.strings) == n_strings
-    assert not rig.nlp.vocab.in_memory_zone
-
-
-def test_no_doc_leaves_its_zone(rig):
-    batcher = rig.open(memory_zone=True)
-    with pytest.raises(TypeError, match="pass a function"):
-        batcher("a")
-    for convert in (lambda doc: doc, lambda doc: {"spans": [(1, doc[:])]}, lambda doc: map(str, doc)):
-        with pytest.raises(TypeError, match="cannot outlive"):
-            batcher("a", convert)
-    with pytest.raises(LookupError) as caught:
-        batcher("bad", len)
-    frames = {frame.f_code.co_name: frame for frame, _ in traceback.walk_tb(caught.tb)}
-    assert list(frames["fussy"].f_locals) == []
-    with rig.nlp.memory_zone(), pytest.raises(RuntimeError, match="cannot overlap"):
-        batcher("a", len)
-
-
-def test_no_error_carries_a_doc_out_of_its_zone(rig):
-    batcher = rig.open(memory_zone=True)
-    with pytest.raises(KeyError) as caught:
-        batcher("unheard-of", lambda doc: {}[doc[0], 1])
-    assert caught.value.args == ("(unheard, 1)",)
-    with pytest.raises(AttributeError) as caught:
-        batcher("a", lambda doc: doc.nothing)
-    assert caught.value.obj is None
-
-
-def test_a_long_text_shares_its_zone_with_short_ones_but_not_with_the_next_long_one(rig):
-    batcher, strings = rig.open(memory_zone=True, batch_chars=10), rig.nlp.vocab.strings
-    short_is_in, short_may_end = threading.Event(), threading.Event()
-
-    def linger(doc):
-        short_is_in.set()
-        assert short_may_end.wait(PATIENCE)
-        return doc.text
-
-    long = rig.hold("hold firstword", str)
-    assert batcher("quick", str, timeout=PATIENCE) == "quick"
-    short = rig.threads.submit(batcher, "slow", linger)
-    assert short_is_in.wait(PATIENCE)
-    rig.probe.go.set()
-    assert long.result(PATIENCE) == "hold firstword"
-    with pytest.raises(TimeoutError):
-        batcher("a second long text", str, timeout=0.2)
-    short_may_end.set()
-    assert short.result(PATIENCE) == "slow"
-    assert not batcher("a third long text", lambda doc: "firstword" in strings, timeout=PATIENCE)
