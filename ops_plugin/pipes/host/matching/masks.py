@@ -1,5 +1,6 @@
 """For each token, a mask with a bit for each position whose test the token passes."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 from operator import and_
@@ -108,13 +109,17 @@ class _Verdicts:
         try:
             return list(map(self._recent.__getitem__, values.tolist()))
         except KeyError:
-            masks = [self._bits_if_none_pass] * len(values)
-            for key, place, _ in self._matcher(docs[0], allow_missing=True):
-                masks[place] |= self._bits[key - 1]
+            masks = self._judge_short_doc(docs, values.tolist())
             if len(self._recent) >= _MOST_RECENT:
                 self._recent.clear()
             self._recent.update(zip(values.tolist(), masks, strict=True))
             return masks
+
+    def _judge_short_doc(self, docs: DocBatch, values: list[int]) -> list[int]:
+        masks = [self._bits_if_none_pass] * len(values)
+        for key, place, _ in self._matcher(docs[0], allow_missing=True):
+            masks[place] |= self._bits[key - 1]
+        return masks
 
     def _judge(self, docs: DocBatch, tokens: numpy.ndarray, values: numpy.ndarray) -> numpy.ndarray:
         """spaCy judges copies of the tokens, in one doc. What belongs to a word comes along with that."""
@@ -124,6 +129,33 @@ class _Verdicts:
         for key, place, _ in self._matcher(sample, allow_missing=True):
             verdicts[place] |= 1 << key
         return numpy.array(verdicts, "uint64")
+
+
+class _Searches(_Verdicts):
+    """Predicates that are all regular expressions. Searching a new string costs less than asking spaCy."""
+
+    def __init__(
+        self, attribute: Attribute, tests: Sequence[_SharedTest], n_bits: int, n_words: int, matcher: Matcher
+    ) -> None:
+        super().__init__(attribute, tests, n_bits, n_words, matcher)
+        self._searches = [re.compile(str(predicate.regex)).search for predicate, _ in tests]
+
+    def _passed(self, docs: DocBatch, value: int) -> list[int]:
+        """The numbers of the predicates that hold, from 0."""
+        text = docs[0].vocab.strings[value]
+        return [number for number, search in enumerate(self._searches) if search(text)]
+
+    def _judge_short_doc(self, docs: DocBatch, values: list[int]) -> list[int]:
+        masks = []
+        for value in values:
+            if (mask := self._recent.get(value)) is None:
+                mask = self._bits_if_none_pass + sum([self._bits[i] for i in self._passed(docs, value)])
+            masks.append(mask)
+        return masks
+
+    def _judge(self, docs: DocBatch, tokens: numpy.ndarray, values: numpy.ndarray) -> numpy.ndarray:
+        passed = [self._passed(docs, value) for value in values.tolist()]
+        return numpy.array([_JUDGED + (bits_at(each) << 1 if each else 0) for each in passed], "uint64")
 
 
 def _shared_tests(predicates: dict[int, Predicate]) -> list[_SharedTest]:
@@ -155,7 +187,8 @@ class TokenTests:
             if len(predicates) < len(tests):
                 self._judges.append((attribute, _ValueTable(tests, n_bits, n_words)))
             for group in minibatch(_shared_tests(predicates), size=WORD_BITS - 1):
-                self._judges.append((attribute, _Verdicts(attribute, group, n_bits, n_words, new_matcher())))
+                kind = _Searches if all(test.regex is not None for test, _ in group) else _Verdicts
+                self._judges.append((attribute, kind(attribute, group, n_bits, n_words, new_matcher())))
 
     def masks(self, docs: DocBatch, n_tokens: int) -> numpy.ndarray:
         """(tokens, words)"""

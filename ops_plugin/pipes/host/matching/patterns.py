@@ -34,9 +34,15 @@ class Outside(NamedTuple):
 
 
 class Predicate(NamedTuple):
-    """A test such as REGEX or >=, which spaCy has to judge. It depends on the attribute's value alone."""
+    """A test such as REGEX or >=, which names no values. It depends on the attribute's value alone."""
 
     spec: TokenSpec
+
+    @property
+    def regex(self) -> str | None:
+        """The expression, if the whole test is one search for it."""
+        (test,) = self.spec.values()
+        return test["REGEX"] if test.keys() == {"REGEX"} and type(test["REGEX"]) is str else None
 
 
 Condition = Among | Outside | Predicate
