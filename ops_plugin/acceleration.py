@@ -10,8 +10,8 @@ from thinc.model import Model
 
 from .activation import extend_spacy, fell_back_to_cpu
 from .fusion.explain import describe_model
-from .fusion.record import device_of, is_fusable
-from .fusion.registry import THINC_RULES, fuse, unfuse, uses_tf32
+from .fusion.record import PRECISIONS, device_of, is_fusable
+from .fusion.registry import THINC_RULES, fuse, precision_of, unfuse
 from .ops.support.base import KernelMethods
 
 if TYPE_CHECKING:
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 
 Target = TypeVar("Target")
 
-PRECISIONS = ("float32", "tf32")
-
 
 def accelerate(x: Target, *, precision: str | None = None, host_tensors: bool | None = None) -> Target:
     """Fuse the layers, components and optimizer step of a spaCy `Language` or a thinc `Model`, in place.
@@ -30,17 +28,18 @@ def accelerate(x: Target, *, precision: str | None = None, host_tensors: bool | 
     It must have been built or loaded after `activate`. Its weights may come before or after this call.
 
     precision: "float32", or "tf32" to let tensor cores round the inputs of the fused matrix products.
+        "float16" and "bfloat16" run transformers in that format, and the other fused layers as "tf32".
     host_tensors: Put `doc.tensor` on the host, so that docs that you keep hold no GPU memory.
 
     None keeps what an earlier call chose, and is otherwise float32 and False.
     """
     check_precision(precision)
     nlp, models = _parts_of(x)
-    tf32 = precision == "tf32" if precision else any(map(uses_tf32, models))
+    precision = precision or precision_of(models)
     setbacks: Setbacks = defaultdict(list)
     for model in models:
-        _fuse(model, tf32, setbacks)
-    messages = list(_backend_warnings(models, tf32))
+        _fuse(model, precision, setbacks)
+    messages = list(_backend_warnings(models, precision))
     if nlp is not None:
         from .pipes import pipeline
 
@@ -106,17 +105,18 @@ def _parts_of(x: Any) -> tuple["Language | None", list[Model]]:
     raise TypeError(f"expected a spaCy Language or a thinc Model, got {type(x).__name__}")
 
 
-def _fuse(model: Model, tf32: bool, setbacks: "Setbacks") -> None:
+def _fuse(model: Model, precision: str, setbacks: "Setbacks") -> None:
     rules = dict(THINC_RULES)
     if _has_spacy():
         from .pipes import pipeline
 
         rules |= pipeline.layer_rules(model, setbacks)
-    fuse(model, rules, tf32)
+    fuse(model, rules, precision)
 
 
-def _backend_warnings(models: Sequence[Model], tf32: bool) -> Iterator[str]:
-    if tf32 and any(is_fusable(model) and not device_of(model).has_tf32 for model in models):
+def _backend_warnings(models: Sequence[Model], precision: str) -> Iterator[str]:
+    # A card without TF32 may still run a transformer in a narrow format, so those get no such warning.
+    if precision == "tf32" and any(is_fusable(model) and not device_of(model).has_tf32 for model in models):
         yield "this card has no TF32, which needs compute capability 8.0, so products stay float32"
     others = sorted({model.ops.name for model in models if not isinstance(model.ops, KernelMethods)})
     # If `activate` chose the CPU, it has said why.

@@ -30,6 +30,7 @@ class Device(ABC):
     array_type: type[Array]
     multiprocessors: int
     has_tf32 = True
+    has_bfloat16 = True
 
     @abstractmethod
     def launch(self, kernel: Kernel, grid: Shape, block: Shape, *arguments: Argument) -> None:

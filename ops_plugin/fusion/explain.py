@@ -9,7 +9,7 @@ from ..ops.support.base import KernelMethods
 from .optimizer import FusedUpdateModel
 from .planner import plan_for
 from .record import replacement_of
-from .registry import uses_tf32
+from .registry import precision_of
 from .step import Note
 
 # thinc names a combinator after everything beneath it.
@@ -22,7 +22,7 @@ def describe_model(model: Model) -> list[str]:
         return ["layers: not accelerated"]
     notes, lines = list(_notes(model)), []
     if fused := Counter(note.layer.name for note in notes if note.obstacle is None):
-        heading = "fused with TF32" if uses_tf32(model) else "fused"
+        heading = "fused" if precision_of([model]) == "float32" else "fused with TF32"
         lines.append(f"{heading}: {', '.join(_counted(name, count) for name, count in fused.items())}")
     unfused = Counter((_short_name(note.layer), note.obstacle) for note in notes if note.obstacle)
     lines += [f"as before: {_counted(name, count)}, since {why}" for (name, why), count in unfused.items()]

@@ -13,19 +13,25 @@ from ..ops.support.base import KernelMethods
 from .thinc_internals import Forward, forward_of, has_proxy, layers_with_state, stored_parameter
 
 RuleT = TypeVar("RuleT")
+PRECISIONS = ("float32", "tf32", "float16", "bfloat16")
 _STAY_ON_THIS_CARD = nullcontext()
 
 
 class Record:
     """A model's options and plans. It lives as long as the model's fused forward functions do."""
 
-    def __init__(self, tf32: bool) -> None:
-        self.tf32 = tf32
+    def __init__(self, precision: str | bool) -> None:
+        # Older pickles say only whether it is TF32.
+        if isinstance(precision, bool):
+            precision = "tf32" if precision else "float32"
+        self.precision = precision
+        # Only transformers have narrow forms. The other fused layers take TF32 in their place.
+        self.tf32 = precision != "float32"
         # By the lifeline of the layer that each is for, since `Model.copy` shares forward functions.
         self.plans: WeakKeyDictionary[object, Any] = WeakKeyDictionary()
 
-    def __reduce__(self) -> tuple[Callable[..., "Record"], tuple[bool]]:
-        return Record, (self.tf32,)
+    def __reduce__(self) -> tuple[Callable[..., "Record"], tuple[str]]:
+        return Record, (self.precision,)
 
 
 class Replacement(Generic[RuleT]):
@@ -62,7 +68,7 @@ def is_fusable(node: Model) -> bool:
 def record_of(node: Model) -> Record:
     """A layer whose replacement is hidden under a wrapper gets the default options."""
     replacement = replacement_of(node)
-    return replacement.record if replacement else Record(tf32=False)
+    return replacement.record if replacement else Record("float32")
 
 
 def device_of(node: Model) -> Device:

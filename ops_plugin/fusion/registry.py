@@ -1,6 +1,6 @@
 """Which of thinc's layers we know, and putting their fused forms in and out."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from thinc.model import Model
 
@@ -78,8 +78,8 @@ THINC_RULES: Mapping[Forward, Rule] = {
 }
 
 
-def fuse(model: Model, rules: Mapping[Forward, Rule], tf32: bool) -> None:
-    record = Record(tf32)
+def fuse(model: Model, rules: Mapping[Forward, Rule], precision: str) -> None:
+    record = Record(precision)
     for node in model.walk():
         original = own_forward(node)
         # A custom forward may be any callable, hashable or not.
@@ -104,5 +104,8 @@ def unfuse(model: Model) -> None:
     return_guests_to_host(model)
 
 
-def uses_tf32(model: Model) -> bool:
-    return any(replacement.record.tf32 for replacement in map(replacement_of, model.walk()) if replacement)
+def precision_of(models: Iterable[Model]) -> str:
+    """What `accelerate` chose for these models. Layers that were fused later have float32, and give way."""
+    replacements = (replacement_of(node) for model in models for node in model.walk())
+    chosen = (replacement.record.precision for replacement in replacements if replacement)
+    return next((precision for precision in chosen if precision != "float32"), "float32")

@@ -108,7 +108,7 @@ class Card(Device):
     def __init__(self, gpu_id: int) -> None:
         card = cupy.cuda.Device(gpu_id)
         self.arch = int(card.compute_capability)
-        self.has_tf32 = self.arch >= 80
+        self.has_tf32 = self.has_bfloat16 = self.arch >= 80
         self.multiprocessors = runtime.deviceGetAttribute(runtime.cudaDevAttrMultiProcessorCount, gpu_id)
         self._functions: dict[Kernel, _Loaded] = {}
         self._per_thread = _PerThread()

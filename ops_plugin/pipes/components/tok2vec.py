@@ -70,7 +70,7 @@ class Tok2Vec(Replayed, spacy.pipeline.Tok2Vec):
         """One that was added since `accelerate`, or wrapped, would give host arrays to layers on the card."""
         for listener in self.listeners:
             if replacement_of(listener) is None:
-                fuse_layer(listener, Listener, Record(tf32=False))
+                fuse_layer(listener, Listener, Record("float32"))
 
     def update(
         self,
