@@ -1,13 +1,15 @@
-"""Every use of the private fields of thinc's `Model`. Some stand in for public methods that are slower."""
+"""Every use of the private fields of thinc's `Model` and shims. Some stand in for slower public methods."""
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from importlib import import_module
 from operator import attrgetter
+from types import SimpleNamespace
 from typing import Any
 
 from thinc.backends import Ops
 from thinc.model import Model
+from thinc.shims import Shim
 
 from ..device.arrays import Array
 
@@ -23,6 +25,10 @@ structure_of: Callable[[Model], tuple[object, ...]] = attrgetter(
 outline_of: Callable[[Model], tuple[object, ...]] = attrgetter("_func", "ops", "_params.proxy", "_layers")
 # A Model cannot be weakly referenced. Its store of parameters can, and lives exactly as long.
 lifeline_of: Callable[[Model], object] = attrgetter("_params")
+# The `torch.nn.Module` of a PyTorch shim.
+module_of: Callable[[Shim], Any] = attrgetter("_model")
+# Whether a PyTorch shim's scaled gradients have overflowed since its last step.
+has_overflowed: Callable[[Shim], bool] = attrgetter("_grad_scaler.found_inf")
 
 
 def thinc_forward(module: str) -> Forward:
@@ -82,12 +88,22 @@ def with_attributes(node: Model, **attributes: object) -> Model:
     return twin
 
 
+def with_only_parameters(shim: Shim, parameters: Sequence[tuple[str, object]]) -> Shim:
+    """A twin of a PyTorch shim, whose `finish_update` steps only these and then updates the shared scaler."""
+    twin = copy(shim)
+    twin._model = SimpleNamespace(named_parameters=lambda: parameters)
+    return twin
+
+
 def without_lifeline(node: Model) -> Model:
     """A twin that shares the layer's parameters, attributes and sublayers, but does not keep it alive."""
     twin = copy(node)
     twin._params = copy(node._params)
     # The default `init` refers to its layer.
     del twin.init
+    # A subclass's own fields, such as what a listener has received, go on changing.
+    if hasattr(node, "__dict__"):
+        twin.__dict__ = node.__dict__
     return twin
 
 

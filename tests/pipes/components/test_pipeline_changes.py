@@ -168,3 +168,14 @@ def test_gold_docs_of_another_vocabulary_are_scored_once(device):
         return host(losses), calls
 
     compare(device, work)
+
+
+def test_a_listener_that_is_called_directly_sees_each_new_batch(emulator_ops):
+    """A layer that we do not know calls its listener like this."""
+    listener, nlp = Tok2VecListener("*", 4), spacy.blank("en")
+    listener.ops = emulator_ops
+    ops_plugin.accelerate(listener)
+    for text in "a b", "c d e":
+        docs = [nlp(text)]
+        listener.receive(listener.get_batch_id(docs), [emulator_ops.alloc2f(len(docs[0]), 4)], list)
+        assert listener(docs, True)[0][0].shape == (len(docs[0]), 4)
