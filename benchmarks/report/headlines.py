@@ -8,7 +8,8 @@ WHOLE_PIPELINE = {
     "whole/new text": "Whole pipeline, new text",
     "whole/new web text": "Whole pipeline, new web text",
     "whole/text that it has seen": "Whole pipeline, seen text",
-    "whole/a new sentence per call": "Whole pipeline, one sentence",
+    "calls/nlp(text), median": "Whole pipeline, one sentence",
+    "calls/32 threads through the Batcher, beside serial calls": "32 threads through the Batcher",
 }
 COMPONENTS = {
     "annotate/tok2vec + tagger, paragraphs": "Tag paragraphs",
