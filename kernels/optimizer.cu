@@ -1,5 +1,5 @@
-// One Adam step for many tensors. Both kernels give a block one chunk of THREADS * PER_THREAD values.
-// Tensor t has chunks first_chunks[t] to first_chunks[t + 1].
+// One Adam step for many tensors. A block that reads or writes them has one chunk of THREADS * PER_THREAD
+// values. Tensor t has chunks first_chunks[t] to first_chunks[t + 1].
 #include "sequences.cuh"
 #include "team.cuh"
 #include "updates.cuh"
@@ -34,12 +34,31 @@ __global__ void __launch_bounds__(THREADS)
   if (threadIdx.x == 0) squares[blockIdx.x] = sum;
 }
 
+template <int THREADS>
+DEVICE double sum_of_chunks(const double* squares, i64 first, i64 end) {
+  double sum = 0;
+  for (i64 c = first + threadIdx.x; c < end; c += THREADS) sum += squares[c];
+  return team_reduce<THREADS>(sum, Plus());
+}
+
+// A block for each tensor. One with more than `most_chunks` gets its total in its first chunk's place, since
+// the work would be quadratic if each of its blocks in `adam_step` added up all the chunks.
+template <int THREADS>
+__global__ void __launch_bounds__(THREADS)
+    total_squares(double* squares, const i64* first_chunks, i64 most_chunks) {
+  i64 first = first_chunks[blockIdx.x], end = first_chunks[blockIdx.x + 1];
+  if (end - first <= most_chunks) return;
+  double total = sum_of_chunks<THREADS>(squares, first, end);
+  if (threadIdx.x == 0) squares[first] = total;
+}
+
 // In thinc's order: L2, clipping (unless `squares` is null), Adam, weight decay, averages. Clears the
 // gradient.
 template <int THREADS, int PER_THREAD>
 __global__ void __launch_bounds__(THREADS)
-    adam_step(const double* squares, const Tensor* tensors, const i64* first_chunks, i64 n_tensors, double l2,
-              double max_norm, double rate1, double rate2, double eps, double decay) {
+    adam_step(const double* squares, const Tensor* tensors, const i64* first_chunks, i64 n_tensors,
+              i64 most_chunks, double l2, double max_norm, double rate1, double rate2, double eps,
+              double decay) {
   i64 t = sequence_of(blockIdx.x, first_chunks, n_tensors), chunk = blockIdx.x - first_chunks[t];
   Tensor tensor = tensors[t];
   float w[PER_THREAD], g[PER_THREAD], m[PER_THREAD], v[PER_THREAD], average[PER_THREAD];
@@ -49,9 +68,9 @@ __global__ void __launch_bounds__(THREADS)
   });
   float scale = 1;
   if (squares) {
-    double sum = 0;
-    for (i64 c = first_chunks[t] + threadIdx.x; c < first_chunks[t + 1]; c += THREADS) sum += squares[c];
-    double norm = sqrt(team_reduce<THREADS>(sum, Plus()));
+    i64 first = first_chunks[t], end = first_chunks[t + 1];
+    double norm =
+        sqrt(end - first > most_chunks ? squares[first] : sum_of_chunks<THREADS>(squares, first, end));
     if (norm > max_norm) scale = float(max_norm / norm);
   }
   Adam<float> adam{float(rate1), float(rate2), float(eps), float(tensor.learn_rate), 1};

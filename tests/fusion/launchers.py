@@ -1,12 +1,14 @@
 """Small checks that reach the kernels of the fused layers."""
 
+from unittest import mock
+
 import numpy as np
 from thinc import api
 from thinc.api import NumpyOps, use_ops
 
 from ops_plugin import accelerate
 from ops_plugin.ops.dropout import draw
-from ops_plugin.ops.fused import losses
+from ops_plugin.ops.fused import losses, optimizer
 from ops_plugin.ops.fused.classes import MISSING, best_classes, cross_entropy, negated
 from ops_plugin.ops.fused.dense import drop_out
 from ops_plugin.ops.fused.embed import Lookup
@@ -122,7 +124,13 @@ def check_concatenation(ops):
     check_trains(ops, lambda: api.concatenate(*[api.Linear(width, 4) for width in (3, 260, 1)]), noise(5, 4))
 
 
+def check_large_tensors(ops):
+    with mock.patch.object(optimizer, "MOST_CHUNKS", 1):
+        check_trains(ops, lambda: api.Linear(7, 901), noise(5, 901))
+
+
 LAUNCHERS = {
+    "large_tensors": check_large_tensors,
     "concatenation": check_concatenation,
     "attention": check_attention,
     "blocks": check_blocks,

@@ -10,6 +10,7 @@ from thinc.api import Adam
 
 from ops_plugin import accelerate, activate, restore
 from ops_plugin.device.emulator.device import emulator
+from ops_plugin.ops.fused import optimizer as launcher
 
 from . import pipelines as p
 from .compare import assert_close, counted, gradients, host, noise, parameters, randomize, weights
@@ -79,14 +80,33 @@ def test_matches_thinc(device, make):
     assert_close(run([restore, accelerate, accelerate] * 2), expected)
 
 
-def test_at_most_three_launches_and_no_wait():
+def test_two_launches_and_no_wait():
     activate("emulator")
     model, optimizer = accelerate(build(depth=9)), Adam(0.01, L2=0.1)
     for number in range(3):
         add_gradients(model, number)
         counts = counted(lambda: model.finish_update(optimizer))
-        assert 1 <= counts["launches"] <= 3
+        assert counts["launches"] == 2
         assert (counts["uploads"], counts["waits"]) == (1, 0)
+
+
+def test_a_large_tensor_has_its_norm_added_up_once_with_the_same_bits(device, monkeypatch):
+    def run(prepare):
+        # The first has more chunks than a block has threads, and the second has as many as the limit below.
+        model = randomize(api.chain(api.Linear(7, 76_000), api.Linear(800, 7)).initialize())
+        optimizer = beta_safe(OPTIMIZERS["L2"])
+        add_gradients(prepare(model), 1)
+        launches = counted(lambda: model.finish_update(optimizer))["launches"]
+        return state(model, optimizer), launches
+
+    expected, _ = run(restore)
+    activate(device)
+    by_each_block, fewer = run(accelerate)
+    monkeypatch.setattr(launcher, "MOST_CHUNKS", 3)
+    once, more = run(accelerate)
+    np.testing.assert_equal(once, by_each_block)
+    assert_close(once, expected)
+    assert device == "gpu" or (fewer, more) == (2, 3)
 
 
 def test_the_model_does_not_keep_the_optimizers_memory(device):
