@@ -118,6 +118,11 @@ def _backend_warnings(models: Sequence[Model], precision: str) -> Iterator[str]:
     # A card without TF32 may still run a transformer in a narrow format, so those get no such warning.
     if precision == "tf32" and any(is_fusable(model) and not device_of(model).has_tf32 for model in models):
         yield "this card has no TF32, which needs compute capability 8.0, so products stay float32"
+    if precision == "bfloat16" and any(is_fusable(m) and not device_of(m).has_bfloat16 for m in models):
+        yield (
+            "this card has no bfloat16, which needs compute capability 8.0, "
+            "so transformers predict in float16 and train in float32"
+        )
     others = sorted({model.ops.name for model in models if not isinstance(model.ops, KernelMethods)})
     # If `activate` chose the CPU, it has said why.
     if others and not fell_back_to_cpu():

@@ -2,11 +2,19 @@
 
 _OUT_OF_MEMORY = (
     " The GPU has too little free memory for this batch. Lower batch_size (in training, the batcher's size), "
-    "or raise the limit of CuPy's pool. If you keep many docs, use accelerate(nlp, host_tensors=True)."
 )
+# By the package whose error it is. In a process that has a transformer, CuPy gets its memory from PyTorch.
+_ADVICE = {
+    "cupy": (
+        "or raise the limit of CuPy's pool. If you keep many docs, use accelerate(nlp, host_tensors=True)."
+    ),
+    "torch": 'or use precision="bfloat16". If you keep many docs, set doc._.trf_data = None on each.',
+}
 
 
-def add_memory_advice(error: MemoryError) -> None:
-    """CuPy's error keeps its type, for callers that catch it."""
-    if type(error).__module__.startswith("cupy") and _OUT_OF_MEMORY not in str(error):
-        error.args = (f"{error}{_OUT_OF_MEMORY}",)
+def add_memory_advice(error: Exception) -> None:
+    """The error keeps its type, for callers that catch it. Any other kind is left as it is."""
+    advice = _ADVICE.get(type(error).__module__.partition(".")[0])
+    is_about_memory = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+    if advice and is_about_memory and _OUT_OF_MEMORY not in str(error):
+        error.args = (f"{error}{_OUT_OF_MEMORY}{advice}",)

@@ -21,7 +21,7 @@ def describe_model(model: Model) -> list[str]:
     if not any(map(replacement_of, model.walk())):
         return ["layers: not accelerated"]
     notes, lines = list(_notes(model)), []
-    if fused := Counter(note.layer.name for note in notes if note.obstacle is None):
+    if fused := Counter(_name_and_manner(note) for note in notes if note.obstacle is None):
         heading = "fused" if precision_of([model]) == "float32" else "fused with TF32"
         lines.append(f"{heading}: {', '.join(_counted(name, count) for name, count in fused.items())}")
     unfused = Counter((_short_name(note.layer), note.obstacle) for note in notes if note.obstacle)
@@ -39,6 +39,10 @@ def _notes(model: Model) -> Iterator[Note]:
         if note.obstacle:
             for layer in note.layer.layers:
                 yield from _notes(layer)
+
+
+def _name_and_manner(note: Note) -> str:
+    return f"{note.layer.name} ({note.manner})" if note.manner else note.layer.name
 
 
 def _short_name(layer: Model) -> str:

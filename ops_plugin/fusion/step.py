@@ -26,6 +26,7 @@ class Note(NamedTuple):
 
     layer: Model
     obstacle: str | None  # why it is not fused
+    manner: str | None = None  # how it is fused, where that is worth saying
 
 
 def no_backprop(dY: Value) -> Value:
@@ -142,7 +143,7 @@ class Plan:
             for step in self.steps:
                 Y = _run_step(step, Y, False)[0]
             return Y, self.backprop_after_prediction(X)
-        except MemoryError as error:
+        except (MemoryError, RuntimeError) as error:
             add_memory_advice(error)
             raise
 

@@ -103,7 +103,7 @@ def without_lifeline(node: Model) -> Model:
     del twin.init
     # A subclass's own fields, such as what a listener has received, go on changing.
     if hasattr(node, "__dict__"):
-        twin.__dict__ = node.__dict__
+        twin.__dict__ = node.__dict__  # type: ignore[misc]
     return twin
 
 

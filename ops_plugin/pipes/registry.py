@@ -10,7 +10,7 @@ from .sources import changed_sources
 
 class FastForm(NamedTuple):
     home: str  # as module:name, within this package
-    restates: tuple[str, ...]  # paths inside spaCy
+    restates: tuple[str, ...]  # paths inside spaCy, or package:path
 
 
 class Unavailable(Exception):
@@ -54,6 +54,35 @@ def _lemmatizer_form(name: str, module: str) -> FastForm:
     source = module.removeprefix("spacy.").replace(".", "/") + ".py"
     return _form(f"host.lemmatizer:{name}", *dict.fromkeys(["pipeline/lemmatizer.py", source]))
 
+
+def source_of(module: str) -> str:
+    """The name of the file of a Python module outside spaCy."""
+    package, _, rest = module.partition(".")
+    return f"{package}:{rest.replace('.', '/')}.py"
+
+
+def _sources(package: str, modules: str) -> list[str]:
+    return [source_of(f"{package}.{name}") for name in modules.split()]
+
+
+_CURATED, _WRAPPING = "spacy_curated_transformers", "spacy_transformers"
+CURATED_ENCODER_MODULES = [
+    f"curated_transformers.models.{name}"
+    for name in (
+        *("activations", "albert.encoder", "albert.layer_group", "attention", "bert.embeddings"),
+        *("bert.encoder", "bert.layer", "curated_transformer", "roberta.embeddings", "roberta.encoder"),
+    )
+]
+# The models that have a packed form, with their modules. Each is checked only if a pipeline has it.
+HUGGING_FACE_MODELS = {
+    "BertModel": "transformers.models.bert.modeling_bert",
+    "DistilBertModel": "transformers.models.distilbert.modeling_distilbert",
+    "RobertaModel": "transformers.models.roberta.modeling_roberta",
+    "XLMRobertaModel": "transformers.models.xlm_roberta.modeling_xlm_roberta",
+}
+HUGGING_FACE_SHARED_MODULE = "transformers.activations"
+_DOC_DATA = *_sources(_WRAPPING, "data_classes"), f"{_WRAPPING}:align.pyx"
+_POOLING = *_sources(_WRAPPING, "layers.trfs2arrays"), *_DOC_DATA
 
 # By spaCy's class. Only that very class is replaced, since a subclass may override what ours would.
 COMPONENTS = {
@@ -100,6 +129,14 @@ COMPONENTS = {
     "spacy.pipeline.ner.EntityRecognizer": _form(
         "parser.entities:EntityRecognizer", f"{_MOVES}/ner.pyx", *_DECODING
     ),
+    f"{_CURATED}.pipeline.transformer.CuratedTransformer": _form(
+        "transformer.curated.component:CuratedTransformer",
+        *_sources(_CURATED, "pipeline.transformer models.listeners"),
+    ),
+    f"{_WRAPPING}.pipeline_component.Transformer": _form(
+        "transformer.huggingface.component:Transformer",
+        *_sources(_WRAPPING, "pipeline_component layers.listener data_classes"),
+    ),
 }
 
 # By the layer's forward function, or by the function within which that is defined.
@@ -114,6 +151,26 @@ LAYERS = {
     "spacy.ml.tb_framework.forward": _form("parser.scorer:TransitionModel", *_SCORING),
     "spacy.pipeline.tok2vec.forward": _form("steps.listener:Listener", "pipeline/tok2vec.py"),
     "thinc.layers.with_cpu.forward": _form("steps.bag_of_words:WithCpu", "ml/extract_ngrams.py"),
+    f"{_CURATED}.models.architectures.transformer_model_forward": _form(
+        "transformer.curated.model:CuratedModel",
+        *_sources(f"{_CURATED}.models", "architectures remove_eos_bos with_non_ws_tokens with_strided_spans"),
+        *_sources(f"{_CURATED}.tokenization", "bbpe_encoder char_encoder wordpiece_encoder"),
+        *_sources(f"{_CURATED}.tokenization", "sentencepiece_adapters sentencepiece_encoder"),
+        *map(source_of, CURATED_ENCODER_MODULES),
+    ),
+    f"{_CURATED}.models.listeners.last_transformer_layer_listener_forward": _form(
+        "transformer.curated.listener:LastLayerListener",
+        *_sources(f"{_CURATED}.models", "listeners output pooling"),
+    ),
+    f"{_WRAPPING}.layers.transformer_model.forward": _form(
+        "transformer.huggingface.model:HuggingFaceModel",
+        *_sources(_WRAPPING, "layers.transformer_model truncate"),
+        *_DOC_DATA,
+    ),
+    f"{_WRAPPING}.layers.listener.forward": _form(
+        "transformer.huggingface.listener:Listener", *_sources(_WRAPPING, "layers.listener"), *_POOLING
+    ),
+    f"{_WRAPPING}.layers.trfs2arrays.forward": _form("transformer.huggingface.listener:Pooling", *_POOLING),
 }
 
 # This form restates `Scorer`, and the scoring functions of the components that it names.
@@ -158,7 +215,8 @@ def _is_defined_within(inner: object, outer: object) -> bool:
 
 def load(form: FastForm) -> type:
     if changed := changed_sources(form.restates):
-        raise Unavailable(f"spaCy's {', '.join(changed)} is not a version that we have checked")
+        owner = "" if ":" in changed[0] else "spaCy's "
+        raise Unavailable(f"{owner}{', '.join(changed)} is not a version that we have checked")
     module, _, name = form.home.partition(":")
     try:
         return getattr(import_module(f".{module}", __package__), name)

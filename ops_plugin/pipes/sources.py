@@ -1,4 +1,4 @@
-"""Whether the files of spaCy that a fast form restates are still ones that it was checked against.
+"""Whether the upstream files that a fast form restates are still ones that it was checked against.
 
 spaCy ships its Cython sources too. A version number would say less: most releases leave these files alone.
 """
@@ -7,11 +7,10 @@ import hashlib
 import json
 from collections.abc import Iterable
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
-import spacy
-
-# For each file, by its path inside spaCy, the digests of the versions that our tests have passed on.
+# For each file, the digests of the versions that our tests have passed on.
 CHECKED = Path(__file__).with_name("checked_sources.json")
 
 
@@ -21,7 +20,12 @@ def digest(path: Path) -> str:
 
 
 def installed_path(name: str) -> Path:
-    return Path(spacy.__file__).parent / name
+    """A file of another package than spaCy is named as package:path. Finding it imports nothing."""
+    package, _, path = name.rpartition(":")
+    spec = find_spec(package or "spacy")
+    if spec is None or spec.origin is None:
+        raise FileNotFoundError(name)
+    return Path(spec.origin).parent / path
 
 
 @cache

@@ -1,6 +1,7 @@
 """Notes that the tests have passed on a spaCy: python -m tests.upstream.check_sources [FOLDER ...]
 
-Each folder is an unpacked `spacy` package. The default is the one that is installed.
+Each folder is an unpacked `spacy` package. The default is the one that is installed, as it always is for
+the transformer packages.
 """
 
 import json
@@ -17,17 +18,19 @@ def restated_files():
         *registry.TRAINING.values(),
         registry.SCORER,
     ]
-    return sorted({name for form in forms for name in form.restates})
+    modules = *registry.HUGGING_FACE_MODELS.values(), registry.HUGGING_FACE_SHARED_MODULE
+    return sorted({name for form in forms for name in form.restates} | set(map(registry.source_of, modules)))
 
 
 def add_digests(folders):
     old = json.loads(sources.CHECKED.read_text()) if sources.CHECKED.exists() else {}
     lines = []
     for name in restated_files():
-        digests = {*old.get(name, []), *(sources.digest(folder / name) for folder in folders)}
+        paths = [folder / name for folder in folders if ":" not in name] or [sources.installed_path(name)]
+        digests = {*old.get(name, []), *map(sources.digest, paths)}
         lines.append(f"  {json.dumps(name)}: {json.dumps(sorted(digests))}")
     sources.CHECKED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 if __name__ == "__main__":
-    add_digests([Path(argument) for argument in sys.argv[1:]] or [sources.installed_path("")])
+    add_digests([Path(argument) for argument in sys.argv[1:]])

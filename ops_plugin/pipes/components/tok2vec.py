@@ -42,7 +42,7 @@ class Tok2Vec(Replayed, spacy.pipeline.Tok2Vec):
         tensors, device = self._record_model(self.model, docs), docs.recorder.device
         if not is_batch(tensors, Form.LIST):
             raise NotRecordable
-        docs.tensors, rows = tensors, tensors.rows
+        docs.vectors[Listener], rows = tensors, tensors.rows
         copies: list[Array] = []
 
         def copy_tensors(given: Docs) -> None:

@@ -21,13 +21,13 @@ class DocBatch(list[Doc]):
     from the second batch on, one pass over the docs reads all that the components will need.
     """
 
-    __slots__ = ("_columns", "_wanted", "_written", "prepare_next", "writers")
+    __slots__ = ("_columns", "_wanted", "_written", "pieces", "prepare_next", "writers")
 
     def __init__(
         self,
         docs: Iterable[Doc],
         wanted: set[Attribute] | None = None,
-        prepare_next: Callable[[], None] | None = None,
+        prepare_next: Callable[..., None] | None = None,
     ) -> None:
         super().__init__(docs)
         self._wanted = set() if wanted is None else wanted
@@ -37,6 +37,8 @@ class DocBatch(list[Doc]):
         self.prepare_next = prepare_next
         # For the components that are expected next, in their order.
         self.writers: list[tuple[object, Writer]] = []
+        # The docs' `trf_data` as a whole, with what listeners have pooled from it.
+        self.pieces: object = None
 
     def __reduce__(self) -> tuple[type, tuple[list[Doc]]]:
         return list, (list(self),)
@@ -64,6 +66,8 @@ class DocBatch(list[Doc]):
 
     def forget(self, attributes: Iterable[Attribute] | None = None) -> None:
         """Says that these attributes may have changed. None means anything, the tokens included."""
+        if attributes is None:
+            self.pieces = None
         for attribute in list(self._columns if attributes is None else attributes):
             self._columns.pop(attribute, None)
 

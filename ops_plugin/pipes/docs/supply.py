@@ -52,14 +52,15 @@ class Supply:
             return 0
         return length_hint(self._items)
 
-    def prepare_texts(self, batch_size: int) -> None:
+    def prepare_texts(self, batch_size: int, whole: bool = False) -> None:
         """Shows some of the next batch's texts to the tokenizer. They stay in their list until due."""
         prepare: Callable[[Sequence[object]], None] | None
         prepare = getattr(getattr(self._nlp, "tokenizer", None), "_prepare", None)
         if prepare and length_hint(self._items or ()):
             texts, n_taken = _place_of(self._items)
             start = max(self._n_prepared, n_taken)
-            self._n_prepared = min(start + -(-batch_size // _WAITS_PER_BATCH), n_taken + batch_size)
+            share = batch_size if whole else -(-batch_size // _WAITS_PER_BATCH)
+            self._n_prepared = min(start + share, n_taken + batch_size)
             prepare(texts[start : self._n_prepared])
 
 

@@ -49,8 +49,8 @@ class PaddedDocs(SizeClass):
         self.follow_ups: list[Callable[[Docs], None]] = []
         # What must stay true for the recording to hold, beside the layers and the weights' arrays.
         self.conditions: list[Callable[[], bool]] = []
-        # What listeners get, once it is on the device.
-        self.tensors: Batch | None = None
+        # What each kind of listener gets, once it is on the device.
+        self.vectors: dict[object, Batch] = {}
         self._lengths = _PaddedLengths(self)
         self._written: set[Attribute] = set()
         # Whether a component may have merged tokens, so that no other can share its recording.

@@ -1,6 +1,7 @@
 """A listener, which hands on the vectors that a shared tok2vec has made."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy
@@ -22,6 +23,23 @@ class StableTensors(list[Array]):
     """Vectors for a component's only listener. No other layer can reach them before its backward pass."""
 
 
+def record_copy(docs: PaddedDocs, width: int, make_listener: Callable[[], Step]) -> Batch:
+    """For vectors that are no part of the recording. Each replay starts by copying those of a listener."""
+    device, rows = docs.recorder.device, docs.recorder.empty((docs.n_rows, width), F32)
+
+    def load(given: Docs) -> bool:
+        tensors = adopt(device, make_listener().run(given.docs, False)[0])
+        if not is_batch(tensors, Form.LIST) or tensors.width != width:
+            return False
+        if tensors.lengths.cumsum().tolist() != given.ends:
+            return False
+        device.assign(rows[: given.n_tokens], tensors.rows)
+        return True
+
+    docs.loaders.append(load)
+    return Batch.of(docs.recorder, rows, docs.layout(Form.LIST))
+
+
 class Listener(Step):
     gives, records = Form.LIST, True
 
@@ -35,8 +53,9 @@ class Listener(Step):
 
     def run(self, X: Sequence[Doc] | PaddedDocs, is_train: bool) -> Result:
         if isinstance(X, PaddedDocs):
-            X.tensors = X.tensors or self._record_copy(X)
-            return X.tensors, no_backprop
+            if Listener not in X.vectors:
+                X.vectors[Listener] = record_copy(X, self.node.get_dim("nO"), partial(Listener, self.nodes))
+            return X.vectors[Listener], no_backprop
         tensors, backprop = self._listen(X, is_train)
         vectors = adopt(self.device, list(tensors) if type(tensors) is StableTensors else tensors)
         if type(vectors) is not Batch:
@@ -44,23 +63,6 @@ class Listener(Step):
         elif vectors.ownership is Ownership.SHARED and type(tensors) is StableTensors:
             vectors.ownership = Ownership.STABLE
         return vectors, lambda dY: backprop(export(dY))
-
-    def _record_copy(self, docs: PaddedDocs) -> Batch:
-        """The tok2vec is no part of the recording, so each replay starts by copying the docs' tensors."""
-        node, device = self.node, docs.recorder.device
-        rows = docs.recorder.empty((docs.n_rows, node.get_dim("nO")), F32)
-
-        def load(given: Docs) -> bool:
-            tensors = adopt(device, Listener([node]).run(given.docs, False)[0])
-            if not is_batch(tensors, Form.LIST) or tensors.width != rows.shape[1]:
-                return False
-            if tensors.lengths.cumsum().tolist() != given.ends:
-                return False
-            device.assign(rows[: given.n_tokens], tensors.rows)
-            return True
-
-        docs.loaders.append(load)
-        return Batch.of(docs.recorder, rows, docs.layout(Form.LIST))
 
     def _listen(self, docs: Sequence[Doc], is_train: bool) -> Result:
         if is_train and self.is_fused:

@@ -34,6 +34,14 @@ _KEEP_APART = _modules(
     "ml._character_embed ml._precomputable_affine ml.extract_ngrams ml.extract_spans ml.featureextractor "
     "ml.tb_framework pipeline.tok2vec",
 )
+# A transformer's spans never see each other, whatever layers it has. These are judged as a whole.
+_TRANSFORMERS = (
+    "spacy_curated_transformers.models.architectures",
+    "spacy_transformers.layers.transformer_model",
+)
+_KEEP_APART |= _modules("spacy_curated_transformers.models", "listeners pooling") | _modules(
+    "spacy_transformers.layers", "listener split_trf trfs2arrays"
+)
 # These also keep docs apart, and give their output in a form of their own.
 _GIVE = {
     "thinc.layers.list2array": Form.MATRIX,
@@ -42,6 +50,7 @@ _GIVE = {
     "spacy.ml.models.span_finder": Form.MATRIX,
     "spacy.ml.staticvectors": Form.RAGGED,
 }
+_KNOWN_PACKAGES = "spacy.", "spacy_curated_transformers.", "spacy_transformers.", "ops_plugin."
 
 
 class _Flow(NamedTuple):
@@ -65,6 +74,8 @@ def _through(layer: Model, flow: _Flow) -> _Flow:
         return _widened(flow, inner.reach - padding, inner.cause)
     if module == "thinc.layers.expand_window":
         return _widened(flow, layer.attrs["window_size"], f"its {layer.name} layer sees into the next doc")
+    if module in _TRANSFORMERS:
+        return flow
     if module in _GIVE:
         return flow._replace(form=_GIVE[module])
     if module in _KEEP_APART:
@@ -89,7 +100,7 @@ def why_docs_may_mix(component: object) -> str | None:
     pipe = getattr(component, "pipe", None)
     if pipe is None or getattr(pipe, "__func__", None) is Pipe.pipe:
         return None
-    if not type(component).__module__.startswith(("spacy.", "ops_plugin.")):
+    if not type(component).__module__.startswith(_KNOWN_PACKAGES):
         return f"{type(component).__name__} is not one of spaCy's classes"
     model = model_of(component)  # type: ignore[arg-type]
     if model is None:

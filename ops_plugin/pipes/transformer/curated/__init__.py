@@ -1,0 +1,1 @@
+"""spacy-curated-transformers, which the published `_trf` pipelines use."""

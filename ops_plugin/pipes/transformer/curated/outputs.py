@@ -1,0 +1,50 @@
+"""The package's lists of a `Ragged` for each doc and layer, as views of one matrix for each layer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+from spacy_curated_transformers.models.output import TransformerModelOutput
+from thinc.types import Ragged
+
+from ....device.arrays import Array
+from ....device.base import Device
+from ....fusion.batch import lengths_of
+from ....fusion.parameters import resident
+from ....ops.support.checks import I64, host_array
+from ..pooling import PieceRows, joined
+
+
+class PackedOutput(TransformerModelOutput):
+    """It also has the last layer as a whole, for listeners."""
+
+    pieces: PieceRows
+
+
+def split_by_doc(device: Device, rows: Array, ends: list[int], lengths: Sequence[Any]) -> list[Ragged]:
+    parts: list[Any] = device.split(rows, ends)
+    return list(map(Ragged, parts, lengths))
+
+
+def split_like(device: Device, rows: Array, layer: Sequence[Ragged]) -> list[Ragged]:
+    ends = lengths_of([ragged.data for ragged in layer]).cumsum().tolist()
+    return split_by_doc(device, rows, ends, [ragged.lengths for ragged in layer])
+
+
+def join_gradients(device: Device, layer: Sequence[Ragged]) -> Array:
+    matrices = [ragged.dataXd for ragged in layer]
+    rows = joined(device, matrices)
+    return resident(device, device.compute("concatenate", matrices)) if rows is None else rows
+
+
+def read_pieces(device: Device, layer: Sequence[Any]) -> PieceRows | None:
+    """None unless each doc has a sound `Ragged` on the device. Fetching the lengths is a wait."""
+    if not all(type(each) is Ragged and isinstance(each.lengths, device.array_type) for each in layer):
+        return None
+    rows, parts = joined(device, [each.dataXd for each in layer]), [each.lengths for each in layer]
+    if rows is None:
+        return None
+    lengths = host_array(device, parts[0] if len(parts) == 1 else device.compute("concatenate", parts))
+    if not len(lengths) or lengths.min() < 0 or lengths.sum() != len(rows):
+        return None
+    return PieceRows(device, rows, lengths_of(parts), numpy.asarray(lengths, I64))

@@ -1,0 +1,89 @@
+"""Attention within each span. Both forms take each row's query, key and value side by side."""
+
+import math
+import warnings
+from collections.abc import Callable
+from functools import cache
+
+import numpy
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ....device.base import Device
+from ....ops.support.sequences import offsets_of, ranges
+from .tensors import as_tensor
+
+# Takes the rows, the number of heads, and the dropout rate of the probabilities.
+Attention = Callable[[Tensor, int, float], Tensor]
+# PyTorch's fused kernel loads this many values of a head at a time.
+_HEAD_ALIGNMENT = 8
+
+
+class PackedAttention:
+    """One kernel for all spans, for prediction. It leaves the rows past the last span unwritten."""
+
+    def __init__(self, offsets: Tensor, longest: int) -> None:
+        self._offsets, self._longest = offsets, longest
+
+    def __call__(self, rows: Tensor, n_heads: int, dropout: float) -> Tensor:
+        if not rows.is_cuda:
+            return self._span_by_span(rows, n_heads)
+        queries, keys, values = rows.view(1, len(rows), 3, n_heads, -1).unbind(2)
+        spans = self._offsets, self._offsets, self._longest, self._longest
+        # This is the one kernel of PyTorch's that takes packed spans in every format and on every card.
+        fused = torch.ops.aten._efficient_attention_forward.default
+        return fused(queries, keys, values, None, *spans, 0.0, 0)[0].view(len(rows), -1)
+
+    def _span_by_span(self, rows: Tensor, n_heads: int) -> Tensor:
+        """For the emulator. As on a card, the sums are in float32."""
+        heads = rows.float().view(len(rows), 3, n_heads, -1).permute(1, 2, 0, 3)
+        attended, offsets = torch.full_like(heads[0], math.nan), self._offsets.tolist()
+        for start, end in zip(offsets, offsets[1:], strict=False):
+            if start < end:
+                attended[:, start:end] = functional.scaled_dot_product_attention(*heads[:, :, start:end])
+        return attended.transpose(0, 1).reshape(len(rows), -1).to(rows.dtype)
+
+
+@cache
+def has_packed_attention(place: torch.device, dtype: torch.dtype, head_size: int) -> bool:
+    """The kernel has no public name, so a PyTorch may lack it."""
+    if head_size % _HEAD_ALIGNMENT:
+        return False
+    offsets = torch.tensor([0, 1], dtype=torch.int32, device=place)
+    try:
+        PackedAttention(offsets, 1)(torch.zeros((1, 3 * head_size), dtype=dtype, device=place), 1, 0.0)
+    except torch.cuda.OutOfMemoryError:
+        raise
+    except (AttributeError, RuntimeError, TypeError) as error:
+        message = f"transformers are slower than they could be, since packed attention failed: {error}"
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
+        return False
+    return True
+
+
+class PaddedAttention:
+    """Pads the spans for the attention alone. Unlike a fused kernel's, its backward pass repeats its bits."""
+
+    def __init__(self, device: Device, lengths: numpy.ndarray) -> None:
+        self._n_spans, self._longest = len(lengths), int(lengths.max())
+        places = numpy.arange(self._longest)
+        is_piece = places < lengths[:, None]
+        # Padding repeats the first row. It is masked as a key and dropped as a query, so it gets no gradient.
+        sources = (offsets_of(lengths)[:-1, None] + places) * is_piece
+        slots = ranges(numpy.arange(self._n_spans) * self._longest, lengths)
+        mask = numpy.where(is_piece, 0, -math.inf).astype("float32")[:, None, None]
+        self._sources, self._slots, self._mask = (
+            as_tensor(device, device.upload(array)) for array in (sources.ravel(), slots, mask)
+        )
+
+    def __call__(self, rows: Tensor, n_heads: int, dropout: float) -> Tensor:
+        padded = rows.index_select(0, self._sources).view(self._n_spans, self._longest, 3, n_heads, -1)
+        queries, keys, values = padded.permute(2, 0, 3, 1, 4).contiguous()
+        scores = torch.add(self._mask, queries @ keys.mT, alpha=queries.shape[-1] ** -0.5)
+        probabilities = dropped(scores.softmax(-1).to(rows.dtype), dropout)
+        return (probabilities @ values).transpose(1, 2).flatten(2).flatten(0, 1).index_select(0, self._slots)
+
+
+def dropped(values: Tensor, rate: float) -> Tensor:
+    return torch.dropout(values, rate, True) if rate else values

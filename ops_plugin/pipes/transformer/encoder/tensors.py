@@ -1,0 +1,64 @@
+"""Where PyTorch and our device meet. They share memory and a stream. The emulator's PyTorch is the CPU's."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import thinc.util
+import torch
+from thinc.api import Ops
+
+from ....device.arrays import Array
+from ....device.base import Device
+from ....device.errors import add_memory_advice
+from ....device.recording import release_recordings
+
+
+def is_card(device: Device) -> bool:
+    return device.xp.__name__ == "cupy"
+
+
+def place_of(device: Device) -> torch.device:
+    """PyTorch's name for the calling thread's device."""
+    return (
+        torch.device("cuda", device.xp.cuda.runtime.getDevice()) if is_card(device) else torch.device("cpu")
+    )
+
+
+def as_tensor(device: Device, array: Any) -> torch.Tensor:
+    if is_card(device):
+        # thinc's function calls a method that CuPy is about to remove. The -1 asks for no synchronisation.
+        return torch.from_dlpack(array.__dlpack__(stream=-1))
+    return thinc.util.xp2torch(array, device=torch.device("cpu"))
+
+
+def as_array(ops: Ops, tensor: torch.Tensor) -> Array:
+    array: Any = thinc.util.torch2xp(tensor, ops=ops)
+    return array
+
+
+@contextmanager
+def working_on(device: Device) -> Iterator[None]:
+    """Puts PyTorch's work in CuPy's stream, and cleans up after it if memory runs out."""
+    with ExitStack() as stack:
+        if is_card(device):
+            stream = device.xp.cuda.get_current_stream().ptr
+            if stream != torch.cuda.current_stream().cuda_stream:
+                ours = torch.cuda.ExternalStream(stream) if stream else torch.cuda.default_stream()
+                stack.enter_context(torch.cuda.stream(ours))
+            # As in thinc, the caller's autocast does not reach the model.
+            if torch.is_autocast_enabled():
+                stack.enter_context(torch.autocast("cuda", enabled=False))
+        try:
+            yield
+        except torch.cuda.OutOfMemoryError as error:
+            _release_spare_memory(device)
+            add_memory_advice(error)
+            raise
+
+
+def _release_spare_memory(device: Device) -> None:
+    """CuPy's pool takes its blocks from PyTorch, and would keep the idle ones from the next call too."""
+    release_recordings()
+    if is_card(device) and (pool := getattr(device.xp.cuda.get_allocator(), "__self__", None)):
+        pool.free_all_blocks()

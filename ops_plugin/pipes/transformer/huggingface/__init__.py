@@ -1,0 +1,1 @@
+"""spacy-transformers, which wraps the models of Hugging Face."""

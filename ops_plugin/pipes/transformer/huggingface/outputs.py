@@ -1,0 +1,115 @@
+"""Each doc's `TransformerData`, as views of its batch's arrays, and the way back from those."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy
+import torch
+from spacy_transformers.data_classes import TransformerData, WordpieceBatch
+from thinc.api import Ops
+from thinc.types import Ragged
+from transformers.utils import ModelOutput
+
+from ....device.arrays import Array
+from ....device.base import Device
+from ....fusion.batch import lengths_of
+from ....ops.support.checks import I64
+from ....ops.support.sequences import offsets_of
+from ..encoder.tensors import as_array
+from ..pooling import PieceRows, joined
+from .texts import BatchText
+
+LAST = "last_hidden_state"
+
+
+class DocData(list[TransformerData]):
+    """A batch's data, on which the first listener in training leaves what it has read, for the others."""
+
+    pieces: PieceRows | None = None
+
+
+def _by_doc(
+    ops: Ops, device: Device, output: ModelOutput, ends: list[int]
+) -> Iterator[tuple[str, Sequence[object]]]:
+    """Each entry that has a row for each span."""
+    for name, value in output.items():
+        if isinstance(value, torch.Tensor):
+            yield name, _split(device, as_array(ops, value), ends)
+        elif isinstance(value, tuple) and all(
+            isinstance(t, torch.Tensor) and len(t) == ends[-1] for t in value
+        ):
+            layers = [_split(device, as_array(ops, tensor), ends) for tensor in value]
+            yield name, [[layer[place] for layer in layers] for place in range(len(ends))]
+
+
+def _split(device: Device, array: Array, ends: list[int]) -> list[Array]:
+    if array.ndim and len(array) == ends[-1]:
+        return device.split(array, ends)
+    return [array[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def split_by_doc(
+    ops: Ops, device: Device, text: BatchText, wordpieces: WordpieceBatch, output: ModelOutput, align: Ragged
+) -> DocData:
+    spans, tokens = text.span_offsets.tolist(), text.token_offsets.tolist()
+    entries = list(_by_doc(ops, device, output, spans[1:]))
+    member_offsets = offsets_of(numpy.asarray(align.lengths))[tokens]
+    first_slots = text.span_offsets[:-1] * wordpieces.input_ids.shape[1]
+    # Each doc counts slots from its own first one.
+    slots: Any = align.dataXd - first_slots.repeat(numpy.diff(member_offsets)).astype(align.data.dtype)
+    members, data = member_offsets.tolist(), DocData()
+    for place, (first, end) in enumerate(zip(spans, spans[1:], strict=False)):
+        if first == end:
+            data.append(TransformerData.empty())
+            continue
+        own = ModelOutput()
+        for name, values in entries:
+            own[name] = values[place]
+        lengths = align.lengths[tokens[place] : tokens[place + 1]]
+        data.append(
+            TransformerData(
+                wordpieces[first:end], own, Ragged(slots[members[place] : members[place + 1]], lengths)
+            )
+        )
+    return data
+
+
+def with_states(data: Sequence[TransformerData]) -> list[TransformerData]:
+    """Leaves out the data of empty docs."""
+    return [each for each in data if LAST in each.model_output]
+
+
+def as_rows(state: Any) -> Any:
+    return state.reshape(-1, state.shape[-1])
+
+
+def read_pieces(device: Device, data: Sequence[Any]) -> PieceRows | None:
+    """None unless each doc has its states on the device, and a sound alignment on the host."""
+    if set(map(type, data)) != {TransformerData} or not (filled := with_states(data)):
+        return None
+    states, aligns = [each.model_output[LAST] for each in filled], [each.align for each in filled]
+    on_host = all(type(each.data) is type(each.lengths) is numpy.ndarray for each in aligns)
+    if not on_host or not all(isinstance(state, device.array_type) and state.size for state in states):
+        return None
+    matrices, parts = list(map(as_rows, states)), [numpy.asarray(each.data).ravel() for each in aligns]
+    n_rows, n_members = lengths_of(matrices), lengths_of(parts)
+    members, lengths = (
+        numpy.concatenate(parts),
+        numpy.concatenate([each.lengths for each in aligns]).astype(I64),
+    )
+    are_sound = (members >= 0).all() and (members < n_rows.repeat(n_members)).all() and (lengths >= 0).all()
+    if not are_sound or lengths.sum() != len(members) or (rows := joined(device, matrices)) is None:
+        return None
+    tokens_per_doc = numpy.array([len(each.align) if LAST in each.model_output else 0 for each in data], I64)
+    members = members.astype(I64) + offsets_of(n_rows)[:-1].repeat(n_members)
+    return PieceRows(device, rows, tokens_per_doc, lengths, members)
+
+
+def gradients_like(device: Device, d_rows: Array, data: Sequence[TransformerData]) -> list[TransformerData]:
+    filled = with_states(data)
+    shapes = [each.model_output[LAST].shape for each in filled]
+    parts = device.split(d_rows, numpy.cumsum([n_spans * width for n_spans, width, _ in shapes]).tolist())
+    return [
+        TransformerData(each.wordpieces, ModelOutput({LAST: part.reshape(shape)}), each.align)
+        for each, part, shape in zip(filled, parts, shapes, strict=True)
+    ]
