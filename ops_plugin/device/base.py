@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from types import ModuleType
 from typing import TypeAlias
 
@@ -29,6 +30,8 @@ class Device(ABC):
     xp: ModuleType
     array_type: type[Array]
     multiprocessors: int
+    # The number that CUDA gives the card. The emulator has none.
+    gpu_id: int | None = None
     has_tf32 = True
     has_bfloat16 = True
 
@@ -93,6 +96,13 @@ class Device(ABC):
         """Whether the caller is recording a graph of its own, within which no other can be launched."""
         return False
 
+    def in_order_with(self, stream: int) -> AbstractContextManager[None]:
+        """Work within this follows all that another library's stream has now, and precedes what it gets next.
+
+        The host does not wait.
+        """
+        return nullcontext()
+
     def pool_limit(self) -> int | None:
         """The most bytes that the memory pool may take, if the user has said."""
         return None
@@ -129,6 +139,7 @@ class Device(ABC):
         """out (m, n) = a (m, k) @ b (k, n), in float16, float32 or float64. No size may be zero.
 
         float16 is summed in float32. `tf32` lets tensor cores round float32 inputs to 10 bits of fraction.
+        A small float32 product takes our own kernel all the same, which is quicker and can be replayed.
         """
 
 

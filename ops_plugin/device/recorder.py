@@ -55,6 +55,8 @@ class Recorder(Device):
     def __init__(self, device: Device) -> None:
         self.device, self.xp, self.array_type = device, device.xp, device.array_type
         self.multiprocessors = device.multiprocessors
+        self.has_tf32, self.has_bfloat16 = device.has_tf32, device.has_bfloat16
+        self.gpu_id = device.gpu_id
         self.commands: list[Command] = []
         self._memory: list[object] = []
         self._n_bytes, self._room = 0, room_for_recordings(device.pool_limit())
@@ -138,14 +140,14 @@ class Recorder(Device):
         tf32: bool = False,
     ) -> None:
         # CuPy cannot capture a call to cuBLAS, and our own kernel in its place would round differently.
-        if dtype != numpy.float32 or tf32 or not small_product(self, m, n, k, out, a, b, accumulate):
+        if dtype != numpy.float32 or not small_product(self, m, n, k, out, a, b, accumulate):
             self._refuse()
 
     def _refuse(self, *arguments: object, **options: object) -> NoReturn:
         raise NotRecordable
 
     assign = argsort = compute = download = graph = pool_limit = report = spanning_view = split = _refuse
-    is_capturing = _refuse
+    in_order_with = is_capturing = _refuse
 
 
 class _Current(threading.local):

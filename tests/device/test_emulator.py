@@ -206,7 +206,8 @@ def test_float16_conversions_round_as_numpy_does(device):
     [
         ("float32", 7, False, True),
         ("float32", 2100, False, False),
-        ("float32", 7, True, False),
+        ("float32", 7, True, True),
+        ("float32", 2100, True, False),
         ("float64", 7, False, False),
     ],
 )

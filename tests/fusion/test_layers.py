@@ -192,8 +192,9 @@ def test_dropout_has_its_rate_and_one_mask_for_both_passes(device, width):
     assert_close(host(model.predict(ops.asarray(X))), clean)
 
 
-def test_tf32_is_close_but_not_equal(device):
-    ops, X = activate(device), noise(512, 96)
+def test_tf32_rounds_large_products_and_no_small_ones(device):
+    # A card has many more multiprocessors, so far larger products count as small there.
+    ops, X = activate(device), noise(512 if device == "emulator" else 2**15, 96)
     model = ready(lambda: block(96), X)
     exact, rounded, again = (
         host(accelerate(model, precision=precision).predict(ops.asarray(X)))
@@ -201,10 +202,15 @@ def test_tf32_is_close_but_not_equal(device):
     )
     assert 1e-5 < abs(rounded - exact).max() < 1e-2
     np.testing.assert_array_equal(again, exact)
+    few = host(model.predict(ops.asarray(X[:9])))
+    for precision in ("tf32", "float16", "bfloat16"):
+        accelerate(model, precision=precision)
+        np.testing.assert_array_equal(host(model.predict(ops.asarray(X))), rounded)
+        np.testing.assert_array_equal(host(model.predict(ops.asarray(X[:9]))), few)
 
 
 def test_bad_arguments():
-    with pytest.raises(ValueError, match="precision must be one of 'float32', 'tf32'"):
+    with pytest.raises(ValueError, match="precision must be one of 'float32', 'tf32', 'float16', 'bfloat16'"):
         accelerate(block(), precision="half")
     for function in (accelerate, restore, explain):
         with pytest.raises(TypeError, match="Language or a thinc Model, got str"):

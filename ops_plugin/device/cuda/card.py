@@ -3,8 +3,8 @@
 import ctypes
 import struct
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from operator import attrgetter
 from typing import Any, TypeAlias
@@ -83,6 +83,14 @@ def _allocating(make: Callable[..., _CupyArray], *arguments: object) -> _CupyArr
         raise
 
 
+def _make_wait(waiting: int, awaited: int) -> None:
+    """Makes one stream wait on the card for all that another has been given so far."""
+    if waiting != awaited:
+        event = cupy.cuda.Event(disable_timing=True)
+        runtime.eventRecord(event.ptr, awaited)
+        runtime.streamWaitEvent(waiting, event.ptr)
+
+
 class _PerThread(threading.local):
     """Room for a launch's arguments, pinned memory for a report, and CuPy's handle for cuBLAS."""
 
@@ -107,6 +115,7 @@ class Card(Device):
 
     def __init__(self, gpu_id: int) -> None:
         card = cupy.cuda.Device(gpu_id)
+        self.gpu_id = gpu_id
         self.arch = int(card.compute_capability)
         self.has_tf32 = self.has_bfloat16 = self.arch >= 80
         self.multiprocessors = runtime.deviceGetAttribute(runtime.cudaDevAttrMultiProcessorCount, gpu_id)
@@ -203,6 +212,15 @@ class Card(Device):
         stream = get_current_stream()
         return stream.ptr != 0 and stream.is_capturing()
 
+    @contextmanager
+    def in_order_with(self, stream: int) -> Iterator[None]:
+        ours = get_current_stream().ptr
+        _make_wait(ours, stream)
+        try:
+            yield
+        finally:
+            _make_wait(stream, ours)
+
     def pool_limit(self) -> int | None:
         pool = getattr(cupy.cuda.get_allocator(), "__self__", None)
         return pool.get_limit() or None if isinstance(pool, cupy.cuda.MemoryPool) else None
@@ -240,7 +258,7 @@ class Card(Device):
         accumulate: bool = False,
         tf32: bool = False,
     ) -> None:
-        if dtype == _SINGLES.dtype and not tf32 and small_product(self, m, n, k, out, a, b, accumulate):
+        if dtype == _SINGLES.dtype and small_product(self, m, n, k, out, a, b, accumulate):
             return
         # cupy.dot takes twice as long to make the same call. cuBLAS is column-major, so this is b.T @ a.T.
         gemm, zero, one = _GEMMS[dtype]

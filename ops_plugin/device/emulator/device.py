@@ -189,7 +189,7 @@ class Emulator(Device):
         accumulate: bool = False,
         tf32: bool = False,
     ) -> None:
-        if dtype == numpy.float32 and not tf32 and small_product(self, m, n, k, out, a, b, accumulate):
+        if dtype == numpy.float32 and small_product(self, m, n, k, out, a, b, accumulate):
             return
         self.counts["launches"] += 1
         result = _view(out, dtype, m, n)

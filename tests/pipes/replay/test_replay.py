@@ -130,9 +130,15 @@ def test_a_pickled_pipeline_records_for_itself(ops, replays):
         assert check_calls(nlp, replays, 1) == check_calls(pickle.loads(pickle.dumps(nlp)), replays, 1)
 
 
-def test_tensor_cores_and_large_batches_are_not_replayed(ops, replays, monkeypatch):
-    with accelerated(ops, precision="tf32") as nlp:
-        check_calls(nlp, replays, 0)
+@pytest.mark.parametrize("precision", ["tf32", "float16"])
+def test_small_batches_are_replayed_in_float32_whatever_the_precision(ops, replays, precision):
+    with accelerated(ops) as nlp:
+        expected = contents(nlp(texts(14)[0]))
+    with accelerated(ops, precision=precision) as nlp:
+        assert check_calls(nlp, replays, 2) == expected
+
+
+def test_large_batches_are_not_replayed(ops, replays, monkeypatch):
     monkeypatch.setattr(size_classes, "MOST_ROWS", 64)
     with accelerated(ops) as nlp:
         check_calls(nlp, replays, 0, texts(65)[0])
