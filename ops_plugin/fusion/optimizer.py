@@ -1,11 +1,13 @@
 """One Adam step for all of a model's tensors, with the settings and state of the user's own optimizer."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from thinc.model import Model
 from thinc.optimizers import Optimizer
+from thinc.shims import Shim
 
 from ..device.arrays import Array, Shape
 from ..device.base import Device
@@ -16,7 +18,14 @@ from ..ops.updates import average_rate
 from .parameters import is_usable, resident
 from .record import device_of, on_card_of, own_forward
 from .residence import SPARSE_LINEAR, bring_state_along
-from .thinc_internals import has_proxy, layers_with_state, stored_gradient, stored_parameter
+from .shims import Extent, ShimParameters, in_order_with_pytorch, parameters_of
+from .thinc_internals import (
+    has_proxy,
+    layers_with_state,
+    stored_gradient,
+    stored_parameter,
+    with_only_parameters,
+)
 
 Key = tuple[int, str]
 
@@ -41,17 +50,22 @@ class FusedUpdateModel(Model):
         return copied
 
     def finish_update(self, optimizer: Optimizer) -> None:
-        nodes = layers_with_state(self)
-        with on_card_of(self):
-            # `to_cpu` moves a guest, but not the state that it gained on the device.
-            for node in nodes:
-                if own_forward(node) is SPARSE_LINEAR and isinstance(optimizer, Optimizer):
-                    bring_state_along(node, optimizer)
-            is_local = isinstance(self.ops, KernelMethods) and not any(map(has_proxy, nodes))
-            if is_local and _is_plain_adam(optimizer):
-                _update(device_of(self), nodes, optimizer)
-            else:
-                super().finish_update(optimizer)
+        finish_update(self, optimizer)
+
+
+def finish_update(model: Model, optimizer: Optimizer) -> None:
+    """`Model.finish_update` for a model of any class, in one launch where the model and optimizer allow."""
+    nodes = layers_with_state(model)
+    with on_card_of(model):
+        # `to_cpu` moves a guest, but not the state that it gained on the device.
+        for node in nodes:
+            if own_forward(node) is SPARSE_LINEAR and isinstance(optimizer, Optimizer):
+                bring_state_along(node, optimizer)
+        is_local = isinstance(model.ops, KernelMethods) and not any(map(has_proxy, nodes))
+        if is_local and _is_plain_adam(optimizer):
+            _update(device_of(model), nodes, optimizer)
+        else:
+            Model.finish_update(model, optimizer)
 
 
 def _is_plain_adam(optimizer: Optimizer) -> bool:
@@ -59,21 +73,45 @@ def _is_plain_adam(optimizer: Optimizer) -> bool:
 
 
 def _update(device: Device, nodes: Sequence[Model], optimizer: Optimizer) -> None:
+    shims: list[tuple[Shim, ShimParameters]] = []
     for node in nodes:
         for shim in node.shims:
-            shim.finish_update(optimizer)
+            if parameters := parameters_of(device, shim):
+                shims.append((shim, parameters))
+            else:
+                shim.finish_update(optimizer)
     due = [
         _Due(node, (node.id, name), stored_parameter(node, name), gradient)
         for node in nodes
         for name in node.param_names
         if (gradient := stored_gradient(node, name)) is not None
     ]
-    # Tied weights are stepped one after another in thinc. In one launch they would race.
-    is_tied = _share_memory(device, due, optimizer)
+    extents = [extent for _, parameters in shims for extent in parameters.extents]
+    with in_order_with_pytorch(device) if shims else nullcontext():
+        # Tied weights are stepped one after another in thinc. In one launch they would race.
+        if _share_memory(device, due, extents, optimizer):
+            for shim, _ in shims:
+                shim.finish_update(optimizer)
+            for each in due:
+                _step_in_thinc(optimizer, *each)
+        else:
+            _step_together(device, shims, due, optimizer)
+
+
+def _step_together(
+    device: Device, shims: Sequence[tuple[Shim, ShimParameters]], due: Sequence[_Due], optimizer: Optimizer
+) -> None:
     tensors = []
+    for shim, parameters in shims:
+        with_only_parameters(shim, parameters.thincs).finish_update(optimizer)
+        tensors += [_count_and_describe(device, optimizer, *each) for each in parameters.ours]
     for each in due:
-        if not is_tied and _suits_the_kernel(device, each):
-            tensors.append(_count_and_describe(device, optimizer, each))
+        if _suits_the_kernel(device, each):
+            _, key, weights, gradient = each
+            addresses = device.address(weights), device.address(gradient)
+            tensors.append(
+                _count_and_describe(device, optimizer, key, *addresses, weights.shape, weights.size)
+            )
         else:
             _step_in_thinc(optimizer, *each)
     if tensors:
@@ -84,18 +122,17 @@ def _step_in_thinc(optimizer: Optimizer, node: Model, key: Key, weights: Any, gr
     node.set_param(key[1], optimizer(key, weights, gradient)[0])
 
 
-def _share_memory(device: Device, due: Sequence[_Due], optimizer: Optimizer) -> bool:
+def _share_memory(device: Device, due: Sequence[_Due], in_shims: list[Extent], optimizer: Optimizer) -> bool:
     """Whether any two weights or gradients overlap. Under `use_params`, weights are their own averages."""
     averages = optimizer.averages or {}
     if any(each.weights is averages.get(each.key) for each in due):
         return True
     arrays = [array for each in due for array in each[2:] if isinstance(array, device.array_type)]
-    extents = sorted([_extent(device, array) for array in arrays])
+    extents = sorted([_extent(device, array) for array in arrays] + in_shims)
     return any(start < end for (_, end), (start, _) in pairwise(extents))
 
 
-def _extent(device: Device, array: Array) -> tuple[int, int]:
-    """The address of the array's first byte, and of the byte after its last."""
+def _extent(device: Device, array: Array) -> Extent:
     address = device.address(array)
     if device.is_contiguous(array):
         return address, address + array.nbytes
@@ -118,23 +155,24 @@ def _suits_the_kernel(device: Device, due: _Due) -> bool:
 def _state_address(device: Device, store: dict[Key, Any], key: Key, shape: Shape, size: int) -> int:
     """Makes the optimizer's array for a parameter if there is none, or none that the kernel can use."""
     if key not in store:
-        store[key] = device.zeros(shape, F32)
+        store[key] = device.zeros(tuple(shape), F32)
     elif not _is_flat(device, store[key], size):
-        store[key] = resident(device, store[key]).reshape(shape)
+        store[key] = resident(device, store[key]).reshape(tuple(shape))
     return device.address(store[key])
 
 
-def _count_and_describe(device: Device, optimizer: Optimizer, due: _Due) -> Tensor:
-    """Counts one more step for the parameter, and gives what the kernel needs to take it."""
-    _, key, weights, gradient = due
-    size, averages = weights.size, optimizer.averages
+def _count_and_describe(
+    device: Device, optimizer: Optimizer, key: Key, weights: int, gradient: int, shape: Shape, size: int
+) -> Tensor:
+    """Counts one more step for the parameter at these addresses, and gives what the kernel needs for it."""
+    averages = optimizer.averages
     t = optimizer.nr_update[key] = optimizer.nr_update[key] + 1
     return (
-        device.address(weights),
-        device.address(gradient),
+        weights,
+        gradient,
         _state_address(device, optimizer.mom1, key, (size,), size),
         _state_address(device, optimizer.mom2, key, (size,), size),
-        0 if averages is None else _state_address(device, averages, key, weights.shape, size),
+        0 if averages is None else _state_address(device, averages, key, shape, size),
         size,
         optimizer.learn_rate * (1 - optimizer.b2**t) ** 0.5 / (1 - optimizer.b1**t),
         average_rate(t),

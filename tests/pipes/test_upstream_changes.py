@@ -12,7 +12,7 @@ from parsing import Spec, annotations, load, oracle, pipe_all, plain_docs, saved
 from spacy.language import Language
 from spacy.pipeline.tok2vec import Tok2VecListener
 from spacy.training import Example
-from thinc.api import Linear
+from thinc.api import Linear, PyTorchShim
 
 import ops_plugin
 from ops_plugin.fusion import thinc_internals
@@ -111,7 +111,8 @@ def test_thinc_has_each_private_attribute():
     layer = Linear()
     used = private_attributes(thinc_internals)
     assert len(used) > 8
-    assert [name for name in used if not hasattr(layer, name) and not hasattr(layer._params, name)] == []
+    owners = layer, layer._params, PyTorchShim(None)
+    assert [name for name in used if not any(hasattr(owner, name) for owner in owners)] == []
 
 
 @pytest.mark.parametrize("owner", [thinc_internals, spacy_internals])
