@@ -35,7 +35,7 @@ def annotate(
     gpus_per_worker: A whole card (the default), or a share such as 0.25, which also limits the actor's
         memory pool to that share. Ray waits until it has the cards. The emulator takes none by default.
     device: "gpu" or "emulator".
-    precision: As for `accelerate`.
+    precision: "float32", "tf32", "float16" or "bfloat16", as for `accelerate`.
     """
     if missing := [name for name in ("ray", "pyarrow", "pandas", "spacy") if find_spec(name) is None]:
         raise ImportError(

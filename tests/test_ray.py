@@ -15,6 +15,7 @@ from thinc.api import use_ops
 
 from ops_plugin import activation, ray_data
 from ops_plugin.cli.sample import sample_docs, train_sample_pipeline
+from ops_plugin.fusion.registry import precision_of
 from ops_plugin.ray_data import annotate
 
 # A component that signs each doc with what its actor can see.
@@ -137,6 +138,16 @@ def test_two_actors_share_a_card_and_give_spacys_annotations(ray, nlp, pipeline,
     assert len(seen("load")) == len(seen("process")) <= 2
     if device == "gpu":
         assert list(seen("pool")) == [pytest.approx(0.5)]
+
+
+def test_an_actor_takes_a_narrow_precision(nlp, tmp_path):
+    nlp.to_disk(tmp_path)
+    with use_ops("numpy"):
+        try:
+            actor = ray_data._Annotator(str(tmp_path), "emulator", 0, "bfloat16")
+        finally:
+            activation.deactivate()
+    assert precision_of([actor._nlp.get_pipe("tagger").model]) == "bfloat16"
 
 
 def test_an_actors_error_reaches_the_caller(ray):

@@ -19,7 +19,11 @@ def _add_command() -> None:
         context: typer.Context,
         command: str = typer.Argument(..., help=f"One of {', '.join(_COMMANDS)}, then its own arguments."),
         device: str = typer.Option("gpu", help="gpu, auto (else the CPU, with a warning) or emulator."),
-        precision: str = typer.Option(None, help="tf32 for tensor cores. Default: the config's, or float32."),
+        precision: str = typer.Option(
+            None,
+            help="tf32 for tensor cores, or float16 or bfloat16 for transformers too. "
+            "Default: the config's, or float32.",
+        ),
     ) -> None:
         """Run a spaCy command on thinc-cuda-ops, with no edit to any config."""
         if command not in _COMMANDS:

@@ -15,6 +15,8 @@ from typer.testing import CliRunner
 
 import ops_plugin
 from ops_plugin.cli.sample import sample_docs
+from ops_plugin.fusion import optimizer
+from ops_plugin.fusion.registry import precision_of
 from ops_plugin.fusion.steps import blocks
 
 REGISTRY_CFG = Path(__file__).parents[2] / "registry.cfg"
@@ -91,15 +93,25 @@ def test_train_here_and_serve_there(spacy_cli, device, config, tmp_path, route):
     )
 
 
-@pytest.mark.parametrize(("options", "tf32"), [([], True), (["--precision", "float32"], False)])
-def test_the_command_and_a_configs_hooks(spacy_cli, config, tmp_path, monkeypatch, options, tf32):
+@pytest.mark.parametrize(
+    ("options", "precision"),
+    [([], "float16"), (["--precision", "float32"], "float32"), (["--precision", "bfloat16"], "bfloat16")],
+)
+def test_the_command_and_a_configs_hooks(spacy_cli, config, tmp_path, monkeypatch, options, precision):
     config["nlp"]["before_creation"] = {"@callbacks": "ops_plugin.activate.v1", "gpu_id": 99}
-    config["nlp"]["after_pipeline_creation"] = {"@callbacks": "ops_plugin.accelerate.v1", "precision": "tf32"}
+    config["nlp"]["after_pipeline_creation"] = {
+        "@callbacks": "ops_plugin.accelerate.v1",
+        "precision": "float16",
+    }
     config.to_disk(tmp_path / "config.cfg", interpolate=False)
+    chosen, step = set(), optimizer.finish_update
+    monkeypatch.setattr(
+        optimizer, "finish_update", lambda m, sgd: chosen.add(precision_of([m])) or step(m, sgd)
+    )
     seen, forward = set(), blocks.Product.forward
     monkeypatch.setattr(blocks.Product, "forward", lambda own, *a: seen.add(own.tf32) or forward(own, *a))
     spacy_cli(*options, "train", tmp_path / "config.cfg", "-g", 0)
-    assert seen == {tf32}
+    assert (chosen, seen) == ({precision}, {precision != "float32"})
 
 
 def test_pretrain(spacy_cli, config, tmp_path):

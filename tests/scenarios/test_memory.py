@@ -1,4 +1,5 @@
 import gc
+import warnings
 from itertools import cycle, islice
 
 import numpy
@@ -11,6 +12,7 @@ from thinc.api import get_current_ops
 import ops_plugin
 from ops_plugin.cli.sample import sample_docs
 from ops_plugin.fusion import batch
+from ops_plugin.fusion.registry import precision_of
 
 MIB = 2**20
 LISTENER = {"model": {"tok2vec": {"@architectures": "spacy.Tok2VecListener.v1", "width": 96}}}
@@ -51,10 +53,12 @@ def test_host_tensors_change_only_where_tensors_are(device):
         numpy.testing.assert_array_equal(doc.tensor, get_current_ops().to_numpy(other.tensor))
 
 
-def test_a_second_call_keeps_the_options(device):
-    nlp = listening_pipeline(device, precision="tf32", host_tensors=True)
-    nlp.add_pipe("senter")
+@pytest.mark.parametrize("precision", ["tf32", "bfloat16"])
+def test_a_second_call_keeps_the_options(device, precision):
+    nlp = listening_pipeline(device, precision=precision, host_tensors=True)
+    senter = nlp.add_pipe("senter")
     assert ops_plugin.explain(ops_plugin.accelerate(nlp)).count("fused with TF32") == 5
+    assert precision_of([senter.model]) == precision
     assert nlp.get_pipe("tok2vec")._host_tensors
     assert "TF32" not in ops_plugin.explain(ops_plugin.accelerate(nlp, precision="float32"))
 
@@ -63,6 +67,9 @@ def test_tf32_on_a_card_without_it_warns(device, trained_folder, monkeypatch):
     monkeypatch.setattr(ops_plugin.activate(device)._device, "has_tf32", False)
     with pytest.warns(RuntimeWarning, match="no TF32"):
         load(trained_folder, device, precision="tf32")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*TF32")
+        load(trained_folder, device, precision="float16")
 
 
 def test_memory_zones(device, trained_folder):
