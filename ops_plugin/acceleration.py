@@ -83,7 +83,7 @@ def explain(x: "Language | Model") -> str:
     for name, component in nlp.components:
         lines.append(f"{name}: {pipeline.describe_component(component)}")
         if model := pipeline.model_of(component):
-            lines += [f"  {line}" for line in describe_model(model)]
+            lines += [f"  {line}" for line in describe_model(model, pipeline.steps_its_model(component))]
     if reason := pipeline.scoring_obstacle():
         lines.append(f"scoring: spaCy's own code, since {reason}")
     return "\n".join([*lines, f"tokenizer: {pipeline.describe_component(nlp.tokenizer)}"])

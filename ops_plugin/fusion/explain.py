@@ -16,8 +16,11 @@ from .step import Note
 _LONGEST_NAME = 40
 
 
-def describe_model(model: Model) -> list[str]:
-    """A line for the innermost layers that are fused, then a line for each kind of layer that is not."""
+def describe_model(model: Model, has_fused_step: bool = False) -> list[str]:
+    """A line for the innermost layers that are fused, then a line for each kind of layer that is not.
+
+    `has_fused_step` says that the model's owner takes the optimizer's step for it.
+    """
     if not any(map(replacement_of, model.walk())):
         return ["layers: not accelerated"]
     notes, lines = list(_notes(model)), []
@@ -26,7 +29,7 @@ def describe_model(model: Model) -> list[str]:
         lines.append(f"{heading}: {', '.join(_counted(name, count) for name, count in fused.items())}")
     unfused = Counter((_short_name(note.layer), note.obstacle) for note in notes if note.obstacle)
     lines += [f"as before: {_counted(name, count)}, since {why}" for (name, why), count in unfused.items()]
-    if type(model) is not FusedUpdateModel:
+    if type(model) is not FusedUpdateModel and not has_fused_step:
         lines.append("as before: the optimizer's step, since the model is not a plain, accelerated Model")
     return lines
 

@@ -28,6 +28,8 @@ class FastComponent:
     _fallback = "its own methods"
     # Whether spaCy's way is so much slower that `accelerate` warns of an obstacle.
     _warns = False
+    # Whether its `finish_update` takes the fused step, whatever the class of its model.
+    _steps_its_model = False
 
     @property
     def _stock(self) -> Any:

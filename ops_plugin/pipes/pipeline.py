@@ -111,6 +111,10 @@ def slow_components(nlp: Language) -> Iterator[str]:
             yield f"{name} keeps spaCy's own loop on the CPU: {obstacle}"
 
 
+def steps_its_model(component: object) -> bool:
+    return isinstance(component, FastComponent) and component._steps_its_model
+
+
 def describe_component(component: object) -> str:
     if isinstance(component, FastComponent):
         obstacle = component._obstacle()

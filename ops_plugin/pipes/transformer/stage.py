@@ -3,9 +3,6 @@
 from collections.abc import Sequence
 from functools import partial
 
-from thinc.api import Optimizer
-
-from ...fusion.optimizer import finish_update
 from ..component import FastTrainable, has_own_methods
 from ..docs.batch import DocBatch
 from ..docs.stream import Output
@@ -14,7 +11,7 @@ from .encoder.formats import redone_on_overflow
 
 class TransformerStage(FastTrainable):
     __slots__ = ()
-    _writes = ()
+    _writes, _steps_its_model = (), True
 
     def _runs_users_code(self) -> bool:
         """Such code may change anything, and must see each batch once, with its final values."""
@@ -39,6 +36,3 @@ class TransformerStage(FastTrainable):
             redone_on_overflow(partial(self._annotate_and_prepare, batch))
             batch.settle(self._writes)
         yield batch
-
-    def _step_weights(self, optimizer: Optimizer) -> None:
-        finish_update(self.model, optimizer)

@@ -11,6 +11,7 @@ from thinc.api import Optimizer, set_dropout_rate
 from thinc.types import Ragged
 
 from ....device.arrays import Array
+from ....fusion.optimizer import finish_update
 from ....fusion.record import device_of
 from ....ops.support.checks import F32
 from ....ops.updates import sum_of_squares
@@ -32,7 +33,7 @@ class CuratedTransformer(TransformerStage, transformer.CuratedTransformer):
 
     def finish_update(self, sgd: Optimizer) -> None:
         if not self.frozen:
-            self._step_weights(sgd)
+            finish_update(self.model, sgd)
 
     def update(
         self,

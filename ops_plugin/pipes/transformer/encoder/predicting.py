@@ -15,7 +15,7 @@ from ....fusion.size_classes import Shelf
 from .attention import Attention, PackedAttention, PaddedAttention, has_packed_attention
 from .formats import watch_for_overflow
 from .graphs import EncoderGraph, record
-from .layers import SharedCopies, encode, look_up
+from .layers import CopyingProducts, encode, look_up
 from .network import Network
 from .spans import Slab, SlabInputs, Spans, slabs_of
 from .tensors import as_tensor, place_of, working_on
@@ -38,8 +38,8 @@ def new_outputs(network: Network, spans: Spans, job: Job) -> list[Tensor]:
 
 
 def _shares_of_outputs(network: Network, inputs: SlabInputs, attend: Attention, job: Job) -> list[Tensor]:
-    copies = SharedCopies(network.layers[0], job.dtype)
-    states = encode(network, look_up(network.embeddings, inputs), copies, attend, is_train=False)
+    products = CopyingProducts(job.dtype, network.layers[0])
+    states = encode(network, look_up(network.embeddings, inputs), products, attend, is_train=False)
     return [state * inputs.shares for state in (states if job.all_layers else deque(states, maxlen=1))]
 
 

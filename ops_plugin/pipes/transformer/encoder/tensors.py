@@ -15,14 +15,11 @@ from ....device.recording import release_recordings
 
 
 def is_card(device: Device) -> bool:
-    return device.xp.__name__ == "cupy"
+    return device.gpu_id is not None
 
 
 def place_of(device: Device) -> torch.device:
-    """PyTorch's name for the calling thread's device."""
-    return (
-        torch.device("cuda", device.xp.cuda.runtime.getDevice()) if is_card(device) else torch.device("cpu")
-    )
+    return torch.device("cuda", device.gpu_id) if is_card(device) else torch.device("cpu")
 
 
 def as_tensor(device: Device, array: Any) -> torch.Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ....device.base import Device
 from ....ops.tables import add_rows
 from .attention import PaddedAttention
-from .layers import differentiable_copies, encode, look_up
+from .layers import Products, encode, look_up
 from .network import Network
 from .predicting import Job, new_outputs
 from .spans import Slab, SlabInputs, Spans, slabs_of
@@ -27,9 +27,9 @@ class _SlabPass:
         # Autograd starts from here. For the tables it would make a whole new gradient in each pass.
         with torch.no_grad():
             self._looked_up = look_up(network.embeddings, self.inputs)
-        attend, copies = PaddedAttention(device, slab.lengths), differentiable_copies(job.dtype)
+        attend, products = PaddedAttention(device, slab.lengths), Products(job.dtype)
         with torch.enable_grad():
-            states = list(encode(network, self._looked_up.requires_grad_(), copies, attend, is_train=True))
+            states = list(encode(network, self._looked_up.requires_grad_(), products, attend, is_train=True))
         self.states = states if job.all_layers else states[-1:]
 
     def backward(self, gradients: Sequence[Tensor], share_power: int) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy
 from thinc.types import Ragged
 
-from ....ops.support.checks import I32
+from ....ops.support.checks import I32, I64
 from ....ops.support.sequences import ranges
 from .texts import BatchText
 from .wordpieces import Wordpieces
@@ -23,6 +23,9 @@ def align(text: BatchText, pieces: Wordpieces) -> Ragged:
     is_space &= text.token_stops[firsts - 1] == starts
     counts = numpy.where(starts < stops, numpy.maximum(counts, is_space), 0)
     tokens = ranges(firsts - is_space, counts)
-    slots: Any = pieces.slots.repeat(counts)[tokens.argsort(kind="stable")].astype(I32)
+    # Cutting a batch leaves the package's slots as int64.
+    slots: Any = pieces.slots.repeat(counts)[tokens.argsort(kind="stable")].astype(
+        I64 if pieces.is_cut else I32
+    )
     lengths: Any = numpy.bincount(tokens, minlength=len(text.token_starts)).astype(I32)
     return Ragged(slots, lengths)

@@ -13,6 +13,7 @@ from thinc.api import Optimizer, set_dropout_rate
 from transformers.utils import ModelOutput
 
 from ....fusion.exchange import gradient_rows
+from ....fusion.optimizer import finish_update
 from ....fusion.record import device_of
 from ....ops.support.checks import F32
 from ....ops.updates import sum_of_squares
@@ -35,7 +36,7 @@ class Transformer(TransformerStage, pipeline_component.Transformer):
             self.set_annotations(docs, self.predict(docs))
 
     def finish_update(self, sgd: Optimizer) -> None:
-        self._step_weights(sgd)
+        finish_update(self.model, sgd)
 
     def update(
         self,

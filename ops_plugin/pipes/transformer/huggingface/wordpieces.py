@@ -30,7 +30,7 @@ class Wordpieces:
         encoded = tokenizer(texts, return_attention_mask=False, return_offsets_mapping=True, padding=False)
         uncut = lengths_of(encoded["input_ids"])
         self.width = min(int(uncut.max()), tokenizer.model_max_length)
-        self.lengths, self._is_full = (
+        self.lengths, self.is_cut = (
             numpy.minimum(uncut, self.width),
             self.width == tokenizer.model_max_length,
         )
@@ -56,7 +56,7 @@ class Wordpieces:
     def as_batch(self, tokenizer: Any, names: "PieceNames") -> WordpieceBatch:
         ids = self._padded(self.ids, tokenizer.pad_token_id)
         # Once the package has had to cut a batch, it counts the padding too.
-        counted = (ids != tokenizer.pad_token_id) | self._is_full
+        counted = (ids != tokenizer.pad_token_id) | self.is_cut
         return WordpieceBatch(
             strings=names.of(ids),
             input_ids=ids,
