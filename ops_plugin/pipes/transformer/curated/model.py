@@ -22,7 +22,7 @@ from ....ops.support.checks import I32
 from ....ops.support.sequences import offsets_of
 from ...docs.columns import has_tokens, vocabularies_of
 from ..encoder.formats import redone_on_overflow
-from ..encoder.packed import PackedEncoder
+from ..encoder.packed import PackedEncoder, warn_of_own_code
 from ..encoder.spans import Spans
 from ..encoder.tensors import as_array, as_tensor
 from ..internals import gives_all_layers, has_own_converters, module_of
@@ -82,7 +82,7 @@ class CuratedModel(Step):
 
     def takes(self, X: Value, is_train: bool) -> bool:
         if obstacle := self._obstacle():
-            self._encoder.note_fallback(obstacle)
+            self._encoder.note_obstacle(obstacle)
         return not obstacle and has_tokens(X) and len(vocabularies_of(X)) == 1
 
     def run(self, X: Sequence[Doc], is_train: bool) -> Result:
@@ -114,7 +114,7 @@ class CuratedModel(Step):
         """The package refuses a span that is too long, and masks any piece that has the padding's id."""
         encoder = module_of(self._wrapper).curated_encoder
         if encoder.padding_idx in spans.ids:
-            self._encoder.note_fallback("a piece of this batch has the id of its padding")
+            warn_of_own_code("a piece of this batch has the id of its padding")
             return False
         return spans.lengths.max() <= encoder.max_seq_len
 

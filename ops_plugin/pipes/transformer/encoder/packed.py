@@ -19,6 +19,10 @@ from .training import Backward, begin_update
 from .watching import ModuleStructure
 
 
+def warn_of_own_code(reason: str) -> None:
+    warnings.warn(f"the transformer runs its own, slower code, since {reason}", RuntimeWarning, stacklevel=1)
+
+
 class _Reading(NamedTuple):
     structure: ModuleStructure
     network: Network | None
@@ -58,12 +62,10 @@ class PackedEncoder:
             return _Reading(structure, None, None, f"its module has been rebuilt ({error})")
         return _Reading(structure, network, Predictor(self._device, network), None)
 
-    def note_fallback(self, reason: str) -> None:
+    def note_obstacle(self, obstacle: str) -> None:
+        """`explain` tells of an obstacle. It gets a warning too if it keeps the user from a precision."""
         if self._asked_for in NARROW:
-            message = (
-                f"the transformer keeps its own code and does not run in {self._asked_for}, since {reason}"
-            )
-            warnings.warn(message, RuntimeWarning, stacklevel=1)
+            warn_of_own_code(f"{obstacle}, and so it does not run in {self._asked_for}")
 
     def describe(self) -> str:
         predicting, training = (

@@ -18,7 +18,7 @@ from ....fusion.step import Note, Result, Step, no_backprop
 from ....fusion.thinc_internals import thinc_forward
 from ...docs.columns import has_tokens, vocabularies_of
 from ..encoder.formats import redone_on_overflow
-from ..encoder.packed import PackedEncoder
+from ..encoder.packed import PackedEncoder, warn_of_own_code
 from ..encoder.spans import Spans
 from ..encoder.tensors import working_on
 from ..internals import has_own_converters, module_of
@@ -67,13 +67,13 @@ class HuggingFaceModel(Step):
 
     def takes(self, X: Value, is_train: bool) -> bool:
         if obstacle := self._obstacle():
-            self._encoder.note_fallback(obstacle)
+            self._encoder.note_obstacle(obstacle)
         return not obstacle and has_tokens(X) and len(vocabularies_of(X)) == 1
 
     def run(self, X: Sequence[Doc], is_train: bool) -> Result:
         tokenizer, spans = self._tokenizer, self.node.attrs["get_spans"](X)
         if not cover_their_docs(spans, X):
-            self._encoder.note_fallback("its spans do not cover this batch's docs")
+            warn_of_own_code("its spans do not cover this batch's docs")
             return self.run_unfused(X, is_train)
         if self._names.tokenizer is not tokenizer:
             self._names = PieceNames(tokenizer)
@@ -87,7 +87,7 @@ class HuggingFaceModel(Step):
 
         backward: Callable[[ModelOutput], object]
         if obstacle := self._packing_obstacle():
-            self._encoder.note_fallback(obstacle)
+            self._encoder.note_obstacle(obstacle)
             with working_on(self.device):
                 output, backward = self._wrapper(wordpieces, is_train)
         elif is_train:
