@@ -123,7 +123,10 @@ def test_span_getters(ops, get_spans):
 
 
 def test_spans_that_leave_tokens_out_are_left_to_stock(ops):
-    assert "cover" in check_own_module(ops, [hf(get_spans={"@span_getters": "tests.spans_with_a_gap.v1"})])
+    pipes = [hf(get_spans={"@span_getters": "tests.spans_with_a_gap.v1"})]
+    check_own_module(ops, pipes)
+    with accelerated(ops, pipes, precision="float16") as nlp, pytest.warns(RuntimeWarning, match="cover"):
+        nlp(TEXTS[1])
 
 
 @pytest.mark.parametrize("longest", [MOST_PIECES - 3, MOST_PIECES - 2, MOST_PIECES - 1, MOST_PIECES + 9])
