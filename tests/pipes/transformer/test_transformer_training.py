@@ -1,5 +1,7 @@
 """Training a transformer of either package gives stock's losses, gradients and weights."""
 
+from unittest import mock
+
 import pytest
 from against_stock import (
     activated,
@@ -13,6 +15,7 @@ from against_stock import (
     piped,
 )
 from fusion.compare import assert_close
+from spacy_curated_transformers.models import architectures
 from tiny_pipelines import (
     PACKAGES,
     curated,
@@ -38,7 +41,6 @@ OTHERS = {
     "curated BERT, every length": (tagging("curated", kind="Bert"), plain_texts(*range(1, 21))),
     "curated ALBERT": (tagging("curated", kind="Albert", num_hidden_layers=4, num_hidden_groups=2), TEXTS),
     "all layers": ([curated(window=8, stride=8, pipe=ALL_LAYERS), *WEIGHTED], TEXTS),
-    "all layers with overlaps": ([curated(pipe=ALL_LAYERS), *WEIGHTED], TEXTS),
     "BERT with token types": (tagging("hf", kind="bert with token types"), TEXTS),
     "DistilBERT": (tagging("hf", kind="distilbert"), TEXTS),
     "truncated": (tagging("hf", kind="bert", get_spans=spans("doc_spans")), plain_texts(4, 45)),
@@ -64,6 +66,14 @@ def test_several_listeners_with_their_own_grad_factors(ops, package):
 def test_gradients(ops, name):
     pipes, texts = OTHERS[name]
     assert flat(check(ops, pipes, lambda nlp: one_update(nlp, texts))["transformer"]).any()
+
+
+def test_gradients_of_all_layers_with_overlaps(ops):
+    """Stock averages overlaps in tensors that autograd has saved. It is the oracle once it gets copies."""
+    pipes, convert = [curated(pipe=ALL_LAYERS), *WEIGHTED], architectures.torch2xp
+    with mock.patch.object(architectures, "torch2xp", lambda *args, **kw: convert(*args, **kw).copy()):
+        expected = on_stock(pipes, one_update)
+    assert_close(on_plugin(ops, pipes, one_update), expected)
 
 
 def test_another_architecture_trains_with_its_own_module(ops):
