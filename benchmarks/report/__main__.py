@@ -14,6 +14,7 @@ from . import chart, headlines
 from .markdown import markdown, number, ratio, table
 from .plain_thinc import model_tables, sweep_tables
 from .serving import serving_tables
+from .transformers import transformer_accuracy_tables, transformer_tables
 from .workers import workers_table
 
 ROOT = Path(__file__).parents[2]
@@ -215,6 +216,8 @@ def render(folder: Path) -> str:
     blocks = []
     for benchmark, title, tables in (
         ("pipelines", "Pipelines", pipeline_tables),
+        ("transformers", "Transformer pipelines", transformer_tables),
+        ("transformer_accuracy", "Transformer accuracy", transformer_accuracy_tables),
         ("serving", "Serving", serving_tables),
         ("training", "Training", training_tables),
         ("accuracy", "Accuracy", accuracy_tables),

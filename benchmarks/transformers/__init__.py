@@ -1,0 +1,1 @@
+"""Transformer pipelines beside stock: their speed, their GPU memory and their answers."""
