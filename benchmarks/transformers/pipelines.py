@@ -1,5 +1,6 @@
 """The pipelines that are timed. Their random weights are drawn on the CPU, so every side gets the same."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import spacy
 from spacy.cli.init_config import init_config
 from spacy.language import Language
+from spacy.training import Example
 from spacy.util import load_config, load_model_from_config
 from spacy_transformers.data_classes import HFObjects
 from thinc.api import Config, fix_random_seed, get_torch_default_device
@@ -18,7 +20,7 @@ from .inputs import example_of
 from .sides import Side
 from .skeleton import CURATED, ROBERTA, load_pieces
 
-# New heads take their labels from this many docs of the corpus.
+# Random heads take their labels from this many docs of the corpus.
 N_LABELLED_DOCS = 150
 TINY = {"num_hidden_layers": 1, "num_attention_heads": 2}
 TINY_WIDTH = 16
@@ -47,14 +49,14 @@ class Pipelines:
             return side.accelerate(nlp)
         nlp = self._curated(side, self._curated_config())
         if self.dry_run:
-            self._initialize_heads(nlp)
+            _initialize_heads(nlp, self._labelled(nlp))
             randomize(nlp)
         nlp.from_disk(self.skeleton / CURATED, exclude=["transformer", *(HEADS if self.dry_run else [])])
         steer(nlp, self.biases.get(CURATED, {}))
         return side.accelerate(nlp)
 
-    def trainable(self, side: Side) -> Language:
-        """en_core_web_trf's transformer and optimizer, under new heads with the corpus's labels."""
+    def trainable(self, side: Side, examples_for: Callable[[Language], list[Example]]) -> Language:
+        """en_core_web_trf's transformer and optimizer, under new heads that know those examples' labels."""
         config = self._curated_config()
         config["nlp"]["pipeline"] = ["transformer", *HEADS]
         config["training"]["optimizer"]["learn_rate"] = 5e-5
@@ -62,7 +64,7 @@ class Pipelines:
         if self.real:
             folder = spacy.load(self.real, exclude=["transformer", *HEADS]).path
             nlp.get_pipe("transformer").from_disk(folder / "transformer", exclude=["vocab"])
-        self._initialize_heads(side.accelerate(nlp))
+        _initialize_heads(side.accelerate(nlp), self._labelled(nlp) + examples_for(nlp))
         return nlp
 
     def roberta(self, side: Side) -> Language:
@@ -77,7 +79,7 @@ class Pipelines:
         parts = HFObjects(AutoTokenizer.from_pretrained(folder), module.to(get_torch_default_device()), None)
         model = nlp.get_pipe("transformer").model
         model.attrs["set_transformer"](model, parts)
-        self._initialize_heads(nlp)
+        _initialize_heads(nlp, self._labelled(nlp))
         randomize(nlp)
         steer(nlp, self.biases.get(ROBERTA, {}))
         return side.accelerate(nlp)
@@ -98,15 +100,17 @@ class Pipelines:
         load_pieces(nlp, self.skeleton)
         return nlp
 
-    def _initialize_heads(self, nlp: Language) -> None:
-        """The labels come from the dev docs, on which nothing is timed. The transformer sees one word."""
-        gold = islice(read_docs(self.corpus / "dev.spacy", nlp.vocab), N_LABELLED_DOCS)
-        examples = list(map(example_of, gold))
-        nlp.get_pipe("transformer").initialize(lambda: [example_of(nlp.make_doc("a"))], nlp=nlp)
-        nlp._link_components()
-        fix_random_seed(0)
-        for name in HEADS:
-            nlp.get_pipe(name).initialize(lambda: examples, nlp=nlp)
+    def _labelled(self, nlp: Language) -> list[Example]:
+        return list(map(example_of, islice(read_docs(self.corpus / "dev.spacy", nlp.vocab), N_LABELLED_DOCS)))
+
+
+def _initialize_heads(nlp: Language, examples: list[Example]) -> None:
+    """The transformer sees one word."""
+    nlp.get_pipe("transformer").initialize(lambda: [example_of(nlp.make_doc("a"))], nlp=nlp)
+    nlp._link_components()
+    fix_random_seed(0)
+    for name in HEADS:
+        nlp.get_pipe(name).initialize(lambda: examples, nlp=nlp)
 
 
 def _precision(side: Side) -> dict[str, object]:

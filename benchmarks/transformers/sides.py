@@ -13,6 +13,7 @@ from spacy_curated_transformers.pipeline import transformer as curated_component
 import ops_plugin
 
 SIDES = "ours", "stock", "mixed"
+_OWN_CODE_WARNING = ".*(slower code.*transformer|transformer.*slower code)"
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,10 @@ class Side:
         if self.name == "ours":
             ops_plugin.activate("gpu" if self.on_gpu else "emulator")
             try:
-                yield
+                with warnings.catch_warnings():
+                    # A transformer that ran stock's code would be measured as if it were ours.
+                    warnings.filterwarnings("error", _OWN_CODE_WARNING, RuntimeWarning)
+                    yield
             finally:
                 ops_plugin.deactivate()
             return
@@ -43,9 +47,4 @@ class Side:
             yield
 
     def accelerate(self, nlp: Language) -> Language:
-        if self.name != "ours":
-            return nlp
-        with warnings.catch_warnings():
-            # A transformer that kept stock's code would be measured as if it were ours.
-            warnings.filterwarnings("error", ".*slower code.*transformer", RuntimeWarning)
-            return ops_plugin.accelerate(nlp, precision=self.precision)
+        return ops_plugin.accelerate(nlp, precision=self.precision) if self.name == "ours" else nlp

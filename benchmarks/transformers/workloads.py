@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Protocol
 
 from spacy.language import Language
@@ -48,11 +49,15 @@ class Training:
     n_words: int
 
     def load(self, side: Side) -> Language:
-        return self.pipelines.trainable(side)
+        """It takes its labels from copies of the batches, so that the timed examples are new objects."""
+        return self.pipelines.trainable(side, lambda nlp: list(chain.from_iterable(self._batches(nlp))))
+
+    def _batches(self, nlp: Language) -> list[list[Example]]:
+        path = self.pipelines.corpus / "train.spacy"
+        return training_batches(nlp, path, self.n_steps + N_WARMING_STEPS, self.n_words)
 
     def calls(self, nlp: Language, warming: bool) -> Sequence[Call]:
-        path, optimizer = self.pipelines.corpus / "train.spacy", nlp.create_optimizer()
-        batches = training_batches(nlp, path, self.n_steps + N_WARMING_STEPS, self.n_words)
+        batches, optimizer = self._batches(nlp), nlp.create_optimizer()
 
         def step(batch: list[Example]) -> None:
             nlp.update(batch, drop=nlp.config["training"]["dropout"], sgd=optimizer)
