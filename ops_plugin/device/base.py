@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from types import ModuleType
 from typing import TypeAlias
 
@@ -95,13 +94,6 @@ class Device(ABC):
     def is_capturing(self) -> bool:
         """Whether the caller is recording a graph of its own, within which no other can be launched."""
         return False
-
-    def in_order_with(self, stream: int) -> AbstractContextManager[None]:
-        """Work within this follows all that another library's stream has now, and precedes what it gets next.
-
-        The host does not wait.
-        """
-        return nullcontext()
 
     def pool_limit(self) -> int | None:
         """The most bytes that the memory pool may take, if the user has said."""

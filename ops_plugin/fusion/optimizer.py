@@ -18,7 +18,7 @@ from ..ops.updates import average_rate
 from .parameters import is_usable, resident
 from .record import device_of, on_card_of, own_forward
 from .residence import SPARSE_LINEAR, bring_state_along
-from .shims import Extent, ShimParameters, in_order_with_pytorch, parameters_of
+from .shims import Extent, ShimParameters, in_one_stream, parameters_of
 from .thinc_internals import (
     has_proxy,
     layers_with_state,
@@ -87,7 +87,7 @@ def _update(device: Device, nodes: Sequence[Model], optimizer: Optimizer) -> Non
         if (gradient := stored_gradient(node, name)) is not None
     ]
     extents = [extent for _, parameters in shims for extent in parameters.extents]
-    with in_order_with_pytorch(device) if shims else nullcontext():
+    with in_one_stream(device) if shims else nullcontext():
         # Tied weights are stepped one after another in thinc. In one launch they would race.
         if _share_memory(device, due, extents, optimizer):
             for shim, _ in shims:

@@ -3,7 +3,8 @@
 PyTorch is imported only once a model has such a shim.
 """
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 from thinc.shims import PyTorchShim, Shim
@@ -74,10 +75,22 @@ def _extent(tensor: "torch.Tensor") -> Extent:
     return tensor.data_ptr(), tensor.data_ptr() + (last + 1) * tensor.element_size()
 
 
-def in_order_with_pytorch(device: Device) -> AbstractContextManager[None]:
-    """Our work within this comes after PyTorch's backward pass, and before its next forward pass."""
-    if device.gpu_id is None:
-        return nullcontext()
+@contextmanager
+def in_one_stream(device: Device) -> Iterator[None]:
+    """Moves PyTorch to CuPy's stream for a while, in order with what it does before and after.
+
+    Our own kernels need this too, since thinc has PyTorch zero each block that CuPy's pool takes.
+    """
     import torch
 
-    return device.in_order_with(torch.cuda.current_stream(device.gpu_id).cuda_stream)
+    theirs = None if device.gpu_id is None else torch.cuda.current_stream(device.gpu_id)
+    if theirs is None or (stream := device.xp.cuda.get_current_stream().ptr) == theirs.cuda_stream:
+        yield
+        return
+    ours = torch.cuda.ExternalStream(stream) if stream else torch.cuda.default_stream()
+    ours.wait_stream(theirs)
+    try:
+        with torch.cuda.stream(ours):
+            yield
+    finally:
+        theirs.wait_stream(ours)

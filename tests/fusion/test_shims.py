@@ -119,7 +119,8 @@ ODDITIES = {
 @pytest.mark.filterwarnings("ignore:grad and param do not obey")
 @pytest.mark.parametrize(("make_shims", "left_to_thinc"), ODDITIES.values(), ids=ODDITIES)
 def test_odd_parameters(ops, make_shims, left_to_thinc, stepped_by_thinc, monkeypatch):
-    # thinc's CPU backend cannot step all of these, so its step runs on ours.
+    # Neither of thinc's own backends can step all of these, so its step runs on ours.
+    monkeypatch.setattr("thinc.backends.CupyOps", type(ops))
     expected = train(ops.name, [STOCK] * 3, make_shims=make_shims)
     stepped_by_thinc.clear()
     monkeypatch.setattr(emulator(), "reverse", True)

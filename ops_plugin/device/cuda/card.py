@@ -3,8 +3,8 @@
 import ctypes
 import struct
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from operator import attrgetter
 from typing import Any, TypeAlias
@@ -81,14 +81,6 @@ def _allocating(make: Callable[..., _CupyArray], *arguments: object) -> _CupyArr
     except MemoryError as error:
         add_memory_advice(error)
         raise
-
-
-def _make_wait(waiting: int, awaited: int) -> None:
-    """Makes one stream wait on the card for all that another has been given so far."""
-    if waiting != awaited:
-        event = cupy.cuda.Event(disable_timing=True)
-        runtime.eventRecord(event.ptr, awaited)
-        runtime.streamWaitEvent(waiting, event.ptr)
 
 
 class _PerThread(threading.local):
@@ -211,15 +203,6 @@ class Card(Device):
     def is_capturing(self) -> bool:
         stream = get_current_stream()
         return stream.ptr != 0 and stream.is_capturing()
-
-    @contextmanager
-    def in_order_with(self, stream: int) -> Iterator[None]:
-        ours = get_current_stream().ptr
-        _make_wait(ours, stream)
-        try:
-            yield
-        finally:
-            _make_wait(stream, ours)
 
     def pool_limit(self) -> int | None:
         pool = getattr(cupy.cuda.get_allocator(), "__self__", None)

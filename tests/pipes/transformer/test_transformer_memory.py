@@ -1,5 +1,6 @@
 """Long docs go through in slabs, and running out of memory is explained and survived."""
 
+from contextlib import contextmanager
 from unittest import mock
 
 import pytest
@@ -24,8 +25,15 @@ def products():
     return mock.patch("torch.nn.functional.linear", wraps=torch.nn.functional.linear)
 
 
+@contextmanager
 def out_of_memory():
-    return mock.patch("torch.nn.functional.linear", side_effect=torch.OutOfMemoryError("CUDA out of memory."))
+    """In the encoder's products, and in launching a graph of them."""
+    error = torch.OutOfMemoryError("CUDA out of memory.")
+    with (
+        mock.patch("torch.nn.functional.linear", side_effect=error),
+        mock.patch("torch.cuda.CUDAGraph.replay", side_effect=error),
+    ):
+        yield
 
 
 def test_a_long_doc_goes_through_in_slabs(ops, package, small_slabs):

@@ -1,7 +1,7 @@
 """Where PyTorch and our device meet. They share memory and a stream. The emulator's PyTorch is the CPU's."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import thinc.util
@@ -12,6 +12,7 @@ from ....device.arrays import Array
 from ....device.base import Device
 from ....device.errors import add_memory_advice
 from ....device.recording import release_recordings
+from ....fusion.shims import in_one_stream
 
 
 def is_card(device: Device) -> bool:
@@ -37,15 +38,9 @@ def as_array(ops: Ops, tensor: torch.Tensor) -> Array:
 @contextmanager
 def working_on(device: Device) -> Iterator[None]:
     """Puts PyTorch's work in CuPy's stream, and cleans up after it if memory runs out."""
-    with ExitStack() as stack:
-        if is_card(device):
-            stream = device.xp.cuda.get_current_stream().ptr
-            if stream != torch.cuda.current_stream().cuda_stream:
-                ours = torch.cuda.ExternalStream(stream) if stream else torch.cuda.default_stream()
-                stack.enter_context(torch.cuda.stream(ours))
-            # As in thinc, the caller's autocast does not reach the model.
-            if torch.is_autocast_enabled():
-                stack.enter_context(torch.autocast("cuda", enabled=False))
+    # As in thinc, the caller's autocast does not reach the model.
+    autocast = torch.autocast("cuda", enabled=False) if torch.is_autocast_enabled() else nullcontext()
+    with in_one_stream(device), autocast:
         try:
             yield
         except torch.cuda.OutOfMemoryError as error:
