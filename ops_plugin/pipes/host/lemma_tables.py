@@ -1,6 +1,6 @@
 """Quicker forms of a rule lemmatizer's tables, and a way to tell that the tables have changed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Container, Mapping
 from copy import copy
 from typing import Any
 
@@ -9,8 +9,7 @@ from spacy.pipeline import Lemmatizer
 
 # These have an entry for each part of speech.
 _INDEX = "lemma_index"
-_RULE_TABLES = _INDEX, "lemma_exc", "lemma_rules"
-_ABSENT = object()
+RULE_TABLES = _INDEX, "lemma_exc", "lemma_rules"
 
 
 def outline_of(lookups: Lookups) -> list[tuple[object, int]]:
@@ -19,7 +18,7 @@ def outline_of(lookups: Lookups) -> list[tuple[object, int]]:
     It holds the objects and not their ids, which Python gives out again. Comparing them is quick, since the
     same object is equal at once.
     """
-    tables = [lookups.get_table(name, {}) for name in _RULE_TABLES]
+    tables = [lookups.get_table(name, {}) for name in RULE_TABLES]
     entries = [entry for table in tables for entry in table.values()]
     return [(list(table), len(table)) for table in tables] + [(entry, len(entry)) for entry in entries]
 
@@ -40,20 +39,6 @@ class _Tables:
         return name in self._lookups
 
 
-class _ReadOnce:
-    """A table's `get`, which reads and converts an entry only when it is first wanted."""
-
-    def __init__(self, table: Any, convert: Callable[[str, object], object] | None) -> None:
-        self._table, self._convert, self._entries = table, convert, dict[str, object]()
-
-    def get(self, name: str, default: object = None) -> object:
-        if name not in self._entries:
-            entry = self._table.get(name, _ABSENT)
-            self._entries[name] = self._convert(name, entry) if self._convert else entry
-        entry = self._entries[name]
-        return default if entry is _ABSENT else entry
-
-
 class IndexSets:
     """spaCy keeps each part of speech's known lemmas in a list, and searches that for every new word."""
 
@@ -61,7 +46,7 @@ class IndexSets:
         # By the key in the table: a copy of the list, and its words as a set.
         self._known: dict[object, tuple[list[str], frozenset[str]]] = {}
 
-    def _as_set(self, key: object, words: object) -> object:
+    def as_set(self, key: object, words: Container[str]) -> Container[str]:
         if type(words) is not list:
             return words
         known = self._known.get(key)
@@ -69,19 +54,11 @@ class IndexSets:
             known = self._known[key] = list(words), frozenset(words)
         return known[1]
 
-    def quick_twin(self, lemmatizer: Lemmatizer, reads_by_name: bool) -> Lemmatizer:
-        """A lemmatizer that gives the same answers sooner, and shares the cache. Use it for one batch.
-
-        `reads_by_name` says that its code only calls `get` with a part of speech.
-        """
+    def quick_twin(self, lemmatizer: Lemmatizer) -> Lemmatizer:
+        """A lemmatizer that gives the same answers sooner, and shares the cache. Use it for one batch."""
         lookups, replaced = lemmatizer.lookups, dict[str, object]()
-        if reads_by_name:
-            for name in _RULE_TABLES:
-                replaced[name] = _ReadOnce(
-                    lookups.get_table(name, {}), self._as_set if name == _INDEX else None
-                )
-        elif _INDEX in lookups:
-            sets = {key: self._as_set(key, words) for key, words in lookups.get_table(_INDEX).items()}
+        if _INDEX in lookups:
+            sets = {key: self.as_set(key, words) for key, words in lookups.get_table(_INDEX).items()}
             replaced[_INDEX] = Table(data=sets)
         twin: Any = copy(lemmatizer)
         twin.lookups = _Tables(lookups, replaced)

@@ -1,4 +1,4 @@
-"""The rule and lookup lemmatizers. spaCy is asked once about each distinct input, in the docs' order.
+"""The rule and lookup lemmatizers. Each distinct input is worked out once, in the docs' order.
 
 The order matters: several languages cache by less than their answer depends on, so the first token decides.
 """
@@ -22,6 +22,7 @@ from ..docs.columns import places_of, write_columns
 from ..docs.id_table import UNKNOWN, IdTable
 from ..registry import LEMMATIZERS
 from ..spacy_internals import check_tables
+from .lemma_rules import Inputs, Paradigms, RuleLemmas
 from .lemma_tables import IndexSets, outline_of
 from .rule_component import FastRules, Remainder
 
@@ -38,7 +39,8 @@ class _Lemmas:
     """One form suits whole columns of keys, and the other a short doc's inputs, token by token."""
 
     def __init__(self) -> None:
-        self.by_key, self.by_inputs = IdTable(MOST_REMEMBERED), dict[tuple[int, ...], int]()
+        self.by_key, self.by_inputs = IdTable(MOST_REMEMBERED), dict[Inputs, int]()
+        self.paradigms: Paradigms = {}
 
 
 class _Memory:
@@ -61,6 +63,9 @@ class _Memory:
         if not is_current:
             self._lemmas, self._outline, self._cache = _Lemmas(), outline, cache
         return self._lemmas
+
+    def rules_of(self, lemmatizer: spacy.pipeline.Lemmatizer) -> RuleLemmas:
+        return RuleLemmas(lemmatizer, self.index_sets, self._lemmas.paradigms)
 
     def note_cache(self, lemmatizer: spacy.pipeline.Lemmatizer) -> None:
         cache = lemmatizer.cache
@@ -132,21 +137,22 @@ class _FastLemmatizer(FastRules[_Memory]):
 
     def _annotate_short_doc(self, doc: Doc, memory: _Memory) -> None:
         lemmatizer: Any = self
-        known, lemmas = memory.lemmas_for(lemmatizer).by_inputs, []
+        known = memory.lemmas_for(lemmatizer).by_inputs
         if len(known) > MOST_REMEMBERED:
             known.clear()
         olds, *columns = doc.to_array([LEMMA, *self._inputs]).T.tolist()
-        twin = None
-        for place, (old, inputs) in enumerate(zip(olds, zip(*columns, strict=True), strict=True)):
-            lemma = old if old and not self.overwrite else known.get(inputs)
-            if lemma is None:
-                token, was_in_zone = doc[place], self.vocab.in_memory_zone
-                twin = twin or memory.index_sets.quick_twin(lemmatizer, reads_by_name=True)
-                lemma = self.vocab.strings.add(twin.rule_lemmatize(token)[0])
-                if token.pos and self._outlasts(was_in_zone):
-                    known[inputs] = lemma
-            lemmas.append(lemma)
-        if twin:
+        tokens = list(zip(*columns, strict=True))
+        lemmas: list[Any] = [
+            old if old and not self.overwrite else known.get(inputs)
+            for old, inputs in zip(olds, tokens, strict=True)
+        ]
+        if asked := [place for place, lemma in enumerate(lemmas) if lemma is None]:
+            was_in_zone, rules = self.vocab.in_memory_zone, memory.rules_of(lemmatizer)
+            found = rules.find([tokens[place] for place in asked], lambda i: doc[asked[i]])
+            for place, lemma in zip(asked, found, strict=True):
+                lemmas[place] = self.vocab.strings.add(lemma)
+            if self._outlasts(was_in_zone):
+                known.update({tokens[place]: lemmas[place] for place in asked if tokens[place][1]})
             memory.note_cache(lemmatizer)
         doc.from_array([LEMMA], cast(Ints2d, numpy.array(lemmas, "uint64")))
 
@@ -165,22 +171,28 @@ class _FastLemmatizer(FastRules[_Memory]):
         """The lemmas of these tokens, which `known` gains too."""
         distinct, firsts, places = numpy.unique(keys, return_index=True, return_inverse=True)
         order = firsts.argsort()
-        lemmatizer: Any = self
-        asked, method = tokens[firsts[order]], self._method()
-        assert method
-        is_generic = method is spacy.pipeline.Lemmatizer.rule_lemmatize
-        if is_generic or (self.mode == "rule" and len(asked) >= _WORDS_WORTH_THE_SETS):
-            lemmatizer = memory.index_sets.quick_twin(lemmatizer, reads_by_name=is_generic)
-        add, was_in_zone = self.vocab.strings.add, self.vocab.in_memory_zone
-        lemmas = numpy.empty(len(distinct), "uint64")
-        lemmas[order] = [
-            add(method(lemmatizer, docs[doc][i])[0]) for doc, i in zip(*places_of(docs, asked), strict=True)
-        ]
+        was_in_zone, lemmas = self.vocab.in_memory_zone, numpy.empty(len(distinct), "uint64")
+        lemmas[order] = list(
+            map(self.vocab.strings.add, self._lemmatize(docs, tokens[firsts[order]], memory))
+        )
         if known is not None and self._outlasts(was_in_zone):
             # spaCy warns each time about a token with no part of speech.
             has_pos = docs.columns([POS])[0][tokens[firsts]] != 0
             known.add(distinct[has_pos], lemmas[has_pos])
         return lemmas[places]
+
+    def _lemmatize(self, docs: DocBatch, tokens: numpy.ndarray, memory: _Memory) -> list[str]:
+        lemmatizer: Any = self
+        method, (numbers, places) = self._method(), places_of(docs, tokens)
+        assert method
+        if method is spacy.pipeline.Lemmatizer.rule_lemmatize:
+            inputs: Any = zip(
+                *[column[tokens].tolist() for column in docs.columns(self._inputs)], strict=True
+            )
+            return memory.rules_of(lemmatizer).find(inputs, lambda i: docs[numbers[i]][places[i]])
+        if self.mode == "rule" and len(tokens) >= _WORDS_WORTH_THE_SETS:
+            lemmatizer = memory.index_sets.quick_twin(lemmatizer)
+        return [method(lemmatizer, docs[doc][i])[0] for doc, i in zip(numbers, places, strict=True)]
 
 
 @cache

@@ -16,7 +16,7 @@ from ops_plugin.pipes.registry import LEMMATIZERS
 pytestmark = pytest.mark.filterwarnings(r"ignore:\[W108")
 
 STEMS = ["cat", "Cat", "habl", "niej", "l'o", "bhó", "3"]
-WORDS = [stem + ending for stem in STEMS for ending in ("", "s", "es", "ing")] + [".", " "]
+WORDS = [stem + ending for stem in STEMS for ending in ("", "s", "es", "ing")] + [".", " ", "s"]
 PARTS = ["NOUN", "VERB", "ADJ", "ADV", "AUX", "DET", "PRON", "PROPN", "ADP", "NUM", "PUNCT", "SPACE", "X", ""]
 ANNOTATIONS = {
     "pos": PARTS + ["NOUN", "VERB"] * 6,
@@ -36,7 +36,10 @@ def made_up_tables(rng, stock_class, mode):
     tables = {
         "lemma_rules": {part: rng.sample(rules, 3) for part in parts},
         "lemma_index": {part: rng.sample(WORDS, 9) for part in parts},
-        "lemma_exc": {part: {word: [rng.choice(STEMS)] for word in rng.sample(WORDS, 4)} for part in parts},
+        "lemma_exc": {
+            part: {word: rng.choices(STEMS, k=rng.randint(1, 3)) for word in rng.sample(WORDS, 4)}
+            for part in parts
+        },
         "lemma_rules_groups": {part: [[part, ["Number=Plur"]]] for part in parts},
     }
     lookups = Lookups()
@@ -164,3 +167,10 @@ def test_what_is_remembered_has_a_bound(monkeypatch, batch_size, form):
     lemmatizer = fast.get_pipe("lemmatizer")
     assert 0 < len(lemmatizer.cache) <= 70
     assert 0 < len(getattr(lemmatizer._prepared.value._lemmas, form)) <= 70
+
+
+def test_the_generic_rules_list_the_same_lemmas_in_the_same_order():
+    for seed in range(2, 12):
+        stock, fast = lemmatizers(seed=seed)
+        assert_same(stock, fast, some_docs(seed, 100))
+        assert fast.get_pipe("lemmatizer").cache == stock.get_pipe("lemmatizer").cache != {}
