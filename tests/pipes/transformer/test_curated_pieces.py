@@ -1,11 +1,13 @@
 """spacy-curated-transformers: cached pieces are the ones that the encoder would give now."""
 
+import random
+
 import pytest
 from against_stock import accelerated, check, check_own_module, contents, module_calls, on_stock, piped
 from fusion.compare import assert_close
 from spacy.tokens import Doc
 from tiny_pipelines import alone, curated
-from tiny_vocabularies import COMMON, TEXTS, random_texts, set_vocabulary
+from tiny_vocabularies import COMMON, RARE, SPACES, TEXTS, random_texts, set_vocabulary
 
 ENCODERS = {
     "byte-BPE": curated(),
@@ -84,3 +86,15 @@ def test_only_the_batch_with_the_padding_id_is_left_to_stock(ops):
             with module_calls() as calls:
                 assert_close(contents(nlp(text)), wanted)
             assert bool(calls) == ("🙂" in text)
+
+
+def test_words_that_are_encoded_together_get_their_own_pieces(ops):
+    rng = random.Random(0)
+    parts = [*COMMON, *RARE, *SPACES, "'s", "'", "s", "Ċ", "\u200b", "\x1f"]
+
+    def doc_of(nlp, seed):
+        rng.seed(seed)
+        words = ["".join(rng.choices(parts, k=rng.randint(1, 3))) for _ in range(30)]
+        return Doc(nlp.vocab, words, [rng.random() < 0.5 for _ in words])
+
+    check(ops, alone("curated"), lambda nlp: piped([doc_of(nlp, seed) for seed in range(5)])(nlp))

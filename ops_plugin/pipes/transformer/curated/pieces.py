@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from itertools import chain
+from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import numpy
@@ -24,6 +24,7 @@ from ....ops.support.checks import I64
 from ....ops.support.sequences import offsets_of
 from ...docs.columns import read_columns
 from ...host_ops import HOST_OPS
+from . import byte_pairs
 
 # A full cache holds about 25 MB, and then starts again.
 MOST_WORDS = 150_000
@@ -97,10 +98,21 @@ class PieceCache:
         return Pieces(numpy.fromiter(chain.from_iterable(found), I64), per_token, self._markers)
 
     def _encode_words(self, words: numpy.ndarray, follows_space: numpy.ndarray) -> list[tuple[int, ...]]:
+        strings: list[Any] = list(map(self._vocab.strings.__getitem__, words.tolist()))
+        spaces = follows_space.astype(bool).tolist()
+        if len(self._layers) > 1 or own_forward(self._layers[0]) is not _BYTE_BPE:
+            return self._ask_about(strings, spaces)
+        processor = self._layers[0].attrs["byte_bpe_processor"]
+        are_plain = byte_pairs.can_go_together(processor, strings)
+        texts = [" " + word if space else word for word, space in zip(strings, spaces, strict=True)]
+        plain = iter(byte_pairs.encode_together(processor, list(compress(texts, are_plain))))
+        are_odd = [not is_plain for is_plain in are_plain]
+        odd = iter(self._ask_about(list(compress(strings, are_odd)), list(compress(spaces, are_odd))))
+        return [next(plain if is_plain else odd) for is_plain in are_plain]
+
+    def _ask_about(self, words: list[str], follows_space: list[bool]) -> list[tuple[int, ...]]:
         """The first word comes twice, since only a token before it can give it a space."""
-        orths: list[Any] = words.tolist()
-        sample = Doc(self._vocab, [orths[0], *orths], [*follows_space.astype(bool).tolist(), False])
-        return self._ask(sample)[2:-1]
+        return self._ask(Doc(self._vocab, [words[0], *words], [*follows_space, False]))[2:-1] if words else []
 
     def _remember(self, new: dict[int, tuple[int, ...]]) -> None:
         if len(self._known) + len(new) > MOST_WORDS:

@@ -20,7 +20,7 @@ def is_card(device: Device) -> bool:
 
 
 def place_of(device: Device) -> torch.device:
-    return torch.device("cuda", device.gpu_id) if is_card(device) else torch.device("cpu")
+    return torch.device("cpu") if device.gpu_id is None else torch.device("cuda", device.gpu_id)
 
 
 def as_tensor(device: Device, array: Any) -> torch.Tensor:
