@@ -4,6 +4,7 @@ That is an array of the system's `Gold`, with a first row for no token, and one 
 numbered from 1. Labels are still hashes, since the classes may change while the arrays are remembered.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy
@@ -17,6 +18,7 @@ from ..docs.alignment import frozen
 from ..docs.memo import Arrays
 from ..spacy_internals import aligned_sentence_starts
 from .classes import Moves
+from .same_tokens import Parse, entity_tags_of, has_same_tokens, parse_of
 
 # The columns that both systems' `Gold` starts with. A link of the recognizer also starts with its label.
 LABEL, FIRST_LINK, N_LINKS = range(3)
@@ -40,16 +42,24 @@ def _gold_rows(labels: list[int], owners: numpy.ndarray, width: int) -> numpy.nd
     return gold
 
 
-def gold_arcs(example: Example) -> Arrays:
+def _aligned_parse(example: Example) -> Parse:
+    if has_same_tokens(example):
+        return parse_of(example.reference)
     example = frozen(example)
+    heads: Any
+    labels: Any
     heads, labels = example.get_aligned_parse(projectivize=True)
+    return Parse(heads, labels, aligned_sentence_starts(example))
+
+
+def gold_arcs(example: Example) -> Arrays:
+    heads, labels, starts = _aligned_parse(example)
     # spaCy keeps the labels of lifted arcs in the vocabulary, which is saved.
     strings: Any = example.predicted.vocab.strings
     hashes = {label: strings.add(label or "", allow_transient=False) for label in dict.fromkeys(labels)}
     numbers = numpy.array([0, *(0 if head is None else head + 1 for head in heads)])
     children = numpy.flatnonzero((numbers != 0) & (numbers != numpy.arange(len(numbers))))
     gold = _gold_rows([hashes[label] for label in labels], numbers[children], NEXT_PRESET_START + 1)
-    starts = aligned_sentence_starts(example)
     gold[:, HEAD] = numbers
     gold[1:, CANNOT_START] = [start is False for start in starts]
     gold[1:, MUST_START] = [start is True for start in starts]
@@ -65,9 +75,15 @@ def annotated_tokens(example: Example, moves: Moves) -> Arrays:
 
 
 def gold_entities(example: Example, moves: Moves) -> Arrays:
-    example = frozen(example)
-    wrong = example.get_aligned_spans_y2x(example.reference.spans.get(moves.neg_key, []), allow_overlap=True)
-    tags = [("M" if tag in (None, "", "-") else tag) for tag in example.get_aligned_ents_and_ner()[1]]
+    wrong = example.reference.spans.get(moves.neg_key) or []
+    aligned_tags: Sequence[str | None]
+    if not wrong and has_same_tokens(example):
+        aligned_tags = entity_tags_of(example)
+    else:
+        example = frozen(example)
+        wrong = example.get_aligned_spans_y2x(wrong, allow_overlap=True)
+        aligned_tags = example.get_aligned_ents_and_ner()[1]
+    tags = [tag if tag and tag != "-" else "M" for tag in aligned_tags]
     labels = {tag: tag.partition("-")[2] for tag in set(tags)}
     if wrong or any(label.startswith("!") for label in labels.values()):
         # spaCy raises its own errors for an entity that is both gold and wrong, and for such a label.
