@@ -62,6 +62,9 @@ class FastStage(FastComponent):
     _writes: ClassVar[Collection[Attribute] | None] = None
     # Whether spaCy's class takes docs one at a time, and so loses none of them when its input fails.
     _is_doc_by_doc: ClassVar[bool] = False
+    # Whether its `__call__` takes a `Relay`, and whether it has anything to start one with.
+    _takes_relay: ClassVar[bool] = False
+    _starts_relay: ClassVar[bool] = False
 
     def _process(self, batch: DocBatch, batch_size: int, followers: Sequence[object]) -> Output:
         """Annotates the docs, and deals with errors as spaCy's `pipe` does."""

@@ -79,3 +79,20 @@ class DocBatch(list[Doc]):
 
 def is_one_short_doc(docs: Sequence[Doc]) -> bool:
     return len(docs) == 1 and len(docs[0]) <= _SHORT_DOC
+
+
+class Relay:
+    """Takes a lone doc's `pieces` from one component to the next, in a call of `nlp`."""
+
+    def __init__(self) -> None:
+        self._last: DocBatch | None = None
+
+    def take(self, doc: Doc) -> DocBatch:
+        """Unless the batch is handed on, the next component gets nothing."""
+        batch, last, self._last = DocBatch([doc]), self._last, None
+        if last and last[0] is doc:
+            batch.pieces = last.pieces
+        return batch
+
+    def hand_on(self, batch: DocBatch) -> None:
+        self._last = batch

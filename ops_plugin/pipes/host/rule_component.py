@@ -7,7 +7,7 @@ from spacy.tokens import Doc
 from spacy.vocab import Vocab
 
 from ..component import FastStage
-from ..docs.batch import DocBatch
+from ..docs.batch import DocBatch, Relay
 from ..docs.columns import has_tokens, vocabularies_of
 from ..docs.stream import Output
 from ..spacy_internals import Component
@@ -29,7 +29,7 @@ class Unsaved(Generic[Prepared]):
 
 class FastRules(FastStage, Generic[Prepared]):
     __slots__ = ()
-    _is_doc_by_doc = True
+    _is_doc_by_doc = _takes_relay = True
     # spaCy's methods that ours stand in for. If the user has replaced one on the object, spaCy's code runs.
     _restated_methods: ClassVar[Collection[str]] = ()
     # With fewer tokens than this, setting up the arrays takes longer than spaCy's loop.
@@ -78,9 +78,13 @@ class FastRules(FastStage, Generic[Prepared]):
                 pass
         return self._leave_to_spacy(docs, range(len(docs)))
 
-    def __call__(self, doc: Doc) -> Doc:
-        remainder = self._start(DocBatch([doc]))
-        return remainder[0](doc) if remainder else doc
+    def __call__(self, doc: Doc, *, _relay: Relay | None = None) -> Doc:
+        batch = _relay.take(doc) if _relay else DocBatch([doc])
+        if remainder := self._start(batch):
+            return remainder[0](doc)
+        if _relay and self._writes is not None:
+            _relay.hand_on(batch)
+        return doc
 
     def _process(self, batch: DocBatch, batch_size: int, followers: Sequence[object]) -> Output:
         n_given, writes, handle_error = 0, self._writes, self._handle_error

@@ -16,7 +16,7 @@ from ...fusion.record import is_fusable, on_card_of
 from ...fusion.size_classes import MOST_ROWS, Shelf, padded_rows
 from ...ops.support.checks import I64
 from ..component import FastTrainable, has_own_methods
-from ..docs.batch import DocBatch, Writer
+from ..docs.batch import DocBatch, Relay, Writer
 from ..docs.columns import has_tokens
 from ..spacy_internals import Component
 from .padded_docs import ROWS_PER_DOC, Collector, Docs, PaddedDocs
@@ -38,6 +38,7 @@ class Ahead(NamedTuple):
 
 class Replayed(FastTrainable):
     __slots__ = ()
+    _takes_relay = True
 
     def _record(self, docs: PaddedDocs) -> Collector:
         """Does its device work on the recorder. It adds its loaders and conditions to the docs."""
@@ -60,14 +61,17 @@ class Replayed(FastTrainable):
         vars(self).pop("_shelf", None)
         return super()._release()
 
-    def __call__(self, doc: Doc, *, _ahead: Ahead | None = None) -> Doc | None:
+    def __call__(self, doc: Doc, *, _ahead: Ahead | None = None, _relay: Relay | None = None) -> Doc | None:
         if not isinstance(doc, Doc):
             return self._stock.__call__(doc)
+        batch = _relay.take(doc) if _relay else None
         try:
-            self._replay_or_annotate([doc], 1, _ahead or Ahead((), []))
+            self._replay_or_annotate(batch or [doc], 1, _ahead or Ahead((), []))
         except Exception as error:
             self._handle_error([doc], error)
             return None
+        if _relay and batch and self._writes is not None and not has_own_methods(self):
+            _relay.hand_on(batch)
         return doc
 
     def _annotate_batch(self, batch: DocBatch, batch_size: int, followers: Sequence[object]) -> None:

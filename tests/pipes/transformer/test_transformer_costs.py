@@ -42,6 +42,15 @@ def test_a_batch_is_pooled_once_for_all_listeners(ops, package):
 
 
 @each_package
+def test_a_call_is_pooled_once_for_all_listeners(ops, package):
+    with accelerated(ops, whole(package)) as nlp, counting(pooling.PieceRows, "_pool_afresh") as pool:
+        # The first call is not replayed, the second is recorded, and the third is replayed.
+        for text in plain_texts(3, 4, 5):
+            nlp(text)
+    assert pool.call_count == 3
+
+
+@each_package
 def test_launches_and_waits_do_not_grow_with_the_docs(emulator_ops, package):
     def costs(n_docs):
         with accelerated(emulator_ops, whole(package)) as nlp:

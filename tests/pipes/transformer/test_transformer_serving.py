@@ -54,3 +54,29 @@ def test_worker_processes(ops):
     """In float16, which only the packed encoder gives, since this process cannot count a worker's calls."""
     with accelerated(ops, tagging("curated"), precision="float16") as nlp, packed_only():
         assert_close(piped(batch_size=2, n_process=2)(nlp), piped(batch_size=2)(nlp))
+
+
+@each_package
+def test_an_error_in_a_call_reaches_the_handlers_that_it_does_on_stock(ops, package):
+    def work(nlp):
+        heard, transformer = [], nlp.get_pipe("transformer")
+        nlp.set_error_handler(lambda name, component, docs, error: heard.append((name, str(error))))
+        transformer.set_error_handler(lambda *arguments: heard.append("its own"))
+        with mock.patch.object(type(transformer), "predict", side_effect=KeyError("broken")):
+            try:
+                heard.append(nlp(TEXTS[0]).text)
+            except ValueError as error:
+                heard.append(str(error)[:6])
+        return heard[:1], heard[-1]
+
+    with accelerated(ops, tagging(package)) as nlp:
+        assert work(nlp) == on_stock(tagging(package), work)
+
+
+@each_package
+def test_a_call_on_an_empty_text(ops, package):
+    def work(nlp):
+        return [contents(nlp(text)) for text in ("", TEXTS[0], "")]
+
+    with accelerated(ops, whole(package)) as nlp:
+        assert_close(work(nlp), on_stock(whole(package), work))

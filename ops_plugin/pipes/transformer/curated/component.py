@@ -26,6 +26,8 @@ _ByDoc = Sequence[Sequence[Ragged]]
 
 
 class CuratedTransformer(TransformerStage, transformer.CuratedTransformer):
+    _call_uses_handler = True
+
     def _queue_annotations(self, batch: DocBatch) -> None:
         output = self.predict(batch)
         self.set_annotations(batch, output)

@@ -24,13 +24,14 @@ from ..stage import TransformerStage
 from .outputs import LAST, as_rows, with_states
 
 
-class Transformer(TransformerStage, pipeline_component.Transformer):
+class Transformer(TransformerStage, pipeline_component.Transformer):  # type: ignore[misc]
     def _runs_users_code(self) -> bool:
         return self.set_extra_annotations is not null_annotation_setter or super()._runs_users_code()
 
     def _queue_annotations(self, batch: DocBatch) -> None:
         """The package's groups of docs decide how far `trf_data` is padded, so we keep them."""
         pipeline_component.install_extensions()
+        batch.pieces = None
         for places in batch_by_length(batch, self.cfg["max_batch_items"]):
             docs = [batch[place] for place in places]
             self.set_annotations(docs, self.predict(docs))
