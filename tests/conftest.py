@@ -2,6 +2,7 @@
 
 import functools
 import os
+from pathlib import Path
 
 import pytest
 
@@ -34,6 +35,15 @@ def gpu_problem():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and gpu_problem():
         pytest.skip(f"no GPU: {gpu_problem()}")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_subprocesses():
+    """It is a fixture so that pytest's own workers start without it. Gives PYTHONPATH as it was."""
+    before = os.environ.get("PYTHONPATH", "")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(Path(__file__).with_name("startup")), prepend=os.pathsep)
+        yield before
 
 
 @pytest.fixture(scope="session")

@@ -9,15 +9,10 @@ import os
 import sys
 import threading
 from contextlib import contextmanager
-from importlib.metadata import Distribution, EntryPoints, distribution
+from importlib.metadata import distribution
 
 # These libraries are slow to import, and thinc runs without them.
 sys.modules.update(cupy=None, torch=None)
-# spaCy loads every package's entry points, and those of the transformer packages need PyTorch.
-listed = Distribution.entry_points.fget
-Distribution.entry_points = property(
-    lambda package: EntryPoints(each for each in listed(package) if "transformers" not in each.module)
-)
 
 import spacy.cli  # noqa: E402
 import thinc.api  # noqa: E402

@@ -21,6 +21,11 @@ def quick_loading(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def transformers_in_subprocesses(quick_subprocesses, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", quick_subprocesses)
+
+
+@pytest.fixture(autouse=True)
 def own_allocator(ops):
     """On a card, building a `PyTorchShim` makes CuPy take its memory from PyTorch, for the whole process."""
     if ops.name == "cuda-emulator":
