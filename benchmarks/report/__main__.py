@@ -248,7 +248,7 @@ def main() -> None:
     parser.add_argument("--page", type=Path, default=PAGE)
     parser.add_argument("--readme", type=Path, default=README)
     args = parser.parse_args()
-    files = read_files(args.results, "pipelines")
+    files = [saved for name in headlines.BENCHMARKS for saved in read_files(args.results, name)]
     tables = {
         args.page: render(args.results),
         args.readme: headline_table(headlines.choose(headlines.IN_TABLE, files)),

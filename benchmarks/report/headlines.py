@@ -17,14 +17,20 @@ COMPONENTS = {
     "annotate/NER, paragraphs": "Find entities",
     "annotate/parser, paragraphs": "Parse",
 }
+TRANSFORMERS = {
+    "speed/paragraphs, float32": "Transformer, float32",
+    "speed/paragraphs, float16": "Transformer, float16",
+}
 TRAINING = {
     "train/tagger": "Train a tagger",
     "train/textcat": "Train a text classifier",
     "train/ner": "Train NER",
     "train/parser": "Train a parser",
+    "speed/a training step, bfloat16": "Train a transformer, bfloat16",
 }
-IN_CHART = WHOLE_PIPELINE | COMPONENTS | TRAINING
-IN_TABLE = WHOLE_PIPELINE | {name: TRAINING[name] for name in ("train/tagger", "train/ner", "train/parser")}
+IN_CHART = WHOLE_PIPELINE | TRANSFORMERS | COMPONENTS | TRAINING
+IN_TABLE = WHOLE_PIPELINE | TRANSFORMERS | TRAINING
+BENCHMARKS = "pipelines", "serving", "transformers"
 
 
 class Headline(NamedTuple):
