@@ -76,23 +76,29 @@ class DocBatch(list[Doc]):
         self.forget(None if may_have_changed is None else set(may_have_changed) - self._written)
         self._written.clear()
 
+    def keep_only_pieces(self) -> None:
+        """Ends a component's turn with a lone doc, whose columns are quick to read again."""
+        self._columns, self._wanted, self._written = {}, set(), set()
+
 
 def is_one_short_doc(docs: Sequence[Doc]) -> bool:
     return len(docs) == 1 and len(docs[0]) <= _SHORT_DOC
 
 
 class Relay:
-    """Takes a lone doc's `pieces` from one component to the next, in a call of `nlp`."""
+    """Takes a lone doc's `pieces` from one component to the next, in a call of `nlp`.
+
+    They all get the same batch, since a shared replay writes through that of its first component.
+    """
 
     def __init__(self) -> None:
         self._last: DocBatch | None = None
 
     def take(self, doc: Doc) -> DocBatch:
-        """Unless the batch is handed on, the next component gets nothing."""
-        batch, last, self._last = DocBatch([doc]), self._last, None
-        if last and last[0] is doc:
-            batch.pieces = last.pieces
-        return batch
+        """Unless the batch is handed on, the next component gets a new one."""
+        last, self._last = self._last, None
+        return last if last and last[0] is doc else DocBatch([doc])
 
     def hand_on(self, batch: DocBatch) -> None:
+        batch.keep_only_pieces()
         self._last = batch

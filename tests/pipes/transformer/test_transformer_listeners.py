@@ -14,6 +14,7 @@ from against_stock import (
     piped,
 )
 from fusion.compare import assert_close, host
+from fusion.pipelines import layer
 from spacy.language import Language
 from spacy_curated_transformers.models.output import DocTransformerOutput
 from spacy_transformers.data_classes import TransformerData
@@ -21,8 +22,10 @@ from thinc.api import Model, Ragged, reduce_sum
 from tiny_checkpoints import DEPTH
 from tiny_pipelines import (
     PACKAGES,
+    alone,
     curated,
     curated_listener,
+    examples,
     tagger,
     tagging,
     transitions,
@@ -112,6 +115,19 @@ def test_a_component_may_change_trf_data_between_listeners(ops, package, meddler
 
     before, after, _ = check(ops, whole(package), work)
     assert before[1]["annotations"] != after[1]["annotations"]
+
+
+@each_package
+def test_listeners_that_share_a_replay_see_each_others_annotations(ops, package):
+    with activated(ops, alone(package)) as nlp:
+        # The second adds a feature to the first one's, and the third has nothing left to fill in.
+        for name, settings in ("A", {}), ("B", {"extend": True}), ("C", {"overwrite": False}):
+            model = layer("Tagger.v2", tok2vec=PACKAGES[package][1]())
+            component = nlp.add_pipe("morphologizer", name, config={"model": model, **settings})
+            labels = {"morph": {f"{name}=1": f"{name}=1"}, "pos": {f"{name}=1": 0}}
+            component.initialize(lambda: examples(nlp, TEXTS[:1]), nlp=nlp, labels=labels)
+        ops_plugin.accelerate(nlp)
+        assert [str(nlp(TEXTS[0])[0].morph) for _ in range(3)] == ["A=1|B=1"] * 3
 
 
 @each_package
