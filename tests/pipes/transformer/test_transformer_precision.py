@@ -63,6 +63,20 @@ def test_the_precision_is_kept_until_another_is_named(ops, package):
         assert_close(rows(ops_plugin.accelerate(nlp, precision="float32")), expected)
 
 
+def test_mixed_precision_counts_as_float16(ops, package):
+    def work(nlp):
+        found = rows(nlp)
+        train(nlp, adam())
+        return found, flat(transformer_weights(nlp))
+
+    expected = on_plugin(ops, tagging(package), work, precision="float16")
+    with activated(ops, tagging(package)) as nlp, packed_only():
+        # What `mixed_precision = true` sets.
+        (shim,) = [shim for node in nlp.get_pipe("transformer").model.walk() for shim in node.shims]
+        shim._mixed_precision = shim._grad_scaler._enabled = True
+        assert_same_bits(work(ops_plugin.accelerate(nlp)), expected)
+
+
 def last_matrix(nlp):
     found = [part for name, part in modules(nlp)[0].named_modules() if "pooler" not in name]
     return [part for part in found if isinstance(part, torch.nn.Linear)][-1]
