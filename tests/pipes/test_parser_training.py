@@ -215,7 +215,7 @@ def test_an_example_is_aligned_once_until_it_changes(emulator_ops, kind):
         expected = trained(load(Spec(kind)), train)
     with (
         accelerated(emulator_ops, Spec(kind)) as nlp,
-        mock.patch.object(golds, "_gold_rows", wraps=golds._gold_rows) as aligning,
+        mock.patch.object(golds, "gold_rows", wraps=golds.gold_rows) as aligning,
     ):
         assert_same_training(trained(nlp, train), expected)
     assert aligning.call_count == 3

@@ -8,7 +8,8 @@ from spacy.tokens import Doc
 from spacy.training import Example
 from test_parser_oracles import random_reference
 
-from ops_plugin.pipes.parser.same_tokens import entity_tags_of, has_same_tokens, parse_of
+from ops_plugin.pipes.parser.gold_trees import parse_of
+from ops_plugin.pipes.parser.same_tokens import entity_tags_of, has_same_tokens
 
 
 def test_random_examples():

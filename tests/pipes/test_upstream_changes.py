@@ -4,6 +4,7 @@ import re
 import shutil
 import sys
 import warnings
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -72,10 +73,11 @@ def test_a_changed_source_gives_spacys_loop_and_one_warning(spacy_copy, name, ch
 
 
 def test_a_private_function_that_has_gone_takes_down_only_its_user(spacy_copy, monkeypatch):
+    for module in ("dependencies", "entities", "gold_trees", "golds"):
+        name = import_module(f"ops_plugin.pipes.parser.{module}").__name__
+        monkeypatch.delitem(sys.modules, name)
+        monkeypatch.delattr(name)
     monkeypatch.delattr("spacy.pipeline._parser_internals.arc_eager._get_aligned_sent_starts")
-    for module in ("golds", "dependencies"):
-        monkeypatch.delitem(sys.modules, f"ops_plugin.pipes.parser.{module}", raising=False)
-        monkeypatch.delattr(f"ops_plugin.pipes.parser.{module}", raising=False)
     assert ops_plugin.explain(ops_plugin.accelerate(Linear(2, 2))) == "fused: linear"
     summary, (warning,) = accelerate_parser()
     assert "_get_aligned_sent_starts" in summary and "_get_aligned_sent_starts" in warning

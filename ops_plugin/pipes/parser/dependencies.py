@@ -21,7 +21,7 @@ from ..docs.columns import forget_columns, write_columns
 from ..docs.memo import Arrays
 from ..replay.padded_docs import Collector, PaddedDocs
 from ..spacy_internals import LIFT_DELIMITER, deprojectivize
-from . import golds
+from . import gold_trees, golds
 from .classes import Classes
 from .initializing import CountedLabels
 from .training import Training
@@ -89,17 +89,17 @@ class DependencyParser(CountedLabels, Training[_ArcClasses], spacy.pipeline.Depe
         return collect
 
     def _gold_of(self, example: Example) -> Arrays:
-        return self._golds.recall(example, golds.gold_arcs, [HEAD, DEP, SENT_START])
+        return self._golds.recall(example, gold_trees.gold_arcs, [HEAD, DEP, SENT_START])
 
     def _encode_gold(self, classes: _ArcClasses, lessons: Lessons) -> None:
         gold, n_rows = lessons.gold, lessons.lengths + 1
         rows = numpy.arange(len(gold))
         first_rows = offsets_of(n_rows)[:-1].repeat(n_rows)
-        moves = numpy.where(gold[:, golds.HEAD] > rows - first_rows, _LEFT, _RIGHT)
+        moves = numpy.where(gold[:, gold_trees.HEAD] > rows - first_rows, _LEFT, _RIGHT)
         arcs = zip(moves.tolist(), gold[:, golds.LABEL].tolist(), strict=True)
         gold[:, golds.LABEL] = [classes.arc_numbers.get(arc, _BACKOFF) for arc in arcs]
         starts = numpy.append(numpy.flatnonzero(lessons.presets == 1), len(gold))
-        gold[:, golds.NEXT_PRESET_START] = starts[starts.searchsorted(rows)] - first_rows
+        gold[:, gold_trees.NEXT_PRESET_START] = starts[starts.searchsorted(rows)] - first_rows
 
     def _check_steps(self, learned: Learned) -> None:
         if learned.is_stuck:

@@ -5,7 +5,6 @@ numbered from 1. Labels are still hashes, since the classes may change while the
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy
 from spacy.attrs import ENT_IOB
@@ -16,14 +15,11 @@ from ...ops.support.checks import I64
 from ...ops.support.sequences import offsets_of
 from ..docs.alignment import frozen
 from ..docs.memo import Arrays
-from ..spacy_internals import aligned_sentence_starts
 from .classes import Moves
-from .same_tokens import Parse, entity_tags_of, has_same_tokens, parse_of
+from .same_tokens import entity_tags_of, has_same_tokens
 
 # The columns that both systems' `Gold` starts with. A link of the recognizer also starts with its label.
 LABEL, FIRST_LINK, N_LINKS = range(3)
-# The other columns of `ArcEager::Gold`.
-HEAD, CANNOT_START, MUST_START, NEXT_PRESET_START = range(3, 7)
 # The other column of `Biluo::Gold`.
 MOVE = 3
 ENTITY_MOVES = "MBILUO"
@@ -33,37 +29,13 @@ def _signed(hashes: list[int]) -> numpy.ndarray:
     return numpy.array(hashes, "uint64").view(I64)
 
 
-def _gold_rows(labels: list[int], owners: numpy.ndarray, width: int) -> numpy.ndarray:
+def gold_rows(labels: list[int], owners: numpy.ndarray, width: int) -> numpy.ndarray:
     """`owners` has the token that each link belongs to."""
     gold = numpy.zeros((len(labels) + 1, width), I64)
     gold[1:, LABEL] = _signed(labels)
     gold[:, N_LINKS] = numpy.bincount(owners, minlength=len(gold))
     gold[:, FIRST_LINK] = offsets_of(gold[:, N_LINKS])[:-1]
     return gold
-
-
-def _aligned_parse(example: Example) -> Parse:
-    if has_same_tokens(example):
-        return parse_of(example.reference)
-    example = frozen(example)
-    heads: Any
-    labels: Any
-    heads, labels = example.get_aligned_parse(projectivize=True)
-    return Parse(heads, labels, aligned_sentence_starts(example))
-
-
-def gold_arcs(example: Example) -> Arrays:
-    heads, labels, starts = _aligned_parse(example)
-    # spaCy keeps the labels of lifted arcs in the vocabulary, which is saved.
-    strings: Any = example.predicted.vocab.strings
-    hashes = {label: strings.add(label or "", allow_transient=False) for label in dict.fromkeys(labels)}
-    numbers = numpy.array([0, *(0 if head is None else head + 1 for head in heads)])
-    children = numpy.flatnonzero((numbers != 0) & (numbers != numpy.arange(len(numbers))))
-    gold = _gold_rows([hashes[label] for label in labels], numbers[children], NEXT_PRESET_START + 1)
-    gold[:, HEAD] = numbers
-    gold[1:, CANNOT_START] = [start is False for start in starts]
-    gold[1:, MUST_START] = [start is True for start in starts]
-    return gold, children[numbers[children].argsort(kind="stable")]
 
 
 def annotated_tokens(example: Example, moves: Moves) -> Arrays:
@@ -90,6 +62,6 @@ def gold_entities(example: Example, moves: Moves) -> Arrays:
         moves.init_gold(moves.init_batch([example.predicted])[0], example)
     wrong.sort(key=lambda span: span.start)
     hashes = {tag: get_string_id(label) for tag, label in labels.items()}
-    gold = _gold_rows([hashes[tag] for tag in tags], numpy.array([s.start + 1 for s in wrong], I64), MOVE + 1)
+    gold = gold_rows([hashes[tag] for tag in tags], numpy.array([s.start + 1 for s in wrong], I64), MOVE + 1)
     gold[1:, MOVE] = [ENTITY_MOVES.index(tag[0]) for tag in tags]
     return gold, _signed([value for span in wrong for value in (span.label, span.end)]).reshape(-1, 2)
