@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 import cupy
 from cupy.cuda import get_current_stream, runtime
 
-from ..graph import Clear, Command, Copy, Graph
+from ..graph import Clear, Command, Copy, Graph, without_collection
 
 
 class CudaGraph(Graph):
     def __init__(self, commands: Sequence[Command], launch: Callable[..., None]) -> None:
         """The kernels must be loaded already, since nothing but the commands may happen during a capture."""
         # A blocking stream could not be captured while another thread uses the default one.
-        with cupy.cuda.Stream(non_blocking=True) as stream:
+        with cupy.cuda.Stream(non_blocking=True) as stream, without_collection():
             stream.begin_capture()
             try:
                 for command in commands:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ....device.arrays import Array
 from ....device.base import Device
-from ....device.graph import Graph
+from ....device.graph import Graph, without_collection
 from .tensors import is_card
 
 Work = Callable[[], list[Tensor]]
@@ -51,7 +51,7 @@ class _CudaEncoderGraph(EncoderGraph):
     def __init__(self, device: Device, inputs: Array, work: Work) -> None:
         self.inputs, self._work, self._graph = inputs, work, torch.cuda.CUDAGraph()
         self._current_stream, self._shared = device.xp.cuda.get_current_stream, _capture_stream_of(device)
-        with self._shared.lock, torch.cuda.stream(self._shared.stream):
+        with self._shared.lock, torch.cuda.stream(self._shared.stream), without_collection():
             self._shared.is_free.synchronize()
             self.wait()
             # cuBLAS sets itself up for a stream at its first call, which a capture would refuse.
