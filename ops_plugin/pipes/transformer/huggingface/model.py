@@ -73,7 +73,7 @@ class HuggingFaceModel(Step):
     def run(self, X: Sequence[Doc], is_train: bool) -> Result:
         tokenizer, spans = self._tokenizer, self.node.attrs["get_spans"](X)
         if not cover_their_docs(spans, X):
-            warn_of_own_code("its spans do not cover this batch's docs")
+            warn_of_own_code("its spans do not cover this batch's docs, or the batch has a doc twice")
             return self.run_unfused(X, is_train)
         if self._names.tokenizer is not tokenizer:
             self._names = PieceNames(tokenizer)
