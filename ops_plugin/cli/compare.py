@@ -26,7 +26,7 @@ def run_comparison(pipeline: str | None, texts_path: Path | None, with_training:
     console = Console(markup=False, highlight=False)
     problem = gpu.problem()
     if texts_path:
-        texts = read_texts(texts_path)
+        texts = read_texts(texts_path).texts
     else:
         texts = sample_texts() * (1 if problem else _SAMPLE_COPIES_ON_GPU)
 

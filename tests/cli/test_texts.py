@@ -24,7 +24,7 @@ FORMS = {
 
 
 def contents(path):
-    return [text.content for text in read_texts(path)]
+    return [text.content for text in read_texts(path).texts]
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -45,7 +45,7 @@ def test_texts_are_not_normalized(name, tmp_path):
 
 def test_a_text_past_max_length_is_named(tmp_path):
     (tmp_path / "a.txt").write_text(f"short\n\n{'é' * 1001}\n", encoding="utf-8")
-    texts = read_texts(tmp_path / "a.txt")
+    texts = read_texts(tmp_path / "a.txt").texts
     check_lengths(texts, 1001)
     with pytest.raises(InputError, match=r"a.txt, line 3: .*1,001 characters.* 1,000 \(nlp.max_length\)"):
         check_lengths(texts, 1000)

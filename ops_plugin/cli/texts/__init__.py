@@ -9,6 +9,8 @@ from pathlib import Path
 
 from ..errors import InputError
 
+DEFAULT_MAX_WORDS = 200_000
+
 # UTF-32 comes first: its little-endian mark starts with that of UTF-16.
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
@@ -30,7 +32,23 @@ class Text:
     origin: str  # such as "news.txt, line 3", for messages
 
 
-def read_texts(path: Path) -> list[Text]:
+@dataclass(frozen=True)
+class Reading:
+    texts: list[Text]
+    is_cut: bool  # whether more texts were left unread
+
+
+def read_texts(source: Path, field: str | None = None, max_words: int = DEFAULT_MAX_WORDS) -> Reading:
+    """The source's texts, less the blank ones, until there are `max_words` words."""
+    texts, n_words = _read_file(source, field or "text"), 0
+    for count, text in enumerate(texts):
+        if n_words >= max_words:
+            return Reading(texts[:count], is_cut=True)
+        n_words += len(text.content.split())
+    return Reading(texts, is_cut=False)
+
+
+def _read_file(path: Path, field: str) -> list[Text]:
     """The file's texts, less the blank ones."""
     suffix = path.suffix.lower()
     if path.is_dir():
@@ -47,7 +65,7 @@ def read_texts(path: Path) -> list[Text]:
     else:
         texts = _read_lines(data, path)
         if suffix in _JSON_SUFFIXES or (texts and _looks_like_json(texts[0].content)):
-            texts = [_read_record(line) for line in texts]
+            texts = [_read_record(line, field) for line in texts]
     texts = [text for text in texts if text.content.strip()]
     if not texts:
         raise InputError(f"{path} holds no text.")
@@ -93,7 +111,7 @@ def _looks_like_json(line: str) -> bool:
     return re.match(r'(\[\s*)?\{\s*"[^"]*"\s*:', line) is not None
 
 
-def _read_record(line: Text) -> Text:
+def _read_record(line: Text, field: str) -> Text:
     expected = 'Each line must be one JSON object, such as {"text": "..."}.'
     if line.content.startswith("["):
         raise InputError(f"{line.origin}: found a JSON array. {expected} `jq -c '.[]'` converts the file.")
@@ -104,14 +122,16 @@ def _read_record(line: Text) -> Text:
         raise InputError(f"{line.origin}: {cause}. {expected}") from None
     if not isinstance(record, dict):
         raise InputError(f"{line.origin}: not a JSON object. {expected}")
-    if "text" not in record:
+    if field not in record:
         fields = ", ".join(map(repr, record)) or "none"
-        raise InputError(f"{line.origin}: no 'text' field (fields found: {fields}).")
-    content = record["text"]
+        raise InputError(f"{line.origin}: no {field!r} field (fields found: {fields}).")
+    content = record[field]
     if not isinstance(content, str):
-        raise InputError(f"{line.origin}: 'text' must be a string, not {json.dumps(content):.40}.")
+        raise InputError(f"{line.origin}: {field!r} must be a string, not {json.dumps(content):.40}.")
     if re.search("[\ud800-\udfff]", content):
-        raise InputError(f"{line.origin}: 'text' holds half of a surrogate pair, which is not valid Unicode.")
+        raise InputError(
+            f"{line.origin}: {field!r} holds half of a surrogate pair, which is not valid Unicode."
+        )
     return Text(content, line.origin)
 
 
