@@ -1,0 +1,116 @@
+import csv
+import io
+
+import pytest
+
+from ops_plugin.cli.errors import InputError
+from ops_plugin.cli.texts import read_texts
+
+TEXTS = ["The café, at last; it opens", 'She said "no".\n\nThen, "yes"', "text", "a | b\tc"]
+ROWS = [["id", "text", "score"], *([str(number), text, "1,5"] for number, text in enumerate(TEXTS))]
+SHEETS = {
+    "clean": ROWS,
+    "title": [["Reviews, by week"], *ROWS],
+    "padded title": [["Reviews", "", ""], ["", "", ""], *ROWS],
+    "title that names the column": [["Text", "", ""], *ROWS],
+    "details": [["Format", "text"], ["Exported", "today"], *ROWS],
+    "wide details": [["By", "an", "export", "tool"], [], *ROWS],
+    "group names": [["Review", "", "Result"], *ROWS],
+    "empty rows": [[], ROWS[0], ["", "", ""], *ROWS[1:3], [], [" "], *ROWS[3:], ["", "", ""]],
+    "empty cell": [*ROWS, ["Total", "", "6"]],
+    "empty columns": [["", *row, ""] for row in ROWS],
+    "letter case": [["ID", " TEXT ", "Score"], *ROWS[1:]],
+    "text first": [row[1:] for row in ROWS],
+    "text last": [row[:2] for row in ROWS],
+    "years as names": [["Reviews"], ["id", "text", "2024"], *ROWS[1:]],
+    "joined files": [*ROWS[:3], ROWS[0], *ROWS[3:]],
+}
+
+
+def export(rows, **dialect):
+    csv.writer(buffer := io.StringIO(), **dialect).writerows(rows)
+    return buffer.getvalue().replace("\n\n", "\r\n\r\n")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, field=None, encoding="utf-8"):
+        (tmp_path / "a.csv").write_bytes(content.encode(encoding))
+        return [text.content for text in read_texts(tmp_path / "a.csv", field).texts]
+
+    return read
+
+
+@pytest.mark.parametrize("sheet", SHEETS)
+def test_every_export_gives_the_clean_result(sheet, read):
+    for delimiter in ",;\t|":
+        content = export(SHEETS[sheet], delimiter=delimiter)
+        for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+            assert read(content, encoding=encoding) == TEXTS
+        assert read(f"sep={delimiter}\r\n{content}") == TEXTS
+        assert read(export(SHEETS[sheet], delimiter=delimiter, quoting=csv.QUOTE_ALL)) == TEXTS
+
+
+@pytest.mark.parametrize(
+    ("content", "field", "texts"),
+    [
+        ('text\n"One, two"\nCall, text, or write; now', None, ["One, two", "Call, text, or write; now"]),
+        ("# Exported today\ntext\none", None, ["one"]),
+        ('id, full name, text\n1, A B, "one, two"', None, ["one, two"]),
+        ("sep=^\nid^text\n1^one, two", None, ["one, two"]),
+        ('id,text\n1,A 5" nail', None, ['A 5" nail']),
+        ('id\ttext\n1\t"No," she said.\n2\t"a ""b"""', None, ['"No," she said.', 'a "b"']),
+        ("text,Review Body\none,two", "review body", ["two"]),
+        ("text,Text\none,two", "Text", ["two"]),
+        ("id,type,body\n1,text,one", "body", ["one"]),
+    ],
+)
+def test_other_tables(content, field, texts, read):
+    assert read(content, field) == texts
+
+
+def test_a_long_cell_leaves_the_csv_module_as_it_was(read):
+    limit = csv.field_size_limit()
+    text = "a, b" * limit
+    assert read(f'id,text\n1,"{text}"\n2,end') == [text, "end"]
+    assert csv.field_size_limit() == limit
+
+
+def test_a_text_is_named_by_the_line_that_its_row_starts_on(tmp_path):
+    (tmp_path / "a.csv").write_text('\nTitle\nid,text\n1,"a\nb"\n\n2,c')
+    origins = [text.origin for text in read_texts(tmp_path / "a.csv").texts]
+    assert origins == [f"{tmp_path}/a.csv, line {number}" for number in (4, 7)]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (
+            "id,body\n1,one",
+            r"line 1: no 'text' column \(columns found: 'id', 'body'\). Name one with --field",
+        ),
+        ("Title, 2024;\n\nid;body\n1;a\n2;Call, text, or write", "line 3: .*found: 'id', 'body'"),
+        ("id,body\n1,a\n2,b,c", "line 1: .*found: 'id', 'body'"),
+        ("body\nOne, and two\ntext\nthree", r"found: 'body'\)"),
+        ("name,type,body\na,text,one", "found: 'name', 'type', 'body'"),
+        (",type,body\n\n0,text,one", "found: 'type', 'body'"),
+        (",".join(f"c{number}" for number in range(100)), "'c29', and 70 more"),
+        ("text,Text\none,two", r"several columns could be 'text' \('text', 'Text'\). Name one"),
+        ("text,text\none,two", "several columns .* Rename one"),
+        ("id,text\n1,one\n2,two, three", "line 3: the header has 2 cells, and this row has 3"),
+        ("id,text,note\n1,one, two,", "line 2: the header has 3 cells, and this row has 4"),
+        ("id,text\n1,text,more", "line 2: the header has 2 cells, and this row has 3"),
+        ("id,text\n1,one\ntwo", "line 3: .*this row has 1, starting with 'two'"),
+        ('id,text\n1,"one\n2,two', "line 2: a quote that opens in this row is not closed"),
+        ('id,text\n1,"one\n2,"two"', "line 2: a quote that opens in this row is not closed"),
+        ('id\ttext\n1\t"one', "line 2: a quote that opens in this row is not closed"),
+        ('id\ttext\n1\t"One.\n2\tTwo."', "line 2: .* closes in a later one.*`cut`"),
+        ('id,text\n1,"a \\"b\\" c"', "line 2: a quoted cell goes on after its closing quote"),
+        ("id,text\n", "holds no text"),
+        (",,\n", "holds no text"),
+        ("sep=;\n", "holds no text"),
+    ],
+)
+def test_bad_tables_are_named_with_line_and_cause(content, message, read):
+    with pytest.raises(InputError, match=f"a.csv.*{message}"):
+        read(content)
