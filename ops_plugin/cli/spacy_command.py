@@ -1,9 +1,16 @@
 """`spacy cuda COMMAND ...`. spaCy imports this for every command, so it imports little until it runs."""
 
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
 
-_COMMANDS = ("train", "pretrain", "evaluate", "apply", "benchmark")
-_GPU_OPTIONS = ("--gpu-id", "-g")
+if TYPE_CHECKING:
+    from typer.core import TyperOption
+
+_COMMANDS = ("train", "pretrain", "evaluate", "apply", "benchmark", "find-threshold")
+# What spaCy's commands take as `--gpu-id` for work that is not on a card.
+_NO_CARD = -1
 
 
 def _add_command() -> None:
@@ -29,53 +36,72 @@ def _add_command() -> None:
         if command not in _COMMANDS:
             raise typer.BadParameter(f"choose one of {', '.join(_COMMANDS)}, not {command!r}")
         arguments = [command, *context.args]
+        _refuse_misplaced_options(arguments)
+        # Typer builds these objects anew at each call, so spaCy's own commands see none of the changes.
+        spacy_cli = typer.main.get_command(app)
         if "--help" not in arguments:
-            try:
-                _switch_to_plugin(arguments, device, precision)
-            except (ValueError, RuntimeError) as error:
-                typer.echo(f"Error: {error}", err=True)
-                raise typer.Exit(1) from None
-        typer.main.get_command(app)(arguments, prog_name=f"{context.find_root().info_name} cuda")
+            _switch_at_gpu_option(spacy_cli, partial(_switch_to_plugin, device, precision))
+        _default_to_pipelines_batch_size(spacy_cli)
+        spacy_cli(arguments, prog_name=f"{context.find_root().info_name} cuda")
 
 
-def _switch_to_plugin(arguments: list[str], device: str, precision: str | None) -> None:
-    """Also changes the arguments into those that spaCy should see."""
+def _options_named(name: str, command: object) -> Iterator["TyperOption"]:
+    """The options of a command, and of all the commands under it, that fill the parameter `name`."""
+    yield from (option for option in getattr(command, "params", ()) if option.name == name)
+    for subcommand in getattr(command, "commands", {}).values():
+        yield from _options_named(name, subcommand)
+
+
+def _switch_at_gpu_option(spacy_cli: object, switch: Callable[[int | None], int]) -> None:
+    """spaCy's own parser finds `--gpu-id`, in any spelling. The command gets what `switch` makes of it."""
+    for option in _options_named("use_gpu", spacy_cli):
+        option.default = None
+        # A fault of the device or the precision is then reported before any other argument is looked at.
+        option.is_eager = True
+        option.callback = lambda context, option, gpu_id: switch(gpu_id)
+
+
+def _default_to_pipelines_batch_size(spacy_cli: object) -> None:
+    """`apply` would take one text at a time, which leaves a card idle.
+
+    Given None, `nlp.pipe` takes `nlp.batch_size`, which a pipeline's author has fitted to its model.
+    """
+    for option in _options_named("batch_size", spacy_cli):
+        option.default = None
+        option.help = "Texts per batch. Default: the pipeline's own batch size."
+
+
+def _switch_to_plugin(device: str, precision: str | None, gpu_id: int | None) -> int:
+    """Returns the `--gpu-id` that spaCy should see. Without a card's, it ignores training.gpu_allocator."""
+    import typer
+
     from ..acceleration import check_precision
     from ..activation import activate
     from ..callbacks import accelerate_every_pipeline
 
-    check_precision(precision)
-    gpu_id = _take_gpu_id(arguments)
-    _refuse_misplaced_options(arguments)
-    ops = activate(device, gpu_id)
-    # Without the option, spaCy would say that it uses the CPU, and ignore training.gpu_allocator.
-    if ops.device_type == "gpu":
-        arguments += [_GPU_OPTIONS[0], str(ops.device_id)]
+    try:
+        check_precision(precision)
+        if gpu_id is not None and gpu_id < 0:
+            raise ValueError(
+                f"--gpu-id must be a card's number, not {gpu_id}. For the CPU, leave out `cuda`."
+            )
+        ops = activate(device, gpu_id)
+    except (ValueError, RuntimeError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(1) from None
     accelerate_every_pipeline(precision)
+    return ops.device_id if ops.device_type == "gpu" else _NO_CARD
 
 
 def _refuse_misplaced_options(arguments: list[str]) -> None:
+    import typer
+
     for argument in arguments:
         option = argument.partition("=")[0]
         if option in ("--device", "--precision"):
-            raise ValueError(f"{option} goes before the command: spacy cuda {option} ... {arguments[0]} ...")
-
-
-def _take_gpu_id(arguments: list[str]) -> int | None:
-    """Removes the option, which spaCy must not see if the work is to run elsewhere."""
-    for i, argument in enumerate(arguments):
-        for option in _GPU_OPTIONS:
-            if argument.startswith(option):
-                del arguments[i]
-                value = argument.removeprefix(option).removeprefix("=") or "".join(arguments[i : i + 1])
-                if not value.isdecimal():
-                    raise ValueError(
-                        f"{option} must be a card's number, not {value!r}. For the CPU, leave out `cuda`."
-                    )
-                if argument == option:
-                    del arguments[i]
-                return int(value)
-    return None
+            raise typer.BadParameter(
+                f"{option} goes before the command: spacy cuda {option} ... {arguments[0]} ..."
+            )
 
 
 # A spaCy whose command line is built another way has no `cuda` command, and its own commands still work.

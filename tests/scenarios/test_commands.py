@@ -9,17 +9,27 @@ import srsly
 from serving import ATTRIBUTES, TEXTS, annotations, finish, load, on_cpu, start
 from spacy.cli._util import app
 from spacy.cli.init_config import init_config
+from spacy.language import Language
 from spacy.tokens import DocBin
-from thinc.api import Config
+from spacy.training import Example
+from thinc.api import Config, fix_random_seed
 from typer.testing import CliRunner
 
 import ops_plugin
-from ops_plugin.cli.sample import sample_docs
+from ops_plugin import activation
+from ops_plugin.cli.sample import _ENCODER, sample_docs
 from ops_plugin.fusion import optimizer
 from ops_plugin.fusion.registry import precision_of
 from ops_plugin.fusion.steps import blocks
 
 REGISTRY_CFG = Path(__file__).parents[2] / "registry.cfg"
+BAG_OF_WORDS = {
+    "@architectures": "spacy.TextCatBOW.v3",
+    "exclusive_classes": False,
+    "length": 1024,
+    "ngram_size": 1,
+    "no_output_layer": False,
+}
 # None in sys.modules makes an import fail, and entry points are hidden as an uninstall would hide them.
 ELSEWHERE = f"""
     import importlib.metadata, json, sys
@@ -136,6 +146,113 @@ def test_apply(spacy_cli, trained_folder, corpus, tmp_path):
     assert annotations(docs) == on_cpu(trained_folder)
 
 
+@Language.factory("notes_batch_size")
+class NotesBatchSize:
+    def __init__(self, nlp, name):
+        pass
+
+    def __call__(self, doc):
+        return doc
+
+    def pipe(self, docs, batch_size):
+        for doc in docs:
+            doc.user_data["batch_size"] = batch_size
+            yield doc
+
+
+@pytest.fixture(scope="module")
+def applying(tmp_path_factory):
+    """Runs `apply` on a pipeline whose own batch size is 48, and returns the size that it was given."""
+    folder = tmp_path_factory.mktemp("applying")
+    nlp = spacy.blank("xx", config={"nlp": {"batch_size": 48}})
+    nlp.add_pipe("notes_batch_size")
+    nlp.to_disk(folder / "model")
+    (folder / "text.txt").write_text("One text.")
+    spacy.util.registry.cli.get_all()
+
+    def run(*options, prefix=("cuda", "--device", "emulator")):
+        paths = [str(folder / name) for name in ("model", "text.txt", "out.spacy")]
+        result = CliRunner().invoke(app, [*prefix, "apply", "-F", *options, *paths], catch_exceptions=False)
+        ops_plugin.deactivate()
+        assert result.exit_code == 0, result.output
+        (doc,) = DocBin(store_user_data=True).from_disk(paths[-1]).get_docs(nlp.vocab)
+        return doc.user_data["batch_size"]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("options", "size"),
+    [
+        ("", 48),
+        ("--text-key -b", 48),
+        ("-b 1", 1),
+        ("-b3", 3),
+        ("-Fb 3", 3),
+        ("--batch-size 3", 3),
+        ("--batch-size=3 --", 3),
+    ],
+)
+def test_apply_takes_the_pipelines_batch_size_unless_given_one(applying, options, size):
+    assert applying(*options.split()) == size
+
+
+def test_spacys_own_apply_keeps_its_batch_size(applying):
+    assert (applying(), applying(prefix=())) == (48, 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "card"),
+    [("", None), ("--text-key -g1", None), ("-g2", 2), ("-Fg 2", 2), ("-g 1 --gpu-id=2 --", 2)],
+)
+def test_the_card_is_read_as_spacy_reads_it(applying, monkeypatch, options, card):
+    asked, choose = [], activation._choose_target
+    monkeypatch.setattr(activation, "_choose_target", lambda *a: asked.append(a) or choose(*a))
+    applying(*options.split())
+    assert asked == [("emulator", card)]
+
+
+@pytest.fixture(scope="module")
+def classifiers(tmp_path_factory):
+    """A folder with a briefly trained model of components that have a threshold, and its corpus."""
+    folder = tmp_path_factory.mktemp("classifiers")
+    fix_random_seed(0)
+    nlp = spacy.blank("xx")
+    docs = sample_docs(nlp.vocab)[:6]
+    for i, doc in enumerate(docs):
+        doc.cats = {"even": float(i % 2 == 0), "early": float(i < 2)}
+        doc.spans["sc"] = doc.ents
+    encoder = {**_ENCODER, "depth": 1}
+    nlp.add_pipe("textcat_multilabel", config={"model": BAG_OF_WORDS})
+    nlp.add_pipe("spancat", config={"model": {"tok2vec": encoder}})
+    examples = [Example(nlp.make_doc(doc.text), doc) for doc in docs]
+    optimizer = nlp.initialize(lambda: examples)
+    optimizer.learn_rate = 0.005
+    for _ in range(20):
+        nlp.update(examples, sgd=optimizer)
+    nlp.to_disk(folder / "model")
+    DocBin(docs=docs).to_disk(folder / "docs.spacy")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("component", "score"), [("textcat_multilabel", "cats_macro_f"), ("spancat", "spans_sc_f")]
+)
+def test_find_threshold_gives_spacys_result(spacy_cli, classifiers, component, score):
+    paths = [str(classifiers / name) for name in ("model", "docs.spacy")]
+    arguments = ["find-threshold", *paths, component, "threshold", score, "-n", "4"]
+    expected = CliRunner().invoke(app, arguments, catch_exceptions=False).output.partition("Threshold")[2]
+    assert "Best threshold" in expected
+    assert spacy_cli(*arguments).partition("Threshold")[2] == expected
+
+
+def test_help_needs_no_card():
+    spacy.util.registry.cli.get_all()
+    result = CliRunner().invoke(app, ["cuda", "apply", "-g", "99", "--help"], catch_exceptions=False)
+    assert result.exit_code == 0
+    assert "the pipeline's own batch size" in " ".join(result.output.split())
+
+
 def test_benchmark_speed(spacy_cli, trained_folder, corpus):
     assert "words/s" in spacy_cli(
         "benchmark", "speed", trained_folder, corpus, "--batches", 30, "-b", 2, "-w", 1
@@ -150,6 +267,8 @@ def test_benchmark_speed(spacy_cli, trained_folder, corpus):
         (["--device", "tpu", "train", "x"], "device must be"),
         (["train", "x", "--gpu-id", "-1"], "must be a card's number"),
         (["train", "x", "--precision", "tf32"], "goes before the command"),
+        (["apply", "x", "--device=auto"], "goes before the command"),
+        (["benchmark", "speed", "x", "-g99"], "cannot use the GPU"),
         (["train", "x", "--gpu-id=99"], "cannot use the GPU"),
     ],
 )
