@@ -29,17 +29,18 @@ def annotate(
     """`dataset` with one more column: each text's doc, which `Doc(vocab).from_bytes(row["doc"])` reads back.
 
     Like every Ray Data stage it is lazy, and may reorder rows. The docs have no `tensor`.
+    A bad row fails the job with an error that shows its values. So does one that keeps killing its actor.
 
     pipeline: A name or path for `spacy.load`, which must work on every node.
     workers: The number of actors. Each loads the pipeline once.
     gpus_per_worker: A whole card (the default), or a share such as 0.25, which also limits the actor's
-        memory pool to that share. Ray waits until it has the cards. The emulator takes none by default.
+        memory, CuPy's and PyTorch's together, to that share. The emulator takes none by default.
     device: "gpu" or "emulator".
     precision: "float32", "tf32", "float16" or "bfloat16", as for `accelerate`.
     """
     if missing := [name for name in ("ray", "pyarrow", "pandas", "spacy") if find_spec(name) is None]:
         raise ImportError(
-            f"ops_plugin.ray_data needs {', '.join(missing)}. Run: pip install 'thinc-cuda-ops[ray]'"
+            f"ops_plugin.ray_data needs {', '.join(missing)}. Run: pip install 'ray[data]' spacy"
         )
     from ray.data import ActorPoolStrategy, Dataset
 
@@ -92,23 +93,26 @@ class _Annotator:
         from .acceleration import accelerate
         from .activation import activate
 
-        ops = activate(device)
-        # Ray only counts shares. Without a limit, one actor's pool could take the whole card.
-        if device == "gpu" and share < 1:
-            ops.xp.get_default_memory_pool().set_limit(fraction=share)
+        activate(device)
+        self._shares_a_card, self._share = device == "gpu" and share < 1, share
+        self._keep_to_share()
         self._nlp = accelerate(spacy.load(pipeline), precision=precision)
 
     def __call__(self, batch: "Table", text_column: str, doc_column: str) -> "Table":
         import pyarrow
 
+        from .pipes.serving.ray_tries import annotate_counting_tries
+        from .pipes.serving.rows import Rows
+
         _check_columns(batch.column_names, text_column, doc_column)
-        texts = batch[text_column].to_pylist()
-        for text in texts:
-            if not isinstance(text, str):
-                raise TypeError(
-                    f"column {text_column!r} must hold only strings, but holds {text!r:.40}: "
-                    "filter out or convert such rows in an earlier stage"
-                )
-        # A tensor is many times the size of the annotations, and saving it would wait for the card.
-        docs = [doc.to_bytes(exclude=["tensor"]) for doc in self._nlp.pipe(texts, batch_size=len(texts) or 1)]
+        # A component may have begun to use PyTorch as it loaded, or in any batch since.
+        self._keep_to_share()
+        docs = annotate_counting_tries(Rows(self._nlp, batch, text_column), doc_column)
         return batch.append_column(doc_column, pyarrow.array(docs, pyarrow.large_binary()))
+
+    def _keep_to_share(self) -> None:
+        """Ray only counts shares. Without a limit, one actor could take the whole card."""
+        from .device.cuda.share import limit_memory
+
+        if self._shares_a_card:
+            limit_memory(self._share)

@@ -10,17 +10,21 @@ from unittest.mock import Mock
 import pytest
 import spacy
 from rich.progress import Progress
+from spacy.language import Language
 from spacy.tokens import Doc
 from thinc.api import use_ops
 
 from ops_plugin import activation, ray_data
 from ops_plugin.cli.sample import sample_docs, train_sample_pipeline
+from ops_plugin.device.cuda import share
 from ops_plugin.fusion.registry import precision_of
+from ops_plugin.pipes.serving import ray_tries
 from ops_plugin.ray_data import annotate
 
-# A component that signs each doc with what its actor can see.
+# A component that signs each doc with what its actor can see. A text "kill N PATH" kills N actors.
 WITNESS = """
-import os, uuid
+import os, signal, uuid
+from pathlib import Path
 import ray
 from spacy.language import Language
 from ops_plugin import explain
@@ -30,6 +34,12 @@ def create_witness(nlp, name):
     load = uuid.uuid4().hex
 
     def witness(doc):
+        if doc.text.startswith("kill "):
+            _, times, path = doc.text.split(" ", 2)
+            deaths = Path(path)
+            if len(deaths.read_text()) < int(times):
+                deaths.write_text(deaths.read_text() + "x")
+                os.kill(os.getpid(), signal.SIGKILL)
         ops = nlp.get_pipe("tagger").model.ops
         doc.user_data.update(
             load=load,
@@ -67,6 +77,8 @@ def ray(home):
         patch.setenv("XDG_CACHE_HOME", os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"))
         patch.setenv("HOME", str(home))
         patch.setenv("PYTHONPATH", str(home), prepend=os.pathsep)
+        # thinc imports PyTorch if it can, which would take most of each actor's start.
+        (home / "torch.py").write_text("raise ImportError")
 
         import ray
         from ray._common.usage import usage_lib
@@ -150,10 +162,21 @@ def test_an_actor_takes_a_narrow_precision(nlp, tmp_path):
     assert precision_of([actor._nlp.get_pipe("tagger").model]) == "bfloat16"
 
 
-def test_an_actors_error_reaches_the_caller(ray):
-    dataset = ray.data.from_items([{"text": "one"}, {"text": None}])
-    with pytest.raises(Exception, match="column 'text' must hold only strings, but holds None"):
-        annotate(dataset, "blank:en", device="emulator").take_all()
+def test_one_death_is_survived_and_a_row_that_always_kills_fails_the_job(ray, pipeline, tmp_path):
+    from ray.experimental.internal_kv import _internal_kv_list
+
+    once, always = tmp_path / "once", tmp_path / "always"
+    once.touch()
+    always.touch()
+    texts = [f"kill 1 {once}", "One.", "Two.", "Three.", f"kill 99 {always}", "Four."]
+    # In one block, the batches run in order, and the first runs again after each death in the second.
+    dataset = ray.data.from_items(
+        [{"id": i, "text": text} for i, text in enumerate(texts)], override_num_blocks=1
+    )
+    with pytest.raises(Exception, match="killed its actor 3 times, the last time on the row {'id': 4,"):
+        annotate(dataset, pipeline, device="emulator", batch_size=3).take_all()
+    assert (once.read_text(), always.read_text()) == ("x", "xxx")
+    assert _internal_kv_list("ops_plugin/") == []
 
 
 def test_a_pipeline_that_does_not_load_is_named(ray, tmp_path):
@@ -183,35 +206,193 @@ def test_bad_arguments_are_refused_before_any_actor_starts(ray, options, message
         annotate(**{"dataset": dataset, "pipeline": "blank:en", **options})
 
 
+class Death(BaseException):
+    """Stands for the end of the process, after which a note can no longer be erased."""
+
+
+@pytest.fixture
+def notes(monkeypatch):
+    """Ray's store, as a dict."""
+    kept = {}
+
+    class Note:
+        def __init__(self, name):
+            self.name = name
+
+        def read(self):
+            return kept.get(self.name, [])
+
+        def write(self, *numbers):
+            kept[self.name] = numbers
+
+        def erase(self):
+            if sys.exc_info()[0] is not Death:
+                kept.pop(self.name, None)
+
+    monkeypatch.setattr(ray_tries, "Note", Note)
+    return kept
+
+
+@Language.factory("fussy")
+class Fussy:
+    def __init__(self, nlp, name):
+        pass
+
+    def __call__(self, doc):
+        return doc
+
+    def pipe(self, docs, batch_size):
+        for doc in docs:
+            if doc.text == "raise":
+                raise KeyError("no such thing")
+            if doc.text == "raise in company" and batch_size > 1:
+                raise MemoryError("too many at once")
+            if doc.text == "die in company" and batch_size > 1:
+                raise Death
+            if doc.text == "keep an object":
+                doc.user_data["object"] = object()
+            if doc.text != "drop":
+                yield doc
+
+
+@pytest.fixture
+def actor(notes):
+    """Annotates columns as an actor does, in this process."""
+    pyarrow = pytest.importorskip("pyarrow")
+    with use_ops("numpy"):
+        annotator = ray_data._Annotator("blank:xx", "emulator", 0, "float32")
+        activation.deactivate()
+    annotator._nlp.add_pipe("fussy")
+    annotator._nlp.max_length = 1000
+    return lambda columns, doc_column="doc": annotator(pyarrow.table(columns), "text", doc_column)
+
+
 @pytest.mark.parametrize(
-    ("columns", "message"),
+    ("texts", "error", "message"),
     [
-        ({"body": ["one"]}, "no column 'text'"),
-        ({"text": [7]}, "holds 7"),
-        ({"text": [b"one"]}, "holds b'one'"),
+        (["one", None], TypeError, "holds None in the row {'id': 'b', 'text': None}"),
+        ([7, 8], TypeError, "holds 7 in the row {'id': 'a', 'text': 7}"),
+        ([b"one", b"two"], TypeError, "holds b'one' in the row {'id': 'a',"),
+        (
+            ["x" * 1000, "y" * 1001],
+            ValueError,
+            r"1,001 .* 1,000, in the row {'id': 'b', 'text': '[y.]{198}'}",
+        ),
+        (["one", "raise"], RuntimeError, "the row {'id': 'b', 'text': 'raise'}: KeyError: 'no such thing'"),
+        (["one", "keep an object"], RuntimeError, "the row {'id': 'b', .*serialize"),
+        (["drop", "two"], RuntimeError, "the row {'id': 'a', .*dropped"),
+        (["one", "raise in company"], MemoryError, "^too many at once$"),
     ],
 )
-def test_actors_check_each_batch(columns, message):
-    import pyarrow
-
-    with use_ops("numpy"):
-        annotator = ray_data._Annotator("blank:en", "emulator", 0, "float32")
-        activation.deactivate()
-    with pytest.raises((TypeError, ValueError), match=message):
-        annotator(pyarrow.table(columns), "text", "doc")
+def test_a_bad_row_is_named(actor, notes, texts, error, message):
+    with pytest.raises(error, match=message):
+        actor({"id": ["a", "b"], "text": texts})
+    assert notes == {}
 
 
-@pytest.mark.parametrize(("share", "limits"), [(0.25, [{"fraction": 0.25}]), (1, [])])
-def test_only_a_share_of_a_card_limits_the_pool(share, limits, monkeypatch):
-    ops = Mock()
-    monkeypatch.setattr(activation, "activate", lambda device: ops)
-    ray_data._Annotator("blank:en", "gpu", share, "float32")
-    assert [call.kwargs for call in ops.xp.get_default_memory_pool().set_limit.mock_calls] == limits
+def test_actors_check_the_columns(actor):
+    with pytest.raises(ValueError, match="no column 'text'"):
+        actor({"body": ["one"]})
+
+
+def test_a_batch_that_kills_only_as_a_whole_is_finished_row_by_row(actor, notes):
+    texts = ["one", "die in company"]
+    for _ in range(2):
+        with pytest.raises(Death):
+            actor({"text": texts})
+    # Another stage on the same texts has a count of its own.
+    with pytest.raises(Death):
+        actor({"text": texts}, "second_doc")
+    with pytest.warns(RuntimeWarning, match="killed its actor 2 times"):
+        docs = actor({"text": texts})["doc"].to_pylist()
+    assert [Doc(spacy.Vocab()).from_bytes(doc).text for doc in docs] == texts
+    assert list(notes.values()) == [(1, 0)]
+
+
+@pytest.mark.parametrize(("gpus", "limits"), [(0.25, [0.25] * 3), (1, [])])
+def test_a_share_is_applied_before_loading_and_before_each_batch(notes, gpus, limits, monkeypatch):
+    pyarrow = pytest.importorskip("pyarrow")
+    applied = []
+    monkeypatch.setattr(activation, "activate", Mock())
+    monkeypatch.setattr(share, "limit_memory", applied.append)
+    annotator = ray_data._Annotator("blank:xx", "gpu", gpus, "float32")
+    for _ in range(2):
+        annotator(pyarrow.table({"text": ["one"]}), "text", "doc")
+    assert applied == limits
+
+
+@pytest.fixture
+def card(monkeypatch):
+    """A fake card of 1,000 bytes, of which CuPy's own pool holds 100, with 40 of those in use."""
+    card = Mock()
+    card.cupy.cuda.Device().mem_info = (900, 1000)
+    card.own_pool = card.cupy.get_default_memory_pool()
+    card.own_pool.total_bytes = lambda: 40 if card.own_pool.free_all_blocks.called else 100
+    monkeypatch.setattr(share, "compat", card)
+    monkeypatch.setattr(share, "use_pytorch_for_gpu_memory", card.move_cupy_to_pytorch)
+    monkeypatch.setattr(share, "context_pools", Mock(get=lambda: {"pytorch": card.shared_pool}))
+    return card
+
+
+@pytest.mark.parametrize(("reserved", "moved", "fraction"), [(0, False, 0.15), (20, True, 0.21)])
+def test_pytorch_gets_what_cupy_leaves_of_the_share(card, reserved, moved, fraction):
+    card.torch.cuda.memory_reserved.return_value = reserved
+    share.limit_memory(0.25)
+    card.own_pool.set_limit.assert_called_once_with(size=250)
+    card.torch.cuda.set_per_process_memory_fraction.assert_called_once_with(fraction)
+    assert card.move_cupy_to_pytorch.called == card.shared_pool.set_limit.called == moved
+
+
+@pytest.mark.parametrize("torch", [None, Mock(cuda=Mock(["is_available"], is_available=lambda: False))])
+def test_a_share_needs_no_pytorch_that_can_use_the_card(card, torch):
+    card.torch = torch
+    share.limit_memory(0.25)
+    card.own_pool.set_limit.assert_called_once_with(size=250)
+
+
+# It prints whether each of a series of requests, in parts of the share, is granted.
+WITHIN_A_SHARE = """
+import sys
+import cupy, torch
+from thinc.api import PyTorchWrapper
+from ops_plugin import activate
+from ops_plugin.device.cuda.share import limit_memory
+
+SHARE, kept = 0.05, []
+
+def ask(library, part):
+    size = int(part * SHARE * cupy.cuda.Device().mem_info[1])
+    try:
+        if library is torch:
+            kept.append(torch.empty(size, dtype=torch.uint8, device="cuda"))
+        else:
+            kept.append(cupy.empty(size, "uint8"))
+        print("granted")
+    except (MemoryError, torch.cuda.OutOfMemoryError):
+        print("refused")
+
+activate("gpu")
+limit_memory(SHARE)
+ask(cupy, 1.1), ask(torch, 1.1), ask(cupy, 0.3)
+layer = torch.nn.Linear(4, 4).cuda()
+if sys.argv[1] == "a thinc layer":
+    PyTorchWrapper(layer)
+limit_memory(SHARE)
+ask(torch, 0.3), ask(cupy, 0.5), ask(torch, 0.5), ask(cupy, 0.3), ask(torch, 0.2)
+"""
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("user", ["a thinc layer", "a component"])
+def test_cupy_and_pytorch_together_keep_to_a_share(user):
+    printed = subprocess.check_output([sys.executable, "-c", WITHIN_A_SHARE, user], text=True).split()
+    assert printed[:3] == ["refused", "refused", "granted"]
+    assert printed[3:] == ["granted", "refused", "refused", "granted", "refused"]
 
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
-    with pytest.raises(ImportError, match=r"needs ray. Run: pip install 'thinc-cuda-ops\[ray\]'"):
+    with pytest.raises(ImportError, match=r"needs ray. Run: pip install 'ray\[data\]' spacy"):
         annotate(None, "blank:en")
 
 
@@ -221,7 +402,7 @@ def test_unpickling_an_actor_cannot_start_cuda():
 
 
 def test_the_manuals_example(ray, pipeline, monkeypatch, capsys):
-    page = (Path(__file__).parent.parent / "docs" / "serving.md").read_text()
+    page = (Path(__file__).parent.parent / "docs" / "ray.md").read_text()
     code = page.partition("```python\nimport ray")[2].partition("```")[0]
     on_emulator = lambda texts, _, **options: annotate(texts, pipeline, device="emulator", **options)  # noqa: E731
     monkeypatch.setattr(ray_data, "annotate", on_emulator)
