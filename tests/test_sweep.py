@@ -1,10 +1,9 @@
-"""The sweep leaves out no op, tells a wrong result from a right one, and is summed up truly."""
+"""The sweep leaves out no op, and tells a wrong result from a right one."""
 
 import numpy
 import pytest
 from thinc.api import CupyOps, Linear
 
-from benchmarks.report.plain_thinc import sweep_tables
 from benchmarks.sweep.comparing import difference
 from benchmarks.sweep.suite import CASES
 from ops_plugin.ops.methods import AllMethods
@@ -32,18 +31,3 @@ def test_models_are_compared_by_their_gradients():
         model.inc_grad("b", numpy.full(2, value, "float32"))
     assert not difference(numpy, models[0], models[1], is_layer=True)
     assert difference(numpy, models[0], models[2], is_layer=True)
-
-
-def test_the_report_gives_each_family_its_own_bar_and_its_worst_case():
-    rows = [
-        {"name": "softmax/tiny", "us": [15, 10]},
-        {"name": "softmax/odd width", "us": [5, 10]},
-        {"name": "softmax/sliced", "us": [90], "stock": "is wrong"},
-        {"name": "scatter_add/tiny", "us": [15, 10]},
-        {"name": "scatter_add/sliced", "error": "ValueError"},
-        {"name": "a case that has gone", "us": [90, 1]},
-    ]
-    assert sweep_tables(rows)[-1].splitlines()[2:] == [
-        "| Softmax | 3 | 2 | **1** | 1.00x | 1.50x | `softmax/tiny` |",
-        "| scatter_add | 2 | 1 | **1** | 1.50x | 1.50x | `scatter_add/tiny` |",
-    ]

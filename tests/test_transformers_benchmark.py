@@ -8,7 +8,9 @@ pytest.importorskip("spacy_transformers")
 
 import torch  # noqa: E402
 
-from benchmarks.report.transformers import transformer_tables  # noqa: E402
+from benchmarks import results  # noqa: E402
+from benchmarks.report import transformers  # noqa: E402
+from benchmarks.report.saved import Saved  # noqa: E402
 from benchmarks.transformers.card import Peak  # noqa: E402
 from benchmarks.transformers.jobs import Job, Work  # noqa: E402
 from benchmarks.transformers.narrow_products import SumInFloat32  # noqa: E402
@@ -35,15 +37,25 @@ def test_jobs_that_differ_in_precision_share_only_the_other_sides():
     assert {trial.side.name for trial in wide & narrow} == {"stock", "mixed"}
 
 
-def test_the_report_shows_speed_and_memory_with_their_bars():
+def test_the_report_shows_the_speed_and_memory_that_a_job_saves(tmp_path, monkeypatch):
     rows = [
         Job("paragraphs", "float16", 6).row(WORK, {"ours": passes(10, 2), "stock": passes(20, 8)}),
         Job("one long text", "float32", None).row(WORK, {"ours": passes(5000, 2)}),
     ]
-    lines = "\n".join(transformer_tables([row | {"weights": "random"} for row in rows])).splitlines()
-    assert "| paragraphs, float16 (ms) | random | 2,000 | 8,000 (4x) |  | 6x stock: **missed** |" in lines
-    assert "| paragraphs, float16 | 10 (20) | 20 (40) |  | below stock: met |" in lines
-    assert "| one long text, float32 | 5,000 (10,000) |  |  | below 4,096: **missed** |" in lines
+    monkeypatch.setattr(results, "RESULTS", tmp_path)
+    run = {"time": "2000-01-01", "card": "Card"}
+    results.save("transformers", tmp_path, run, [row | {"weights": "random"} for row in rows])
+    saved = Saved(tmp_path)
+    assert [line.cells for line in transformers.speed(saved).lines] == [
+        ["paragraphs, float16, random weights (ms)", "2,000", "8,000", "4.0x"],
+        ["one long text, float32, random weights (ms)", "2,000", "", ""],
+    ]
+    assert [line.cells for line in transformers.memory(saved).lines] == [
+        ["paragraphs, float16 (MiB in use)", "10", "20", "2.0x"],
+        ["one long text, float32 (MiB in use)", "5,000", "", ""],
+        ["paragraphs, float16 (MiB reserved)", "20", "40", "2.0x"],
+        ["one long text, float32 (MiB reserved)", "10,000", "", ""],
+    ]
 
 
 def test_the_relative_error_is_over_all_the_docs_and_passes_no_overflow():

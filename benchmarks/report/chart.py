@@ -1,29 +1,55 @@
-"""The README's chart: our speed over stock's, as an SVG that reads on a light or a dark page."""
+"""The README's chart of the headlines, as an SVG."""
 
-from .headlines import Headline
+from html import escape
 
-WIDTH, LEFT, LONGEST, TOP, STEP = 720, 224, 330, 40, 22
+from .figures import Figure
+from .headlines import Headlines
+from .tables import STOCK, machines, ratio
+
+# All sizes are in pixels. The labels' column has room for DejaVu Sans, the widest of the common fonts.
+WIDTH, MARGIN, TOP, BOTTOM = 800, 16, 48, 30
+LABELS_START, BARS_START, LONGEST_BAR = 188, 492, 250
+LINE_HEIGHT, BAR_HEIGHT, BASELINE, GROUP_GAP, RULE_ABOVE = 22, 16, 13, 16, 11
+# The chart paints its own background, so it reads the same on a light page and on a dark one.
+PAPER, INK, RULE, BAR = "#ffffff", "#1f2328", "#d0d7de", "#5aa2d8"
 
 
-def draw(headlines: list[Headline]) -> str:
-    unit, height = LONGEST / max(each.speedup for each in headlines), TOP + STEP * len(headlines) + 24
-    title = "Times as fast as thinc's CupyOps on the same card"
+def _text(x: int, y: int, words: str, attributes: str = "") -> str:
+    return f'<text x="{x}" y="{y}"{attributes}>{escape(words, quote=False)}</text>'
+
+
+def _group(name: str, figures: list[Figure], top: int, pixels_per_gain: float) -> list[str]:
     parts = [
-        f'<rect width="{WIDTH}" height="{height}" rx="6" fill="#fff"/>',
-        f'<text x="16" y="24" font-weight="bold">{title}</text>',
+        f'<path d="M{MARGIN} {top - RULE_ABOVE}H{WIDTH - MARGIN}" stroke="{RULE}"/>',
+        _text(MARGIN, top + BASELINE, name, ' font-weight="bold"'),
     ]
-    for i, each in enumerate(headlines):
-        y, length = TOP + STEP * i, round(unit * each.speedup)
+    for place, figure in enumerate(figures):
+        gain = figure.gain("stock")
+        y, length = top + LINE_HEIGHT * place, round(pixels_per_gain * gain)
         parts += [
-            f'<text x="{LEFT - 8}" y="{y + 13}" text-anchor="end">{each.label}</text>',
-            f'<rect x="{LEFT}" y="{y}" width="{length}" height="16" fill="#2a7ab0"/>',
-            f'<text x="{LEFT + length + 6}" y="{y + 13}">{each.speedup:.1f}x</text>',
-            f'<text x="{WIDTH - 16}" y="{y + 13}" text-anchor="end" fill="#666">{each.card}</text>',
+            _text(LABELS_START, y + BASELINE, figure.label),
+            f'<rect x="{BARS_START}" y="{y}" width="{length}" height="{BAR_HEIGHT}" fill="{BAR}"/>',
+            _text(BARS_START + length + 6, y + BASELINE, ratio(gain), ' font-weight="bold"'),
         ]
-    stock = round(LEFT + unit)
+    return parts
+
+
+def draw(headlines: Headlines) -> str:
+    figures = [figure for group in headlines.values() for figure in group]
+    pixels_per_gain = LONGEST_BAR / max(1, *(figure.gain("stock") for figure in figures))
+    title = f"Times as fast as {STOCK}, on {machines(figure.row for figure in figures)}"
+    parts, top = [_text(MARGIN, 24, title, ' font-size="15" font-weight="bold"')], TOP
+    for name, group in headlines.items():
+        parts += _group(name, group, top, pixels_per_gain)
+        top += LINE_HEIGHT * len(group) + GROUP_GAP
+    end, stock = top - GROUP_GAP, round(BARS_START + pixels_per_gain)
     parts += [
-        f'<path d="M{stock} {TOP - 4}V{height - 24}" stroke="#222" stroke-dasharray="3"/>',
-        f'<text x="{stock}" y="{height - 9}" text-anchor="middle">CupyOps</text>',
+        f'<path d="M{stock} {TOP - RULE_ABOVE}V{end}" stroke="{INK}" stroke-dasharray="3"/>',
+        _text(stock, end + BASELINE + 2, f"1x: {STOCK}", ' text-anchor="middle"'),
     ]
-    size = f'width="{WIDTH}" height="{height}" font-family="sans-serif" font-size="13" fill="#222"'
-    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {size}>', *parts, "</svg>\n"])
+    height = end + BOTTOM
+    size = f'width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}"'
+    font = f'font-family="sans-serif" font-size="13" fill="{INK}"'
+    svg = f'<svg xmlns="http://www.w3.org/2000/svg" {size} {font}>'
+    paper = f'<rect width="{WIDTH}" height="{height}" rx="6" fill="{PAPER}" stroke="{RULE}"/>'
+    return "\n".join([svg, paper, *parts, "</svg>\n"])

@@ -1,60 +1,62 @@
-"""The figures that the README shows, each from the card that measured it last."""
+"""What whole pipelines gain: the few figures in the README's table and chart."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from .figures import Figure, labelled
+from .pipelines import SPEEDS
+from .saved import Saved
+from .serving import MEDIAN_CALL, server_figure
+from .tables import PLUGIN, STOCK, Line, Table, number, ratio
+from .training import command_figure
+from .transformers import with_weights
 
-# By the name of the row, in the order in which they are shown.
-WHOLE_PIPELINE = {
-    "whole/new text": "Whole pipeline, new text",
-    "whole/new web text": "Whole pipeline, new web text",
-    "whole/text that it has seen": "Whole pipeline, seen text",
-    "calls/nlp(text), median": "Whole pipeline, one sentence",
-    "calls/32 threads through the Batcher, beside serial calls": "32 threads through the Batcher",
+Headlines = dict[str, list[Figure]]
+
+TRANSFORMER = {
+    "speed/paragraphs, float32": "Paragraphs, float32",
+    "speed/sentences, float16": "Sentences, float16",
 }
-COMPONENTS = {
-    "annotate/tok2vec + tagger, paragraphs": "Tag paragraphs",
-    "annotate/tok2vec + tagger, sentences": "Tag sentences",
-    "annotate/NER, paragraphs": "Find entities",
-    "annotate/parser, paragraphs": "Parse",
-}
-TRANSFORMERS = {
-    "speed/paragraphs, float32": "Transformer, float32",
-    "speed/paragraphs, float16": "Transformer, float16",
-}
-TRAINING = {
-    "train/tagger": "Train a tagger",
-    "train/textcat": "Train a text classifier",
-    "train/ner": "Train NER",
-    "train/parser": "Train a parser",
-    "speed/a training step, bfloat16": "Train a transformer, bfloat16",
-}
-IN_CHART = WHOLE_PIPELINE | TRANSFORMERS | COMPONENTS | TRAINING
-IN_TABLE = WHOLE_PIPELINE | TRANSFORMERS | TRAINING
-BENCHMARKS = "pipelines", "serving", "transformers"
+# The gain shrinks as the load grows, so the heaviest load is shown too.
+SERVER_LOADS = 32, 256
 
 
-class Headline(NamedTuple):
-    label: str
-    unit: str
-    ours: float
-    stock: float
-    card: str
-
-    @property
-    def speedup(self) -> float:
-        return self.stock / self.ours
+def _transformer(saved: Saved, labels: dict[str, str]) -> list[Figure]:
+    rows = saved.named("transformers", *labels)
+    return [Figure.of(row, with_weights(labels[row["name"]], row)) for row in rows]
 
 
-def choose(labels: dict[str, str], files: Iterable[dict[str, Any]]) -> list[Headline]:
-    """Rows that no file has are left out."""
-    measured = [(row, saved["runs"][0]["card"]) for saved in files for row in saved["rows"]]
-    # A row's run is its time, so a later measurement replaces an earlier one.
-    latest = {row["name"]: (row, card) for row, card in sorted(measured, key=lambda pair: pair[0]["run"])}
-    headlines = []
-    for name, label in labels.items():
-        if name in latest:
-            row, card = latest[name]
-            headlines.append(
-                Headline(label, row["unit"], row["values"]["ours"], row["values"]["stock"], card)
-            )
-    return headlines
+def _training(saved: Saved) -> list[Figure]:
+    commands = [
+        command_figure(row)._replace(label="CNN, a whole spacy train")
+        for row in saved.named("training", "four components/float32")
+    ]
+    return commands + _transformer(saved, {"speed/a training step, bfloat16": "Transformer step, bfloat16"})
+
+
+def _serving(saved: Saved) -> list[Figure]:
+    figures = [Figure.of(row, "CNN, a sentence per call") for row in saved.named("serving", MEDIAN_CALL)]
+    for n_clients in SERVER_LOADS:
+        if rows := saved.rows("serving", f"server/.*/{n_clients}$"):
+            figure = server_figure(rows, "per_second")
+            figures.append(figure._replace(label=f"CNN, HTTP server, {figure.label}"))
+    return figures
+
+
+def choose(saved: Saved) -> Headlines:
+    """The figures by group. Any that was not measured beside thinc's CupyOps is left out."""
+    groups = {
+        "CNN pipeline": labelled(saved.named("pipelines", "whole/new text", "whole/new web text"), SPEEDS),
+        "Transformer pipeline": _transformer(saved, TRANSFORMER),
+        "Training": _training(saved),
+        "Serving": _serving(saved),
+    }
+    compared = {name: [each for each in figures if each.gain("stock")] for name, figures in groups.items()}
+    return {name: figures for name, figures in compared.items() if figures}
+
+
+def table(headlines: Headlines) -> Table:
+    lines = []
+    for group, figures in headlines.items():
+        for figure in figures:
+            values = [number(figure.values[side]) for side in ("ours", "stock")]
+            heading = group if figure is figures[0] else ""
+            lines.append(Line([heading, figure.title, *values, ratio(figure.gain("stock"))], [figure.row]))
+    return Table(["Use", "Work", PLUGIN, STOCK, "Times as fast"], lines, text_columns=(0, 1))

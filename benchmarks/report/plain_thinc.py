@@ -1,82 +1,50 @@
-"""The tables of the plain thinc models and of the sweep."""
-
-from collections import defaultdict
-from statistics import median
+"""The tables of thinc models that run without spaCy."""
 
 from ..results import Row
-from ..sweep import verdicts as sweep
-from ..sweep.suite import CASES, COMPILES
-from ..thinc_models import verdicts as models
 from ..thinc_models.tasks import TASKS
-from .markdown import number, ratio, table
+from ..thinc_models.verdicts import errors, found
+from .figures import RIVALS, Figure, side_by_side
+from .saved import Saved, subject
+from .tables import PLUGIN, PYTORCH, Comparison, Line, Table, number, yes_or_no
+
+MODEL_RIVALS = RIVALS | {"torch": PYTORCH}
+ENCODER_RIVALS = RIVALS | {"torch": "`torch.compile`", "torch_tf32": "`torch.compile` with TF32"}
 
 
-def _step_time(row: Row, side: str) -> str:
-    if side in models.errors(row):
-        return "**error**"
-    text, speedup = number(models.found(row, side, "ms")), models.speedup(row, side)
-    return f"{text} ({ratio(speedup)})" if speedup and side != "ours" else text
+def _figure(row: Row, key: str, unit: str) -> Figure:
+    names = MODEL_RIVALS | {"ours": PLUGIN}
+    label = row["name"] + "".join(f", **{names[side]} failed**" for side in errors(row))
+    return Figure(label, unit, {side: each[key] for side, each in row["sides"].items() if key in each}, row)
 
 
-def _beside(row: Row, other: str, key: str) -> str:
-    ours, theirs = (number(models.found(row, side, key)) for side in ("ours", other))
-    return f"{ours} ({theirs})" if theirs else ours
+def speed(saved: Saved) -> Table:
+    figures = [_figure(row, "ms", "ms a step") for row in saved.named("thinc_models", *TASKS)]
+    return side_by_side(figures, MODEL_RIVALS)
 
 
-def _speed_line(row: Row) -> list[str]:
-    task = TASKS[row["name"]]
-    outcome = "**missed**" if "speed" in models.misses(row) else "met"
-    bar = f"{task.bar}x {models.SIDE_NAMES[task.rival]}"
-    verdict = f"{bar}: {outcome if models.speedup(row, task.rival) else '**not measured**'}"
-    return [row["name"], *(_step_time(row, side) for side in models.SIDE_NAMES), verdict]
+def memory(saved: Saved) -> Table:
+    figures = [_figure(row, "mib", "MiB") for row in saved.named("thinc_models", *TASKS)]
+    return side_by_side(figures, MODEL_RIVALS)
 
 
-def _learning_line(row: Row) -> list[str]:
-    reference = TASKS[row["name"]].reference
-    faults = [bar for bar in models.misses(row) if bar != "speed"] + ["an error"] * bool(models.errors(row))
-    return [
-        row["name"],
-        _beside(row, reference, "loss"),
-        _beside(row, reference, "accuracy"),
-        {True: "yes", False: "no", None: ""}[row["sides"]["ours"].get("repeats")],
-        _beside(row, "stock", "mib"),
-        f"**missed: {', '.join(faults)}**" if faults else "met",
-    ]
+def _learning_line(row: Row) -> Line:
+    name = row["name"]
+    sides = "ours", TASKS[name].reference
+    rival = MODEL_RIVALS[sides[1]]
+    losses, accuracies = ([found(row, side, key) for side in sides] for key in ("loss", "accuracy"))
+    repeats = found(row, "ours", "repeats")
+    cells = [name, rival, *map(number, losses + accuracies), "" if repeats is None else yes_or_no(repeats)]
+    if None in accuracies:
+        return Line(cells, [row])
+    points = 100 * (accuracies[0] - accuracies[1])
+    return Line(cells, [row], [Comparison(name, name, rival, "score", points)])
 
 
-def model_tables(saved: list[Row]) -> list[str]:
-    rows = [row for row in saved if row["name"] in TASKS]
-    return [
-        *table(
-            "Milliseconds a training step.",
-            ["Model", *models.SIDE_NAMES.values(), "Bar"],
-            list(map(_speed_line, rows)),
-        ),
-        *table(
-            "In brackets are the CPU's loss and accuracy (PyTorch's for the BiLSTM), and stock's memory.",
-            ["Model", "Loss", "Accuracy", "Same bytes twice", "GPU memory, MiB", "Bars"],
-            list(map(_learning_line, rows)),
-        ),
-    ]
+def learning(saved: Saved) -> Table:
+    header = ["Model", "Reference", "Loss", "Reference's", "Accuracy", "Reference's", "Same bytes twice"]
+    return Table(header, [_learning_line(row) for row in saved.named("thinc_models", *TASKS)], (0, 1))
 
 
-def _family_line(family: str, rows: list[Row]) -> list[str]:
-    ratios = {row["name"]: found for row in rows if (found := sweep.over_stock(row))}
-    faults = sum(sweep.is_missed(row) or "error" in row for row in rows)
-    counts = [family, str(len(rows)), str(len(ratios)), f"**{faults}**" if faults else "0"]
-    if not ratios:
-        return [*counts, "", "", ""]
-    worst = max(ratios, key=ratios.__getitem__)
-    return [*counts, ratio(median(ratios.values())), ratio(ratios[worst]), f"`{worst}`"]
-
-
-def sweep_tables(saved: list[Row]) -> list[str]:
-    """Rows of cases that no longer exist are left out."""
-    rows = [row for row in saved if row["name"] in CASES or row["name"] == COMPILES]
-    families = defaultdict(list)
-    for row in rows:
-        if row["name"] != COMPILES:
-            families[CASES[row["name"]].family].append(row)
-    header = ["Family", "Cases", "With a ratio", "Misses and errors", "Median", "Worst", "The worst case"]
-    lines = [_family_line(*item) for item in families.items()]
-    return [sweep.summary(rows), *table("Our wall time over stock's, so less is better.", header, lines)]
+def encoder(saved: Saved) -> Table:
+    rows = sorted(saved.rows("pipelines", "encoder/"), key=subject)
+    return side_by_side([Figure.of(row) for row in rows], ENCODER_RIVALS)

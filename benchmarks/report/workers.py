@@ -1,7 +1,9 @@
 """The table of workers beside one process, with the amount of text from which they pay."""
 
 from ..results import Row
-from .markdown import number, ratio, table
+from .figures import Figure
+from .saved import Saved, subject
+from .tables import Line, Table, number, ratio
 
 
 def break_even(row: Row) -> str:
@@ -10,13 +12,11 @@ def break_even(row: Row) -> str:
     return f"{row['start_s'] / saved:.2f}" if saved > 0 else "never"
 
 
-def workers_table(saved: list[Row]) -> list[str]:
+def speed(saved: Saved) -> Table:
     lines = []
-    for row in saved:
-        group, _, name = row["name"].partition("/")
-        if group == "workers":
-            ours, alone = row["values"]["ours"], row["values"]["one process"]
-            one_process = f"{number(alone)} ({ratio(alone / ours)})"
-            lines.append([name, number(ours), one_process, number(row["start_s"]), break_even(row)])
-    header = ["Pipeline", "Workers, µs a word", "One process", "Start-up, s", "Pays from, million words"]
-    return table("#### Workers", header, lines)
+    for row in saved.rows("pipelines", "workers/"):
+        times = [number(row["values"][side]) for side in ("ours", "one process")]
+        gain = ratio(Figure.of(row).gain("one process"))
+        lines.append(Line([subject(row), *times, gain, number(row["start_s"]), break_even(row)], [row]))
+    header = ["Workers (µs a word)", "One process", "Ratio", "Start-up (s)", "Pays from (million words)"]
+    return Table(["Pipeline", *header], lines)
