@@ -15,7 +15,7 @@ from .streams import STANDARD_INPUT, name_of
 from .text import Text
 
 # This is enough to time a GPU, and takes a small pipeline well under a minute on a CPU.
-DEFAULT_MAX_WORDS = 200_000
+DEFAULT_MAX_WORDS = 100_000
 
 # Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese put no spaces between words.
 _UNSPACED_SCRIPTS = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
