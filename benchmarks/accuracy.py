@@ -12,7 +12,7 @@ import ops_plugin
 from ops_plugin.cli.agreement import collect_annotations, measure_agreement
 
 from . import results
-from .corpus import corpus_folder, read_docs
+from .corpus import add_corpus_argument, read_docs
 from .results import Row
 
 MIN_AGREEMENT = 0.999
@@ -47,7 +47,7 @@ def agreement(args: argparse.Namespace) -> Iterator[Row]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.accuracy", description=__doc__)
-    parser.add_argument("corpus", type=corpus_folder, help="a folder with train.spacy and dev.spacy")
+    add_corpus_argument(parser)
     parser.add_argument("pipeline", help="one with a tagger, a parser and an entity recognizer")
     results.add_arguments(parser)
     args = parser.parse_args()

@@ -26,7 +26,15 @@ COMPONENTS = {
 }
 
 
-def corpus_folder(argument: str) -> Path:
+def add_texts_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("texts", type=Path, help="JSON Lines with a text field, perhaps compressed with xz")
+
+
+def add_corpus_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("corpus", type=_corpus_folder, help="a folder with train.spacy and dev.spacy")
+
+
+def _corpus_folder(argument: str) -> Path:
     for name in ("train.spacy", "dev.spacy"):
         if not Path(argument, name).is_file():
             raise argparse.ArgumentTypeError(f"{argument} has no {name}")

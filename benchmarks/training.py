@@ -23,7 +23,12 @@ from typing import NamedTuple
 from thinc.api import Config
 
 from . import results
-from .corpus import COMPONENTS, corpus_folder, training_config, with_registry_blocks
+from .corpus import (
+    COMPONENTS,
+    add_corpus_argument,
+    training_config,
+    with_registry_blocks,
+)
 from .results import Row
 
 # After so few steps, spancat scores mostly by chance.
@@ -135,7 +140,7 @@ def main() -> int:
         formatter_class=argparse.RawTextHelpFormatter,
     )
     parser.add_argument("mode", choices=modes)
-    parser.add_argument("corpus", type=corpus_folder, help="a folder with train.spacy and dev.spacy")
+    add_corpus_argument(parser)
     parser.add_argument("--components", nargs="+", choices=COMPONENTS, default=list(COMPONENTS))
     parser.add_argument("--precision", choices=("float32", "tf32"), default="float32")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="runs at once")

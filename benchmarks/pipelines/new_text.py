@@ -28,7 +28,7 @@ from thinc.api import use_ops
 import ops_plugin
 
 from .. import results
-from ..corpus import corpus_folder, read_docs
+from ..corpus import add_corpus_argument, add_texts_argument, read_docs
 from ..results import Row
 from .contest import Contest, row
 from .left_out_models import character_tagger_pipeline, span_finder_pipeline
@@ -283,8 +283,8 @@ JOBS = {
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.pipelines.new_text", description=__doc__)
-    parser.add_argument("texts", type=Path, help="JSON Lines with a text field, perhaps compressed with xz")
-    parser.add_argument("corpus", type=corpus_folder, help="a folder with train.spacy and dev.spacy")
+    add_texts_argument(parser)
+    add_corpus_argument(parser)
     parser.add_argument("pipeline", help="en_core_web_sm, or a folder that holds it")
     parser.add_argument("--only", default="", metavar="REGEX", help=f"of the jobs: {', '.join(JOBS)}")
     parser.add_argument("--cpu", action="store_true", help="only the jobs that need no card")

@@ -19,7 +19,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from ..corpus import corpus_folder
+from ..corpus import add_corpus_argument
 from ..results import Row
 from ..training import LONG_STEPS, train
 from .contest import Contest, Job, Turn, row
@@ -137,7 +137,7 @@ def compare(now: Row, before: Row) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.pipelines.regression", description=__doc__)
     parser.add_argument("earlier", type=Path, help="a folder made by `pip install --no-deps --target`")
-    parser.add_argument("corpus", type=corpus_folder, help="a folder with train.spacy and dev.spacy")
+    add_corpus_argument(parser)
     parser.add_argument("pipeline", help="en_core_web_sm, or a folder that holds it")
     parser.add_argument("--only", default="", metavar="REGEX", help=f"of the jobs: {', '.join(ALL_JOBS)}")
     parser.add_argument("--dry-run", action="store_true", help="tiny sizes on the emulator")

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import results
-from ..corpus import corpus_folder
+from ..corpus import add_corpus_argument
 from ..results import Row
 from . import annotating_jobs, encoder_jobs, training_jobs
 from .contest import Contest
@@ -39,7 +39,7 @@ def run_job(name: str, contest: Contest, all_warm: Any, lock: Path) -> tuple[lis
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.pipelines", description=__doc__)
-    parser.add_argument("corpus", type=corpus_folder, help="a folder with train.spacy and dev.spacy")
+    add_corpus_argument(parser)
     parser.add_argument("pipeline", help="en_core_web_sm, or a folder that holds it")
     parser.add_argument("--only", default="", metavar="REGEX", help=f"of the jobs: {', '.join(JOBS)}")
     parser.add_argument("--lock", type=Path, help="measure only while no one else holds a flock on this file")

@@ -10,7 +10,6 @@ import time
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
 import spacy
@@ -20,6 +19,7 @@ from spacy.tokens import Doc
 import ops_plugin
 
 from .. import results
+from ..corpus import add_texts_argument
 from ..results import Row
 from .contest import row
 from .new_text import read_texts
@@ -105,7 +105,7 @@ def measure(name: str, case: Case, pipeline: str, texts: list[str], batch_size: 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.pipelines.workers", description=__doc__)
-    parser.add_argument("texts", type=Path, help="JSON Lines with a text field, perhaps compressed with xz")
+    add_texts_argument(parser)
     parser.add_argument("pipeline", help="en_core_web_sm, or a folder that holds it")
     parser.add_argument("--only", default="", metavar="REGEX", help=f"of the cases: {', '.join(CASES)}")
     results.add_arguments(parser)

@@ -17,6 +17,7 @@ from statistics import fmean, median
 import numpy
 
 from .. import results
+from ..corpus import add_texts_argument
 from ..pipelines.contest import row
 from ..pipelines.new_text import read_texts, sentences_in
 from ..results import Row
@@ -150,7 +151,7 @@ JOBS = {"calls": calls, "server": server, "soak": long_soak}
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.serving", description=__doc__)
-    parser.add_argument("texts", type=Path, help="JSON Lines with a text field, perhaps compressed with xz")
+    add_texts_argument(parser)
     parser.add_argument("pipeline", help="en_core_web_sm, or a folder that holds it")
     parser.add_argument("--only", default="", metavar="REGEX", help=f"of the jobs: {', '.join(JOBS)}")
     results.add_arguments(parser)

@@ -6,10 +6,9 @@ import sys
 import threading
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 
 from .. import results
-from ..corpus import corpus_folder
+from ..corpus import add_corpus_argument, add_texts_argument
 from ..pipelines.new_text import OUR_PASSES, read_texts
 from ..results import Row
 from .jobs import CHECKS, JOBS, Inputs, Job, Work
@@ -43,8 +42,8 @@ class Rows:
 def parse_arguments() -> argparse.Namespace:
     names = [*(job.name for job in JOBS), *CHECKS]
     parser = argparse.ArgumentParser(prog="python -m benchmarks.transformers", description=__doc__)
-    parser.add_argument("texts", type=Path, help="JSON Lines with a text field, perhaps compressed with xz")
-    parser.add_argument("corpus", type=corpus_folder, help="a folder with train.spacy and dev.spacy")
+    add_texts_argument(parser)
+    add_corpus_argument(parser)
     parser.add_argument("skeleton", type=skeleton_folder, help="from benchmarks.transformers.prepare")
     parser.add_argument("--pipeline", help="the real en_core_web_trf, to use in place of random weights")
     parser.add_argument("--only", default="", metavar="REGEX", help=f"of the jobs: {'; '.join(names)}")

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from .. import results
+from ..corpus import add_texts_argument
 from ..pipelines.new_text import read_texts
 from ..results import Row
 from . import hugging_face
@@ -21,7 +22,7 @@ N_WORDS, N_HUGGING_FACE_WORDS = 25_000, 300
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.transformers.accuracy", description=__doc__)
-    parser.add_argument("texts", type=Path, help="JSON Lines with a text field, perhaps compressed with xz")
+    add_texts_argument(parser)
     parser.add_argument("pipeline", help="en_core_web_trf, or a folder that holds it")
     parser.add_argument("--only", default="", metavar="REGEX", help="of the precisions and the models' names")
     parser.add_argument("--cache", type=Path, metavar="DIR", help="keep stock's trf_data here for later runs")

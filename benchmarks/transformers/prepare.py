@@ -7,7 +7,7 @@ from pathlib import Path
 import spacy
 import srsly
 
-from ..corpus import corpus_folder
+from ..corpus import add_corpus_argument, add_texts_argument
 from ..pipelines.new_text import read_texts
 from .heads import STEERED_MOVES, count_found, find_bias
 from .inputs import first_texts
@@ -20,8 +20,8 @@ N_WORDS = 2000
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.transformers.prepare", description=__doc__)
-    parser.add_argument("texts", type=Path, help="JSON Lines with a text field, perhaps compressed with xz")
-    parser.add_argument("corpus", type=corpus_folder, help="a folder with train.spacy and dev.spacy")
+    add_texts_argument(parser)
+    add_corpus_argument(parser)
     parser.add_argument("skeleton", type=Path, help="the folder to write")
     parser.add_argument("pipeline", help="en_core_web_trf, or a folder that holds it")
     parser.add_argument("--roberta", default="FacebookAI/roberta-base", help="its name, or its folder")
