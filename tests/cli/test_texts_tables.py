@@ -71,7 +71,7 @@ def test_other_tables(content, field, texts, read):
 
 def test_a_long_cell_leaves_the_csv_module_as_it_was(read):
     limit = csv.field_size_limit()
-    text = "a, b" * limit
+    text = "a,b" * limit
     assert read(f'id,text\n1,"{text}"\n2,end') == [text, "end"]
     assert csv.field_size_limit() == limit
 
