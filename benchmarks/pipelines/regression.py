@@ -21,7 +21,7 @@ from typing import Any
 
 from ..corpus import add_corpus_argument
 from ..results import Row
-from ..training import LONG_STEPS, train
+from ..training import config_for, train
 from .contest import Contest, Job, Turn, row
 from .run import JOBS
 
@@ -76,10 +76,11 @@ class Duel(Contest):
 
 
 def command(duel: Duel) -> Job:
-    arguments = argparse.Namespace(corpus=duel.corpus, dry_run=duel.dry_run)
-    train(arguments, "tagger", "float32", 2)
+    arguments = argparse.Namespace(corpus=duel.corpus, dry_run=duel.dry_run, precision="float32")
+    train(arguments, config_for(arguments, ["tagger"], is_brief=True), "ours")
     yield None
-    yield row("command/tagger", "s", {"ours": train(arguments, "tagger", "float32", LONG_STEPS).seconds})
+    outcome = train(arguments, config_for(arguments, ["tagger"]), "ours")
+    yield row("command/tagger", "s", {"ours": outcome.seconds})
 
 
 ALL_JOBS = JOBS | {"command": command}
