@@ -61,7 +61,6 @@ $(BIN)/pip:
 		echo "Python 3.10 or later is needed. Name one with: make PYTHON=python3.12" >&2; exit 1; }
 	$(PYTHON) -m venv $(VENV)
 
-# CuPy goes in last and on its own, since PyTorch's CUDA builds pin another CUDA's packages.
 # Two CuPy packages overwrite each other's files, so the other one goes first.
 define install_cupy
 	@if $(BIN)/python -m pip show --quiet $(OTHER_CUPY) 2>/dev/null; then \
