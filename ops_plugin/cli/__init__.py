@@ -3,6 +3,15 @@
 import sys
 from importlib.util import find_spec
 
+# This restates the `spacy` extra. Advice never names our own package, since pip would look for it on PyPI.
+_SPACY_EXTRA = ("packaging>=20.0", "rich>=13.0", "spacy>=3.8.13,<3.9", "typer>=0.16,<1")
+
+
+def install_spacy_command() -> str:
+    from ..device.cuda.advice import pip_command
+
+    return pip_command("install", *_SPACY_EXTRA)
+
 
 def main() -> None:
     missing = [name for name in ("spacy", "typer", "rich") if find_spec(name) is None]
@@ -11,7 +20,7 @@ def main() -> None:
 
         sys.exit(run_doctor(as_json="--json" in sys.argv))
     if missing:
-        sys.exit(f"cuda-ops needs {', '.join(missing)}. Run: pip install 'thinc-cuda-ops[spacy]'")
+        sys.exit(f"cuda-ops needs {', '.join(missing)}, of the `spacy` extra. Run: {install_spacy_command()}")
 
     from .app import app
 

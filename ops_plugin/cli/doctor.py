@@ -4,24 +4,26 @@ import importlib.metadata
 import json
 import platform
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from ..device import cache
-from ..device.cuda import gpu
+from ..device.cuda import gpu, packages
 from ..device.cuda.diagnosis import Finding, clashing_packages, examine
+from . import install_spacy_command
 
 _WARM_UP_TEXT = "This sentence makes each component of the pipeline run its kernels once."
 
 
 def run_doctor(as_json: bool = False, gpu_id: int | None = None, warm: Sequence[str] = ()) -> int:
     """Prints the findings, and returns the exit status."""
-    findings = [*_versions(), *_check_card(gpu_id, warm)]
+    findings = [*_versions(), *_cuda_packages(), *_check_card(gpu_id, warm)]
     is_sound = not any(finding.fix for finding in findings)
     if as_json:
         checks = [{"ok": not finding.fix, **finding._asdict()} for finding in findings]
         print(json.dumps({"ok": is_sound, "checks": checks}, indent=2))
         return int(not is_sound)
-    for name, found, fix in findings:
-        print(f"{'FAILED' if fix else 'ok':7}{name:16}{found}")
+    for name, found, fix, origin in findings:
+        print(f"{'FAILED' if fix else 'ok':7}{name:16}{found}{f', from {origin}' if origin else ''}")
         if fix:
             print(f"{'':23}To fix it, {fix}.")
     return int(not is_sound)
@@ -36,7 +38,26 @@ def _versions() -> Iterator[Finding]:
             yield Finding(name, "not installed")
 
 
+def _cuda_packages() -> Iterator[Finding]:
+    """These explain a failure further down, but are none themselves."""
+    if pytorch := packages.pytorch():
+        build = f"for CUDA {pytorch.cuda}" if pytorch.cuda else "without CUDA"
+        yield Finding("PyTorch", f"{pytorch.version}, {build}")
+    installed = packages.installed_versions()
+    for cuda in packages.WHEELS:
+        if wheels := packages.cuda_wheels(installed, cuda):
+            yield Finding(f"CUDA {cuda} wheels", ", ".join(wheels))
+
+
+def _load_libraries_as_a_program_does() -> None:
+    """thinc imports CuPy and then PyTorch, and that order decides whose libraries CuPy gets."""
+    # If CuPy is broken badly enough to stop this import, `examine` says why.
+    with suppress(Exception):
+        import thinc.compat  # noqa: F401
+
+
 def _check_card(gpu_id: int | None, warm: Sequence[str]) -> list[Finding]:
+    _load_libraries_as_a_program_does()
     findings = {finding.name: finding for finding in examine(gpu_id)}
     if clash := clashing_packages():
         findings[clash.name] = clash
@@ -45,7 +66,6 @@ def _check_card(gpu_id: int | None, warm: Sequence[str]) -> list[Finding]:
     try:
         _run_kernel(gpu_id)
         findings["card"] = Finding("card", f"{gpu.card_name()}, {findings['card'].found}")
-        findings["cuBLAS"] = Finding("cuBLAS", gpu.cublas_version())
     except Exception as error:
         fix = "check in `nvidia-smi` that the card has free memory, and that no process holds it exclusively"
         return [*findings.values(), Finding("kernel", f"{type(error).__name__}: {error}", fix)]
@@ -60,9 +80,10 @@ def _run_kernel(gpu_id: int | None) -> None:
     ops = activate("gpu", gpu_id)
     # In float64, since a float32 product this small would not reach cuBLAS.
     X = ops.asarray2f([[1, -2], [-3, 4]], dtype="float64")
-    result = ops.to_numpy(ops.relu(ops.gemm(X, X))).tolist()
-    if result != [[7, 0], [0, 22]]:
-        raise RuntimeError(f"relu(X @ X) came out as {result}")
+    # The product is cuBLAS's, `relu` is our kernel, and the sum is one that CuPy compiles.
+    result = ops.to_numpy(ops.relu(ops.gemm(X, X)) + X).tolist()
+    if result != [[8, -2], [-3, 26]]:
+        raise RuntimeError(f"relu(X @ X) + X came out as {result}")
 
 
 def _warm(pipeline: str) -> Finding:
@@ -70,7 +91,7 @@ def _warm(pipeline: str) -> Finding:
         from ..acceleration import accelerate
         from .sides import load_without_plugin_hooks
     except ImportError as error:
-        return Finding("warm", str(error), "run `pip install 'thinc-cuda-ops[spacy]'`")
+        return Finding("warm", str(error), f"run `{install_spacy_command()}`")
     try:
         nlp = accelerate(load_without_plugin_hooks(pipeline))
         for name in nlp.disabled:

@@ -1,18 +1,20 @@
 """Checks each thing that the kernels need, from the driver up, and says how to mend the first that fails."""
 
 import ctypes
-import importlib.metadata
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from . import nvrtc
+from . import libraries, nvrtc, packages
+from .advice import mend_install
+from .libraries import Library
 
 
 class Finding(NamedTuple):
     name: str
     found: str  # a version, or the cause of the failure
     fix: str | None = None  # None if all is well
+    origin: str | None = None  # the file or folder that a library came from
 
 
 FORKED = Finding(
@@ -32,45 +34,20 @@ def driver_version() -> int | None:
     return version.value or None
 
 
-def cupy_packages() -> list[str]:
-    names = {
-        (distribution.name or "").replace("_", "-") for distribution in importlib.metadata.distributions()
-    }
-    return sorted(name for name in names if name == "cupy" or name.startswith("cupy-"))
-
-
-def _install(major: int | None = None, afresh: bool = False) -> str:
-    """The command that leaves one CuPy, with its libraries, that fits the driver."""
-    installed, driver = cupy_packages(), driver_version()
-    fits = [13, 12] if (driver or 0) >= 13000 else [12]
-    major = major or next((m for m in fits if installed == [f"cupy-cuda{m}x"]), fits[0])
-    command = f"pip install 'thinc-cuda-ops[cuda{major}x]'"
-    # Two CuPy packages overwrite each other's files, so all of them must go.
-    if installed and (afresh or installed != [f"cupy-cuda{major}x"]):
-        command = f"pip uninstall -y {' '.join(installed)} && {command}"
-    return f"run `{command}`"
-
-
 def clashing_packages() -> Finding | None:
-    installed = cupy_packages()
-    if len(installed) < 2:
+    cupys = packages.cupy_packages(packages.installed_versions())
+    if len(cupys) < 2:
         return None
-    return Finding("CuPy", f"{' and '.join(installed)} are both installed, and share their files", _install())
-
-
-def _broken(name: str, cause: str, error: Exception) -> Finding:
-    lines = [line.strip() for line in str(error.__cause__ or error).splitlines() if line.strip(" =")]
-    return clashing_packages() or Finding(
-        name, f"{cause} ({lines[-1] if lines else type(error).__name__})", _install(afresh=name == "CuPy")
-    )
-
-
-def _dotted(version: int) -> str:
-    return f"{version // 1000}.{version % 1000 // 10}"
+    found = f"{' and '.join(cupys)} are both installed, and share their files"
+    return Finding("CuPy", found, mend_install(driver_version(), arch=None))
 
 
 def examine(gpu_id: int | None = None) -> Iterator[Finding]:
-    """Ends after the first failure, since each check needs those before it."""
+    """Ends after the first failure, since each check needs those before it.
+
+    It judges what is loaded, and looks at the installed packages only to explain a failure. So spare wheels
+    that do no harm fail nothing, and cost no time.
+    """
     for finding in _checks(gpu_id):
         yield finding
         if finding.fix:
@@ -78,62 +55,127 @@ def examine(gpu_id: int | None = None) -> Iterator[Finding]:
 
 
 def _checks(gpu_id: int | None) -> Iterator[Finding]:
+    yield _check_driver()
+    yield _check_cupy()
+    card, arch = _check_card(gpu_id)
+    yield card
+    if libraries.cupy_uses_pathfinder():
+        yield _check_library("cuBLAS", libraries.load_cublas, arch)
+        yield _check_library("NVRTC", libraries.load_nvrtc, arch)
+        yield _check_library("runtime headers", libraries.find_runtime_headers, arch)
+    if failure := _cublas_failure(arch) or _nvrtc_failure(arch):
+        yield failure
+
+
+def _check_driver() -> Finding:
     driver = driver_version()
     if driver is None:
-        yield Finding(
-            "driver", "there is no NVIDIA driver", "install one, or start the container with `--gpus all`"
-        )
-    elif driver < 12000:
-        yield Finding(
-            "driver", f"the driver runs only CUDA {_dotted(driver)}", "install version 525 or later"
-        )
-    else:
-        yield Finding("driver", f"for CUDA {_dotted(driver)}")
+        fix = "install one, or start the container with `--gpus all`"
+        return Finding("driver", "there is no NVIDIA driver", fix)
+    cuda = "CUDA {}.{}".format(*libraries.split_version(driver))
+    if driver < 12000:
+        return Finding("driver", f"the driver runs only {cuda}", "install version 525 or later")
+    return Finding("driver", f"for {cuda}")
 
+
+def _check_cupy() -> Finding:
     try:
         import cupy
+
+        build = libraries.cupy_build()
     except Exception as error:  # A damaged install can raise anything.
         is_absent = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
-        yield (
-            Finding("CuPy", "CuPy is not installed", _install())
-            if is_absent
-            else _broken("CuPy", "CuPy fails to import", error)
-        )
-    yield Finding("CuPy", cupy.__version__)
+        cause = "CuPy is not installed" if is_absent else f"CuPy fails to import ({_reason(error)})"
+        return _bad_install("CuPy", cause, arch=None, is_damaged=True)
+    return Finding(
+        "CuPy", f"{cupy.__version__}, with the runtime of CUDA {build.dotted_version}", None, build.path
+    )
+
+
+def _check_card(gpu_id: int | None) -> tuple[Finding, int]:
+    """The finding, and the card's architecture. That is 0 if there is no card."""
+    import cupy
 
     runtime = cupy.cuda.runtime
     try:
         count = runtime.getDeviceCount()
     except runtime.CUDARuntimeError as error:
-        if "InitializationError" in str(error):
-            yield FORKED._replace(found=f"CUDA fails to start ({error}), as it does in a forked process")
-        if "InsufficientDriver" in str(error):
-            yield _broken("card", "CuPy is built for a newer CUDA than the driver runs", error)
-        yield Finding(
-            "card",
-            f"the driver offers no usable card ({error})",
-            "check `nvidia-smi` and CUDA_VISIBLE_DEVICES",
-        )
+        return _explain_no_card(error), 0
     if gpu_id is not None and not 0 <= gpu_id < count:
-        yield Finding("card", f"there is no GPU {gpu_id}", f"choose a gpu_id from 0 to {count - 1}")
+        return Finding("card", f"there is no GPU {gpu_id}", f"choose a gpu_id from 0 to {count - 1}"), 0
     gpu_id = runtime.getDevice() if gpu_id is None else gpu_id
     arch = int(cupy.cuda.Device(gpu_id).compute_capability)
     if arch < nvrtc.OLDEST_ARCH:
-        yield Finding("card", f"GPU {gpu_id} is sm_{arch}", f"use a card from sm_{nvrtc.OLDEST_ARCH} up")
-    yield Finding("card", f"GPU {gpu_id} of {count}, sm_{arch}")
+        return Finding(
+            "card", f"GPU {gpu_id} is sm_{arch}", f"use a card from sm_{nvrtc.OLDEST_ARCH} up"
+        ), arch
+    return Finding("card", f"GPU {gpu_id} of {count}, sm_{arch}"), arch
 
+
+def _explain_no_card(error: Exception) -> Finding:
+    if "InitializationError" in str(error):
+        return FORKED._replace(found=f"CUDA fails to start ({error}), as it does in a forked process")
+    if "InsufficientDriver" in str(error):
+        cause = f"CuPy is built for a newer CUDA than the driver runs ({_reason(error)})"
+        return _bad_install("card", cause, arch=None, otherwise="update the driver")
+    fix = "check `nvidia-smi` and CUDA_VISIBLE_DEVICES"
+    return Finding("card", f"the driver offers no usable card ({error})", fix)
+
+
+def _check_library(name: str, load: Callable[[], Library], arch: int) -> Finding:
     try:
-        import cupy.cublas
-    except ImportError as error:
-        yield _broken("cuBLAS", "CuPy cannot load cuBLAS", error)
-    yield Finding("cuBLAS", "loads")
+        library = load()
+    except (ImportError, OSError, RuntimeError) as error:
+        return _cannot_load(name, error, arch)
+    built_for = libraries.cupy_build().cuda
+    if library.cuda != built_for:
+        cause = (
+            f"CUDA versions are mixed: CuPy is built for CUDA {built_for}, "
+            f"but gets {name} {library.dotted_version} from {library.path}"
+        )
+        return _bad_install(name, cause, arch)
+    return Finding(name, library.dotted_version, None, library.path)
 
+
+def _cublas_failure(arch: int) -> Finding | None:
+    """thinc takes CuPy for absent unless this import works."""
+    try:
+        import cupy.cublas  # noqa: F401
+    except ImportError as error:
+        return _cannot_load("cuBLAS", error, arch)
+    return None
+
+
+def _nvrtc_failure(arch: int) -> Finding | None:
     try:
         version, oldest = "{}.{}".format(*nvrtc.version()), min(nvrtc.supported_archs())
     except (ImportError, RuntimeError) as error:
-        yield _broken("NVRTC", "CuPy cannot load NVRTC", error)
+        return _cannot_load("NVRTC", error, arch)
     if arch < oldest:
-        yield Finding(
-            "NVRTC", f"NVRTC {version} needs sm_{oldest}, and GPU {gpu_id} is sm_{arch}", _install(12)
-        )
-    yield Finding("NVRTC", version)
+        return _bad_install("NVRTC", f"NVRTC {version} needs sm_{oldest}, and the card is sm_{arch}", arch)
+    return None
+
+
+def _cannot_load(name: str, error: Exception, arch: int) -> Finding:
+    return _bad_install(name, f"CuPy cannot load {name} ({_reason(error)})", arch, is_damaged=True)
+
+
+def _bad_install(
+    name: str,
+    cause: str,
+    arch: int | None,
+    is_damaged: bool = False,
+    otherwise: str = "keep that library from being loaded first, by LD_PRELOAD or by an earlier import",
+) -> Finding:
+    """A failure that pip can mend. `otherwise` is the fix if the right packages are there already."""
+    if clash := clashing_packages():
+        return clash
+    return Finding(
+        name, cause, mend_install(driver_version(), arch, name if is_damaged else None) or otherwise
+    )
+
+
+def _reason(error: Exception) -> str:
+    """CuPy wraps an error in a page of advice, and pathfinder follows one with a list of files."""
+    lines = str(error.__cause__ or error).strip().splitlines()
+    return lines[0] if lines else type(error).__name__

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 
 from ..base import Device
 from .diagnosis import FORKED, examine
+from .thread_locale import keep_locale_in_cupy
 
 if TYPE_CHECKING:
     import cupy
@@ -34,18 +35,15 @@ def problem(gpu_id: int | None = None) -> str | None:
     if is_forked():
         return _AFTER_FORK
     *_, last = examine(gpu_id)
-    return last.fix and f"{last.found}: {last.fix}"
+    if last.fix:
+        return f"{last.found}: {last.fix}"
+    # Every way to the card passes here, and now NVRTC is known to load.
+    keep_locale_in_cupy()
+    return None
 
 
 def refuse_after_fork(*arguments: object, **options: object) -> NoReturn:
     raise RuntimeError(f"CudaOps cannot run: {_AFTER_FORK}")
-
-
-def cublas_version() -> str:
-    from cupy.cuda import cublas, get_cublas_handle
-
-    number = cublas.getVersion(get_cublas_handle())
-    return f"{number // 10000}.{number // 100 % 100}.{number % 100}"
 
 
 def current_card() -> int:

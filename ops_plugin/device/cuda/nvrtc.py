@@ -5,6 +5,7 @@ CuPy's RawModule would need a driver, and would flush float32 denormals to zero.
 
 from ..cache import cached_bytes
 from ..source import KernelId, family_source
+from .thread_locale import locale_kept
 
 OLDEST_ARCH = 70
 # Without the second, NVRTC takes generic lambdas for host code.
@@ -41,7 +42,8 @@ def _compile(kernel: KernelId, options: tuple[str, ...], native: bool) -> bytes:
     program = nvrtc.createProgram(family_source(kernel.family), f"{kernel.family}.cu", (), ())
     try:
         nvrtc.addNameExpression(program, kernel.expression)
-        nvrtc.compileProgram(program, options)
+        with locale_kept():
+            nvrtc.compileProgram(program, options)
         code = nvrtc.getCUBIN(program) if native else nvrtc.getPTX(program)
         # CuPy drops the last byte of both, which is a zero.
         return nvrtc.getLoweredName(program, kernel.expression).encode() + b"\n" + code + b"\0"

@@ -1,0 +1,91 @@
+"""Works out the pip command that leaves one CuPy, with libraries that suit it, the driver and the card."""
+
+import shlex
+import subprocess
+import sys
+
+from . import packages
+from .packages import CUPY, WHEELS, PyTorch, name_of
+
+_OLDEST_DRIVER_FOR_CUDA_13 = 13000
+_OLDEST_ARCH_FOR_CUDA_13 = 75
+
+
+def pip_command(*arguments: str) -> str:
+    """It names this Python, since the `pip` on the user's path may belong to another environment."""
+    return shlex.join([sys.executable, "-m", "pip", *arguments])
+
+
+def mend_install(driver: int | None, arch: int | None, damaged: str | None = None) -> str | None:
+    """What to do about the installed packages, or None if they are as they should be.
+
+    driver: As `driver_version` gives it.
+    arch: The card's, if CuPy got far enough to tell.
+    damaged: "CuPy" or a key of WHEELS, if that failed to load.
+    """
+    installed, pytorch = packages.installed_versions(), packages.pytorch()
+    obstacle = _obstacle_to_cuda_13(driver, arch)
+    if obstacle and pytorch and pytorch.cuda == 13:
+        return (
+            f"use an environment with a PyTorch for CUDA 12, or none, and the `cuda12x` extra. "
+            f"PyTorch {pytorch.version} needs CUDA 13's libraries, which {obstacle}"
+        )
+    cuda = 12 if obstacle else _least_disruptive_cuda(installed, pytorch)
+    unwanted = _unwanted(installed, cuda, is_cupy_damaged=damaged == "CuPy")
+    remaining = installed.keys() - unwanted
+    missing = [each for each in (CUPY[cuda], *WHEELS[cuda].values()) if name_of(each) not in remaining]
+
+    commands = []
+    if unwanted:
+        commands.append(pip_command("uninstall", "-y", *unwanted))
+    if missing:
+        commands.append(pip_command("install", *missing, *_pin(installed, pytorch, cuda)))
+    if not commands and damaged:
+        wheel = name_of(WHEELS[cuda][damaged])
+        commands.append(
+            pip_command("install", "--force-reinstall", "--no-deps", f"{wheel}=={installed[wheel]}")
+        )
+    return f"run `{' && '.join(commands)}`" if commands else None
+
+
+def _obstacle_to_cuda_13(driver: int | None, arch: int | None) -> str | None:
+    if (driver or 0) < _OLDEST_DRIVER_FOR_CUDA_13:
+        return "need driver 580 or later"
+    arch = arch or _oldest_arch()
+    if arch and arch < _OLDEST_ARCH_FOR_CUDA_13:
+        return f"do not run on sm_{arch}"
+    return None
+
+
+def _oldest_arch() -> int | None:
+    """Asks the driver's own tool, which works without CuPy. None if it cannot tell."""
+    query = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
+    try:
+        capabilities = subprocess.run(query, capture_output=True, text=True, check=True, timeout=10).stdout
+        return min(int(capability.replace(".", "")) for capability in capabilities.split())
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return None
+
+
+def _least_disruptive_cuda(installed: dict[str, str], pytorch: PyTorch | None) -> int:
+    """For a machine that runs both. PyTorch decides, and then wheels that another package may need."""
+    if pytorch and pytorch.cuda in CUPY:
+        return pytorch.cuda
+    has_only_cuda_12 = packages.cupy_packages(installed) == [name_of(CUPY[12])]
+    return 12 if has_only_cuda_12 and not packages.cuda_wheels(installed, 13) else 13
+
+
+def _unwanted(installed: dict[str, str], cuda: int, is_cupy_damaged: bool) -> list[str]:
+    cupys = packages.cupy_packages(installed)
+    is_cupy_sound = cupys == [name_of(CUPY[cuda])] and not is_cupy_damaged
+    # CuPy's packages overwrite each other's files, so if one goes, all must.
+    unwanted = [] if is_cupy_sound else cupys
+    # CuPy prefers the wheels for CUDA 13, so those for CUDA 12 are never in its way.
+    return unwanted + (packages.cuda_wheels(installed, 13) if cuda == 12 else [])
+
+
+def _pin(installed: dict[str, str], pytorch: PyTorch | None, cuda: int) -> list[str]:
+    """pip heeds PyTorch's needs only if the command names it. It then also restores any that are unmet."""
+    if pytorch and pytorch.cuda == cuda and "torch" in installed:
+        return [f"torch=={installed['torch']}"]
+    return []
