@@ -1,4 +1,8 @@
-"""Give Python's JSON parser one value at a time, from a file that may be too large to hold."""
+"""Give Python's JSON parser one value at a time, from a file that may be too large to hold.
+
+ijson would not do: it refuses the NaN that Python writes for a missing value, and its C parser silently turns
+half of a surrogate pair into "?".
+"""
 
 import json
 import re
