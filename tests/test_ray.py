@@ -21,7 +21,7 @@ from ops_plugin.fusion.registry import precision_of
 from ops_plugin.pipes.serving import ray_tries
 from ops_plugin.ray_data import annotate
 
-# A component that signs each doc with what its actor can see. A text "kill N PATH" kills N actors.
+# A component that signs each doc with what its actor can see. The text "kill N" kills the first N to meet it.
 WITNESS = """
 import os, signal, uuid
 from pathlib import Path
@@ -35,9 +35,8 @@ def create_witness(nlp, name):
 
     def witness(doc):
         if doc.text.startswith("kill "):
-            _, times, path = doc.text.split(" ", 2)
-            deaths = Path(path)
-            if len(deaths.read_text()) < int(times):
+            deaths = Path.home() / "deaths"
+            if len(deaths.read_text()) < int(doc.text.removeprefix("kill ")):
                 deaths.write_text(deaths.read_text() + "x")
                 os.kill(os.getpid(), signal.SIGKILL)
         ops = nlp.get_pipe("tagger").model.ops
@@ -80,7 +79,7 @@ def ray(home):
         # thinc imports PyTorch if it can, which would take most of each actor's start.
         (home / "torch.py").write_text("raise ImportError")
 
-        import ray
+        ray = pytest.importorskip("ray")
         from ray._common.usage import usage_lib
 
         # Start nothing if a new Ray has dropped one of these switches.
@@ -128,11 +127,20 @@ def pipeline(nlp, home):
     return "witnessed"
 
 
+@pytest.fixture
+def deaths(home):
+    """A file that gains a letter for each actor that the witness kills."""
+    (home / "deaths").write_text("")
+    return home / "deaths"
+
+
 @pytest.mark.parametrize(
     ("device", "backend"), [("emulator", "cuda-emulator"), pytest.param("gpu", "cuda", marks=pytest.mark.gpu)]
 )
-def test_two_actors_share_a_card_and_give_spacys_annotations(ray, nlp, pipeline, device, backend):
-    texts = [*(doc.text for doc in sample_docs(nlp.vocab)[:22]), "", " "]
+def test_two_actors_share_a_card_survive_a_death_and_give_spacys_annotations(
+    ray, nlp, pipeline, device, backend, deaths
+):
+    texts = [*(doc.text for doc in sample_docs(nlp.vocab)[:22]), "", " ", "kill 1"]
     dataset = ray.data.from_items([{"id": i, "body": text} for i, text in enumerate(texts)])
     options = {"workers": 2, "gpus_per_worker": 0.5, "batch_size": 4, "text_column": "body"}
     rows = annotate(dataset, pipeline, device=device, **options).take_all()
@@ -147,7 +155,8 @@ def test_two_actors_share_a_card_and_give_spacys_annotations(ray, nlp, pipeline,
         return {doc.user_data[key] for doc in docs}
 
     assert (seen("backend"), seen("fused"), seen("gpus")) == ({backend}, {True}, {0.5})
-    assert len(seen("load")) == len(seen("process")) <= 2
+    assert deaths.read_text() == "x"
+    assert len(seen("load")) == len(seen("process")) <= 3
     if device == "gpu":
         assert list(seen("pool")) == [pytest.approx(0.5)]
 
@@ -162,20 +171,16 @@ def test_an_actor_takes_a_narrow_precision(nlp, tmp_path):
     assert precision_of([actor._nlp.get_pipe("tagger").model]) == "bfloat16"
 
 
-def test_one_death_is_survived_and_a_row_that_always_kills_fails_the_job(ray, pipeline, tmp_path):
+def test_a_row_that_keeps_killing_its_actor_fails_the_job(ray, pipeline, deaths):
     from ray.experimental.internal_kv import _internal_kv_list
 
-    once, always = tmp_path / "once", tmp_path / "always"
-    once.touch()
-    always.touch()
-    texts = [f"kill 1 {once}", "One.", "Two.", "Three.", f"kill 99 {always}", "Four."]
-    # In one block, the batches run in order, and the first runs again after each death in the second.
-    dataset = ray.data.from_items(
-        [{"id": i, "text": text} for i, text in enumerate(texts)], override_num_blocks=1
-    )
+    texts = ["One.", "Two.", "Three.", "Four.", "kill 9", "Six."]
+    # Both batches are in one block, so the first succeeds again before each death in the second.
+    rows = [{"id": i, "text": text} for i, text in enumerate(texts)]
+    dataset = ray.data.from_items(rows, override_num_blocks=1)
     with pytest.raises(Exception, match="killed its actor 3 times, the last time on the row {'id': 4,"):
         annotate(dataset, pipeline, device="emulator", batch_size=3).take_all()
-    assert (once.read_text(), always.read_text()) == ("x", "xxx")
+    assert deaths.read_text() == "xxx"
     assert _internal_kv_list("ops_plugin/") == []
 
 
@@ -358,7 +363,7 @@ from thinc.api import PyTorchWrapper
 from ops_plugin import activate
 from ops_plugin.device.cuda.share import limit_memory
 
-SHARE, kept = 0.05, []
+SHARE, kept = 0.02, []
 
 def ask(library, part):
     size = int(part * SHARE * cupy.cuda.Device().mem_info[1])
