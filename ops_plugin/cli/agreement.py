@@ -1,56 +1,138 @@
-"""How far two runs over the same texts gave the same annotations."""
+"""How far two runs over the same texts gave the same annotations, and where they did not."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy
-from spacy.tokens import Doc
+from spacy.tokens import Doc, Span, Token
 
-# Each annotation is told by character offsets, since a component may merge tokens.
-_KINDS: dict[str, Callable[[Doc], Iterable[Hashable]]] = {
-    "Tags": lambda doc: ((token.idx, token.tag) for token in doc if token.tag),
-    "Parts of speech": lambda doc: ((token.idx, token.pos) for token in doc if token.pos),
-    "Morphology": lambda doc: ((token.idx, str(token.morph)) for token in doc if token.has_morph()),
-    "Lemmas": lambda doc: ((token.idx, token.lemma) for token in doc if token.lemma),
-    "Arcs": lambda doc: ((token.idx, token.head.idx, token.dep) for token in doc if token.dep),
-    "Sentences": lambda doc: (
-        (span.start_char, span.end_char) for span in (doc.sents if _has_sentences(doc) else ())
-    ),
-    "Entities": lambda doc: ((span.start_char, span.end_char, span.label, span.kb_id) for span in doc.ents),
-    "Spans": lambda doc: (
-        (key, span.start_char, span.end_char, span.label) for key in doc.spans for span in doc.spans[key]
-    ),
-    "Top categories": lambda doc: [max(doc.cats, key=doc.cats.__getitem__)] if doc.cats else [],
+from .results import Agreement, Difference, Example, Likeness
+
+_MOST_EXAMPLES = 3
+_MOST_DIFFERENCES = 3
+_EXCERPT_CHARACTERS = 160
+_ANNOTATED_CHARACTERS = 40
+
+# Its start, end and label. The offsets are those of characters, since a component may merge tokens.
+Annotation = tuple[int, int, str]
+# Arrays are smaller than tuples, and give the garbage collector nothing to visit while later runs are timed.
+_ANNOTATION_DTYPE = numpy.dtype([("start", "int64"), ("end", "int64"), ("label", object)])
+
+
+def _on_token(token: Token, label: str) -> Annotation:
+    return token.idx, token.idx + len(token), label
+
+
+def _on_span(span: Span, label: str) -> Annotation:
+    return span.start_char, span.end_char, label
+
+
+def _arcs(doc: Doc) -> Iterator[Annotation]:
+    for token in doc:
+        if token.dep:
+            yield _on_token(token, f'{token.dep_} of "{token.head.text}" at {token.head.idx}')
+
+
+def _sentences(doc: Doc) -> Iterator[Annotation]:
+    # spaCy counts any one-token Doc as split into sentences, whatever the pipeline.
+    if len(doc) > 1 and doc.has_annotation("SENT_START"):
+        yield from (_on_span(span, "a sentence") for span in doc.sents)
+
+
+def _entities(doc: Doc) -> Iterator[Annotation]:
+    for span in doc.ents:
+        yield _on_span(span, f"{span.label_} ({span.kb_id_})" if span.kb_id else span.label_)
+
+
+def _spans(doc: Doc) -> Iterator[Annotation]:
+    for key, group in doc.spans.items():
+        yield from (_on_span(span, f"{span.label_} in {key}") for span in group)
+
+
+def _top_category(doc: Doc) -> Iterator[Annotation]:
+    if doc.cats:
+        yield 0, len(doc.text), str(max(doc.cats, key=doc.cats.__getitem__))
+
+
+_KINDS: dict[str, Callable[[Doc], Iterable[Annotation]]] = {
+    "Tags": lambda doc: (_on_token(token, token.tag_) for token in doc if token.tag),
+    "Parts of speech": lambda doc: (_on_token(token, token.pos_) for token in doc if token.pos),
+    "Morphology": lambda doc: (_on_token(token, str(token.morph)) for token in doc if token.has_morph()),
+    "Lemmas": lambda doc: (_on_token(token, token.lemma_) for token in doc if token.lemma),
+    "Arcs": _arcs,
+    "Sentences": _sentences,
+    "Entities": _entities,
+    "Spans": _spans,
+    "Top categories": _top_category,
 }
-
-# For each kind, a hash per annotation: far smaller than the Doc, and it holds no GPU memory.
-Annotations = dict[str, numpy.ndarray]
 
 
 @dataclass(frozen=True)
-class Agreement:
-    same: int
-    total: int  # per text, the count of whichever run has more, so both missing and extra ones count
+class Annotated:
+    """What is compared of a Doc. Unlike the Doc, it holds no GPU memory."""
+
+    text: str
+    arrays: dict[str, numpy.ndarray]
+
+    def of_kind(self, kind: str) -> set[Annotation]:
+        return set(self.arrays[kind].tolist())
 
 
-def collect_annotations(doc: Doc) -> Annotations:
-    return {
-        kind: numpy.unique(numpy.fromiter(map(hash, find(doc)), dtype="int64"))
-        for kind, find in _KINDS.items()
+def collect_annotations(doc: Doc) -> Annotated:
+    return Annotated(doc.text, {kind: _as_array(find(doc)) for kind, find in _KINDS.items()})
+
+
+def _as_array(annotations: Iterable[Annotation]) -> numpy.ndarray:
+    distinct = {(start, end, sys.intern(label)) for start, end, label in annotations}
+    return numpy.array(list(distinct), _ANNOTATION_DTYPE)
+
+
+def count_annotations(docs: Sequence[Annotated]) -> dict[str, int]:
+    counts = {kind: sum(len(doc.arrays[kind]) for doc in docs) for kind in _KINDS}
+    return {kind: count for kind, count in counts.items() if count}
+
+
+def measure_likeness(
+    cpu: Sequence[Annotated], other: Sequence[Annotated], origins: Sequence[str]
+) -> Likeness:
+    """The agreement covers each kind of annotation that either run made."""
+    same, total = dict.fromkeys(_KINDS, 0), dict.fromkeys(_KINDS, 0)
+    differing = set()
+    for place, (cpu_doc, other_doc) in enumerate(zip(cpu, other, strict=True)):
+        for kind in _KINDS:
+            expected, found = cpu_doc.of_kind(kind), other_doc.of_kind(kind)
+            same[kind] += len(expected & found)
+            total[kind] += max(len(expected), len(found))
+            if expected != found:
+                differing.add(place)
+    agreement = {kind: Agreement(same[kind], total[kind]) for kind in _KINDS if total[kind]}
+    examples = [_example(cpu[i], other[i], origins[i]) for i in sorted(differing)[:_MOST_EXAMPLES]]
+    return Likeness(agreement, len(differing), examples)
+
+
+def _example(cpu: Annotated, other: Annotated, origin: str) -> Example:
+    differences = list(islice(_differences(cpu, other), _MOST_DIFFERENCES))
+    start = max(differences[0].start - _EXCERPT_CHARACTERS // 2, 0)
+    excerpt = ("..." if start else "") + _shortened(cpu.text[start:], _EXCERPT_CHARACTERS)
+    return Example(origin, excerpt, differences)
+
+
+def _differences(cpu: Annotated, other: Annotated) -> Iterator[Difference]:
+    """In the order of the text."""
+    places = {
+        (start, end, kind) for kind in _KINDS for start, end, _ in cpu.of_kind(kind) ^ other.of_kind(kind)
     }
+    for start, end, kind in sorted(places):
+        cpu_labels, labels = (_labels_at(doc.of_kind(kind), start, end) for doc in (cpu, other))
+        excerpt = _shortened(cpu.text[start:end], _ANNOTATED_CHARACTERS)
+        yield Difference(kind, start, end, excerpt, cpu_labels, labels)
 
 
-def measure_agreement(reference: Sequence[Annotations], other: Sequence[Annotations]) -> dict[str, Agreement]:
-    """The agreement for each kind of annotation that either run made."""
-    agreement = {}
-    for kind in _KINDS:
-        pairs = [(left[kind], right[kind]) for left, right in zip(reference, other, strict=True)]
-        if total := sum(max(len(left), len(right)) for left, right in pairs):
-            same = sum(len(numpy.intersect1d(left, right, assume_unique=True)) for left, right in pairs)
-            agreement[kind] = Agreement(same, total)
-    return agreement
+def _labels_at(annotations: Iterable[Annotation], start: int, end: int) -> list[str]:
+    return sorted(label for *place, label in annotations if place == [start, end])
 
 
-def _has_sentences(doc: Doc) -> bool:
-    # spaCy counts any one-token Doc as split into sentences, whatever the pipeline.
-    return len(doc) > 1 and doc.has_annotation("SENT_START")
+def _shortened(text: str, most_characters: int) -> str:
+    return text if len(text) <= most_characters else text[:most_characters] + "..."

@@ -23,15 +23,20 @@ def describe_model(model: Model, has_fused_step: bool = False) -> list[str]:
     """
     if not any(map(replacement_of, model.walk())):
         return ["layers: not accelerated"]
-    notes, lines = list(_notes(model)), []
-    if fused := Counter(_name_and_manner(note) for note in notes if note.obstacle is None):
+    lines = []
+    if fused := Counter(_name_and_manner(note) for note in _notes(model) if note.obstacle is None):
         heading = "fused" if precision_of([model]) == "float32" else "fused with TF32"
         lines.append(f"{heading}: {', '.join(_counted(name, count) for name, count in fused.items())}")
-    unfused = Counter((_short_name(note.layer), note.obstacle) for note in notes if note.obstacle)
+    unfused = unfused_layers(model)
     lines += [f"as before: {_counted(name, count)}, since {why}" for (name, why), count in unfused.items()]
     if type(model) is not FusedUpdateModel and not has_fused_step:
         lines.append("as before: the optimizer's step, since the model is not a plain, accelerated Model")
     return lines
+
+
+def unfused_layers(model: Model) -> Counter[tuple[str, str]]:
+    """How many layers of an accelerated model keep their own code, by their name and the reason."""
+    return Counter((_short_name(note.layer), note.obstacle) for note in _notes(model) if note.obstacle)
 
 
 def _notes(model: Model) -> Iterator[Note]:

@@ -115,16 +115,25 @@ def steps_its_model(component: object) -> bool:
     return isinstance(component, FastComponent) and component._steps_its_model
 
 
-def describe_component(component: object) -> str:
+def component_obstacle(component: object) -> str | None:
+    """Why `accelerate` leaves a component or tokenizer to its own code, if it does."""
     if isinstance(component, FastComponent):
-        obstacle = component._obstacle()
-        return f"{component._fallback}, since {obstacle}" if obstacle else component._summary
+        return component._obstacle()
     if form := find(COMPONENTS, type(component)):
         try:
             load(form)
         except Unavailable as reason:
-            return f"its own methods, since {reason}"
-        return "not accelerated"
+            return str(reason)
+        return None
     if inspect.isfunction(component):
-        return "its own code, since it is a function"
-    return f"its own methods, since {type(component).__name__} has no fused form"
+        return "it is a function"
+    return f"{type(component).__name__} has no fused form"
+
+
+def describe_component(component: object) -> str:
+    obstacle = component_obstacle(component)
+    if isinstance(component, FastComponent):
+        return f"{component._fallback}, since {obstacle}" if obstacle else component._summary
+    if obstacle is None:
+        return "not accelerated"
+    return f"its own {'code' if inspect.isfunction(component) else 'methods'}, since {obstacle}"

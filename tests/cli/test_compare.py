@@ -1,112 +1,114 @@
+"""`cuda-ops compare` without a GPU."""
+
 import re
 import sys
 
 import pytest
-import spacy
-from thinc.api import NumpyOps, use_ops
-from typer.testing import CliRunner
+from comparing import compare, compare_as_json, no_gpu, pipeline, quick_loading, refusal, row, texts
+from thinc.api import NumpyOps
 
-from ops_plugin import deactivate
 from ops_plugin.cli import main
-from ops_plugin.cli.app import app
 from ops_plugin.cli.sides import choose_sides
-from ops_plugin.device.cuda import gpu
 from ops_plugin.emulator_ops import EmulatorOps
+from ops_plugin.fusion.registry import precision_of
+
+__all__ = ["no_gpu", "pipeline", "quick_loading", "texts"]
+
+pytestmark = pytest.mark.usefixtures("no_gpu")
 
 
-@pytest.fixture
-def no_gpu(monkeypatch):
-    monkeypatch.setattr(gpu, "problem", lambda gpu_id=None: "the driver is missing")
-
-
-@pytest.fixture(scope="module")
-def pipeline(tmp_path_factory):
-    """An untrained tagger whose saved config switches the plugin on."""
-    hook = {"@callbacks": "ops_plugin.activate.v1", "device": "emulator"}
-    path = tmp_path_factory.mktemp("pipeline")
-    with use_ops("numpy"):
-        nlp = spacy.blank("en", config={"nlp": {"before_creation": hook}})
-        nlp.add_pipe("tagger").add_label("NN")
-        nlp.initialize()
-        # spaCy saves the vectors through the current ops, which must be those of the vectors' device.
-        nlp.to_disk(path)
-        deactivate()
-    return str(path)
-
-
-def compare(*arguments):
-    return CliRunner().invoke(app, ["compare", *map(str, arguments)], catch_exceptions=False)
-
-
-def row(output, name):
-    line = next(line for line in output.splitlines() if name in line)
-    return [cell.strip() for cell in re.split("[│|]", line)[2:-1]]
-
-
-def test_no_arguments_and_no_gpu(no_gpu):
+def test_no_arguments_and_no_gpu():
     result = compare("--train")
     assert result.exit_code == 0
     assert row(result.output, "Same weights twice") == ["yes", "yes"]
     assert "No GPU: the driver is missing." in result.output
-    cpu_speed, emulator_speed = row(result.output, "Words per second")
-    assert re.fullmatch(r"[\d,]+", cpu_speed)
-    assert emulator_speed == "not timed"
+    for name in ("Words per second", "One call, median ms", "tokenizer", "ner", "Words trained per second"):
+        on_cpu, on_emulator = row(result.output, name)
+        assert re.fullmatch(r"[\d,.]+", on_cpu)
+        assert on_emulator == "not timed"
     for kind in ("Tags", "Arcs", "Entities"):
         assert row(result.output, kind)[1:] == ["100.00%"]
+    assert "Every component was accelerated." in result.output
+    assert "times as fast" not in result.output
 
 
-@pytest.mark.gpu
-def test_no_arguments_on_a_gpu():
-    output = compare("--train").output
-    assert row(output, "Same weights twice")[2] == "yes"
-    assert [bool(re.fullmatch(r"[\d,]+", cell)) for cell in row(output, "Words per second")] == [True] * 3
-    for kind in ("Tags", "Arcs", "Entities"):
-        assert row(output, kind)[1:] == ["100.00%"] * 2
-
-
-def test_a_users_pipeline_and_texts(no_gpu, pipeline, tmp_path):
-    (tmp_path / "my [texts].txt").write_text("One two three.\nFour\n")
-    output = compare(pipeline, tmp_path / "my [texts].txt").output
-    assert f"Texts: 2 (5 words) from {tmp_path}/my [texts].txt" in output
+def test_a_users_pipeline_and_texts(pipeline, texts):
+    output = compare(pipeline, texts).output
+    assert f"Texts: 2 (5 words) from {texts}" in output
     assert row(output, "Tags") == ["5", "100.00%"]
-    assert "Entities" not in output
+    for absent in ("Entities", "unread", "had time for", "differs"):
+        assert absent not in output
 
 
-def test_a_saved_hook_does_not_move_the_cpu_side(pipeline):
-    backends = []
-    for side in choose_sides(has_gpu=False):
-        with side.open(pipeline) as nlp:
-            backends.append(type(nlp.get_pipe("tagger").model.ops))
-    assert backends == [NumpyOps, EmulatorOps]
+def test_a_field_of_standard_input_up_to_a_number_of_words(pipeline):
+    records = '{"body": "One two"}\n{"body": "three"}\n{"body": "four"}\n'
+    output = compare(pipeline, "-", "--field", "body", "--max-words", 3, input=records).output
+    assert "Texts: 2 (3 words) from standard input\nThe rest was left unread. --max-words" in output
 
 
-def test_no_gpu_and_no_compiler(no_gpu, monkeypatch):
+def test_the_emulator_gets_only_the_start_of_a_long_text(pipeline, texts):
+    texts.write_text("word " * 100_000)
+    output = compare(pipeline, texts, "--cpu-seconds", 0).output
+    assert "The emulator had time for the first 200 words. --cpu-seconds" in output
+    assert row(output, "Tags") == ["200", "100.00%"]
+
+
+def test_json_has_no_figures_for_the_emulator(pipeline, texts):
+    found = compare_as_json(pipeline, texts, "-b", 1, "--precision", "tf32")
+    assert (found["gpu"], found["gpu_problem"]) == (None, "the driver is missing")
+    assert (found["batch_size"], found["precision"], found["speed_up"]) == (1, "tf32", {})
+    assert found["compared"] == {"texts": 2, "words": 5, "is_all": True, "annotations": {"Tags": 5}}
+    assert list(found["sides"]) == ["cpu", "emulator"]
+    assert found["sides"]["emulator"]["figures"] is None
+    assert found["sides"]["emulator"]["likeness"]["agreement"] == {"Tags": {"same": 5, "total": 5}}
+
+
+@pytest.mark.parametrize("precision", ["float32", "tf32", "float16", "bfloat16"])
+def test_each_side_has_its_backend_and_settings_whatever_the_saved_hook_says(pipeline, precision):
+    found = []
+    for side in choose_sides(pipeline, has_gpu=False, precision=precision, batch_size=7):
+        with side.open() as nlp:
+            model = nlp.get_pipe("tagger").model
+            found.append((type(model.ops), precision_of([model]), nlp.batch_size))
+    assert found == [(NumpyOps, "float32", 7), (EmulatorOps, precision, 7)]
+
+
+def test_no_gpu_and_no_compiler(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
-    result = compare()
-    assert result.exit_code == 1
-    assert "the driver is missing" in result.stderr
-    assert "apt install g++" in result.stderr
+    message = refusal()
+    assert "the driver is missing" in message
+    assert "apt install g++" in message
 
 
-def test_a_text_past_max_length_is_refused(no_gpu, pipeline, tmp_path):
-    (tmp_path / "long.txt").write_text("Short.\n" + "a" * 1_000_001)
-    result = compare(pipeline, tmp_path / "long.txt")
-    assert result.exit_code == 1
-    assert "long.txt, line 2: the text has 1,000,001 characters" in result.stderr
+def test_a_text_past_max_length_is_refused(pipeline, texts):
+    texts.write_text("Short.\n" + "a" * 1_000_001)
+    assert "[texts].txt, line 2: the text has 1,000,001 characters" in refusal(pipeline, texts)
 
 
 @pytest.mark.parametrize(
-    ("name", "message"),
-    [("xx_absent", "spacy download xx_absent"), (__file__, "is a file"), ("numpy", "has no config.cfg")],
-    ids=["missing", "file", "other package"],
+    ("arguments", "message"),
+    [
+        (["xx_absent"], "spacy download xx_absent"),
+        ([__file__], "is a file"),
+        (["numpy"], "has no config.cfg"),
+        (["--precision", "int8"], "--precision must be one of 'float32', 'tf32', 'float16', 'bfloat16'"),
+        (["--field", "body"], "--field is for your own texts"),
+        (["\x1b[2Jx"], r"Error: \x1b[2Jx is neither"),
+    ],
+    ids=["missing", "file", "other package", "precision", "field", "escape"],
 )
-def test_what_is_not_a_pipeline_is_refused(no_gpu, name, message):
-    result = compare(name)
-    assert result.exit_code == 1
-    assert message in result.stderr
+def test_bad_arguments_are_refused(arguments, message):
+    assert message in refusal(*arguments, "--json")
+
+
+@pytest.mark.parametrize("option", ["--batch-size", "--max-words"])
+def test_sizes_must_be_positive(option):
+    result = compare(option, 0)
+    assert result.exit_code == 2
+    assert option in result.stderr
 
 
 def test_without_spacy_the_command_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "spacy", None)
-    with pytest.raises(SystemExit, match=r"pip install 'thinc-cuda-ops\[spacy\]'"):
+    with pytest.raises(SystemExit, match=r"cuda-ops needs spacy.*pip install"):
         main()
