@@ -223,6 +223,8 @@ def test_one_command_mends_a_bad_install(machine, state, cause, cuda):
     machine.follow(failed["fix"])
     assert gpu.problem() is None
     assert machine.build == cuda
+    if machine.pytorch:
+        assert set(machine.packages) == {"torch", *map(name_of, EXTRA[cuda])}
 
 
 def test_the_advice_installs_what_the_extras_do(machine):

@@ -27,11 +27,12 @@ def mend_install(driver: int | None, arch: int | None, damaged: str | None = Non
     obstacle = _obstacle_to_cuda_13(driver, arch)
     if obstacle and pytorch and pytorch.cuda == 13:
         return (
-            f"use an environment with a PyTorch for CUDA 12, or none, and the `cuda12x` extra. "
+            "use an environment with a PyTorch for CUDA 12, or none, and the `cuda12x` extra. "
             f"PyTorch {pytorch.version} needs CUDA 13's libraries, which {obstacle}"
         )
     cuda = 12 if obstacle else _least_disruptive_cuda(installed, pytorch)
-    unwanted = _unwanted(installed, cuda, is_cupy_damaged=damaged == "CuPy")
+    unwanted = _unwanted_cupys(installed, cuda, is_damaged=damaged == "CuPy")
+    unwanted += _unwanted_wheels(installed, cuda, pytorch)
     remaining = installed.keys() - unwanted
     missing = [each for each in (CUPY[cuda], *WHEELS[cuda].values()) if name_of(each) not in remaining]
 
@@ -40,7 +41,7 @@ def mend_install(driver: int | None, arch: int | None, damaged: str | None = Non
         commands.append(pip_command("uninstall", "-y", *unwanted))
     if missing:
         commands.append(pip_command("install", *missing, *_pin(installed, pytorch, cuda)))
-    if not commands and damaged:
+    elif damaged:
         wheel = name_of(WHEELS[cuda][damaged])
         commands.append(
             pip_command("install", "--force-reinstall", "--no-deps", f"{wheel}=={installed[wheel]}")
@@ -75,13 +76,17 @@ def _least_disruptive_cuda(installed: dict[str, str], pytorch: PyTorch | None) -
     return 12 if has_only_cuda_12 and not packages.cuda_wheels(installed, 13) else 13
 
 
-def _unwanted(installed: dict[str, str], cuda: int, is_cupy_damaged: bool) -> list[str]:
+def _unwanted_cupys(installed: dict[str, str], cuda: int, is_damaged: bool) -> list[str]:
+    """CuPy's packages overwrite each other's files, so if one goes, all must."""
     cupys = packages.cupy_packages(installed)
-    is_cupy_sound = cupys == [name_of(CUPY[cuda])] and not is_cupy_damaged
-    # CuPy's packages overwrite each other's files, so if one goes, all must.
-    unwanted = [] if is_cupy_sound else cupys
-    # CuPy prefers the wheels for CUDA 13, so those for CUDA 12 are never in its way.
-    return unwanted + (packages.cuda_wheels(installed, 13) if cuda == 12 else [])
+    return [] if cupys == [name_of(CUPY[cuda])] and not is_damaged else cupys
+
+
+def _unwanted_wheels(installed: dict[str, str], cuda: int, pytorch: PyTorch | None) -> list[str]:
+    if cuda == 12:
+        return packages.cuda_wheels(installed, 13)
+    # CuPy prefers the wheels for CUDA 13. Those for CUDA 12 reach it only because PyTorch loads them too.
+    return packages.cuda_wheels(installed, 12) if pytorch and pytorch.cuda == 13 else []
 
 
 def _pin(installed: dict[str, str], pytorch: PyTorch | None, cuda: int) -> list[str]:
