@@ -9,7 +9,7 @@ from dataclasses import asdict
 from rich.console import Console
 from rich.table import Table
 
-from .results import CPU, PLUGIN, STOCK, Agreement, Comparison, Coverage, Figures, SideResult, Training
+from .results import CPU, PLUGIN, STOCK, Agreement, Comparison, Figures, SideResult, Training
 from .terminal import harmless
 
 
@@ -98,10 +98,12 @@ class _SidesTable(Table):
         ratio = self._ratio(time_of)
         self.add_cells(name, lambda side: _number(time_of(side), decimals=2), 1 / ratio if ratio else None)
 
-    def add_coverage(self, coverage_in: Callable[[Figures], Coverage]) -> None:
-        self.add_cells(
-            "Words timed", lambda side: f"{coverage_in(side.figures).words:,}" if side.figures else ""
-        )
+    def add_count(self, name: str, count_in: Callable[[Figures], float | None]) -> None:
+        def cell_of(side: SideResult) -> str:
+            count = count_in(side.figures) if side.figures else None
+            return "" if count is None else f"{count:,.0f}"
+
+        self.add_cells(name, cell_of)
 
     def _ratio(self, value_of: Callable[[SideResult], float | None]) -> float | None:
         """The plugin's value over stock's."""
@@ -115,34 +117,20 @@ def _number(value: float | None, decimals: int) -> str:
     return "not timed" if value is None else f"{value:,.{decimals}f}"
 
 
-def _cpu_figures(comparison: Comparison) -> Figures:
-    figures = comparison.sides[CPU].figures
-    assert figures, "the CPU is always timed"
-    return figures
-
-
-def _speeds(comparison: Comparison) -> Iterator[str | Table]:
+def _speeds(comparison: Comparison) -> Iterator[Table]:
     table = _SidesTable(comparison, "On new text")
     table.add_rate(
         "Words per second", lambda side: side.figures.speed.words_per_second if side.figures else None
     )
-    table.add_coverage(lambda figures: figures.speed)
+    table.add_count("Words timed", lambda figures: figures.speed.words)
     if comparison.gpu:
-        table.add_cells("Peak GPU memory, MiB", _peak_memory)
+        table.add_count("Peak GPU memory, MiB", lambda figures: figures.peak_gpu_mib)
     table.add_section()
     table.add_time("One call, median ms", lambda figures: figures.latency.median_ms)
     table.add_time("One call, 95% within ms", lambda figures: figures.latency.p95_ms)
+    table.add_count("Calls timed", lambda figures: figures.latency.texts)
+    table.add_count("Words in a call", lambda figures: figures.latency.words / figures.latency.texts)
     yield table
-    calls = _cpu_figures(comparison).latency
-    yield (
-        f"The calls are of nlp(text), on the first {calls.texts:,} of the texts, "
-        f"which average {calls.words / calls.texts:,.0f} words."
-    )
-
-
-def _peak_memory(side: SideResult) -> str:
-    peak = side.figures.peak_gpu_mib if side.figures else None
-    return "" if peak is None else f"{peak:,.0f}"
 
 
 def _component_times(comparison: Comparison) -> Iterator[str | Table]:
@@ -151,10 +139,12 @@ def _component_times(comparison: Comparison) -> Iterator[str | Table]:
 
     table = _SidesTable(comparison, "Microseconds a word")
     table.add_time("tokenizer", lambda figures: figures.component_times.tokenizer_us)
-    for name in _cpu_figures(comparison).component_times.components_us:
+    on_cpu = comparison.sides[CPU].figures
+    assert on_cpu, "the CPU is always timed"
+    for name in on_cpu.component_times.components_us:
         table.add_time(name, time_of(name))
     table.add_section()
-    table.add_coverage(lambda figures: figures.component_times)
+    table.add_count("Words timed", lambda figures: figures.component_times.words)
     yield table
     if comparison.gpu:
         yield "Each component ran alone. In nlp.pipe the plugin's components also share work."

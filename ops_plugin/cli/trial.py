@@ -82,7 +82,7 @@ class Trial:
                     list(nlp.pipe(batch))
             first_batch = self.workload.for_components(on_card=True)[: nlp.batch_size]
             time_components(nlp, first_batch, self.side.wait, advance)
-            time_calls(nlp, self.workload.for_calls, self.side.wait, advance)
+            time_calls(nlp, self.workload.for_calls(on_card=True), self.side.wait, advance)
 
     def _time_on_card(self) -> tuple[Speed, float]:
         texts, meter = self.workload.texts, MemoryMeter()
@@ -96,6 +96,6 @@ class Trial:
             return time_components(nlp, texts, self.side.wait, advance)
 
     def _time_calls(self) -> Latency:
-        texts = self.workload.for_calls
+        texts = self.workload.for_calls(self.side.on_card)
         with self._fresh_copy("timing single calls", texts) as (nlp, advance):
             return time_calls(nlp, texts, self.side.wait, advance)

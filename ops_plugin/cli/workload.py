@@ -14,7 +14,7 @@ _FEWEST_CHARACTERS = 1000
 _TRIAL_SECONDS = 1.0
 # The emulator annotates the same texts as the CPU, and takes about this many times as long over a CNN.
 _EMULATOR_SLOWDOWN = 10
-# More than this would not change the times of the components: it is about 100,000 words.
+# These keep the lesser passes to seconds on a card. The first is about 100,000 words.
 _MOST_COMPONENT_CHARACTERS = 500_000
 _MOST_CALLS, _MOST_CALL_CHARACTERS = 200, 100_000
 # The shares of the CPU's allowance that its lesser passes get. Single calls are slower than batches.
@@ -31,10 +31,9 @@ class Workload:
         """Every side annotates just these, since a doc's batch can affect its annotations."""
         return self._start(self.cpu_characters)
 
-    @property
-    def for_calls(self) -> list[str]:
-        """These are the same on every side, since the time of a call depends on the length of its text."""
-        return self._start(min(_CALLS_SHARE * self.cpu_characters, _MOST_CALL_CHARACTERS))[:_MOST_CALLS]
+    def for_calls(self, on_card: bool) -> list[str]:
+        allowance = math.inf if on_card else _CALLS_SHARE * self.cpu_characters
+        return self._start(min(allowance, _MOST_CALL_CHARACTERS))[:_MOST_CALLS]
 
     def for_components(self, on_card: bool) -> list[str]:
         allowance = math.inf if on_card else _COMPONENTS_SHARE * self.cpu_characters

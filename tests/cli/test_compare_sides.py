@@ -123,6 +123,7 @@ def test_the_tables_and_the_json_tell_one_result(card, pipeline, texts, capsys):
     times = [each["component_times"]["components_us"]["tagger"] for each in figures]
     assert row(output, "tagger") == [*(f"{time:,.2f}" for time in times), f"{times[1] / times[2]:.1f}x"]
     assert row(output, "Peak GPU memory, MiB") == ["", "0", "0", ""]
+    assert row(output, "Calls timed") == ["2", "2", "2", ""]
     assert row(output, "Tags") == ["5", "100.00%", "100.00%"]
     assert row(output, "Steps") == ["2", "12", "12", ""]
     assert max(len(line) for line in output.splitlines() if "│" in line) <= 80
@@ -154,7 +155,7 @@ def test_a_card_times_all_the_texts_on_a_copy_that_has_seen_none(card, pipeline,
     assert timed[-3:] == [
         ("time_pipe", "cuda-emulator", 5, 0, 0),
         ("time_components", "cuda-emulator", 5, 0, 0),
-        ("time_calls", "cuda-emulator", 2, 0, 0),
+        ("time_calls", "cuda-emulator", 5, 0, 0),
     ]
     assert [side.figures.speed.texts for side in comparison.sides.values()] == [2, 5, 5]
     assert (comparison.compared.texts, comparison.compared.is_all) == (2, False)

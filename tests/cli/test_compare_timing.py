@@ -66,7 +66,8 @@ def test_the_cpu_gets_what_it_can_do_in_its_time(nlp, has_gpu, n_texts):
     assert work.compared == texts[:n_texts]
     assert work.for_components(on_card=False) == texts[: n_texts // 4]
     assert work.for_components(on_card=True) == texts[:5000]
-    assert work.for_calls == texts[: max(n_texts // 8, 10)]
+    assert work.for_calls(on_card=False) == texts[: max(n_texts // 8, 10)]
+    assert work.for_calls(on_card=True) == texts[:200]
     assert clock.now == 2 * 200
 
 
