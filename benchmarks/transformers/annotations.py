@@ -12,7 +12,7 @@ from spacy.language import Language
 from spacy_curated_transformers.models.output import DocTransformerOutput
 from thinc.types import Ragged
 
-from ops_plugin.cli.agreement import Annotations, collect_annotations, measure_agreement
+from ops_plugin.cli.agreement import Annotated, collect_annotations, measure_agreement
 
 from ..results import Row, describe_run
 from .inputs import Texts
@@ -49,10 +49,10 @@ class Comparison:
         return list(map(Ragged, arrays[::2], arrays[1::2]))
 
     @cached_property
-    def stock_annotations(self) -> list[Annotations]:
+    def stock_annotations(self) -> list[Annotated]:
         return self._annotate(self._stock_layers)
 
-    def _annotate(self, layers: Sequence[Ragged]) -> list[Annotations]:
+    def _annotate(self, layers: Sequence[Ragged]) -> list[Annotated]:
         docs = list(map(self._stock.make_doc, self._texts.strings))
         for doc, layer in zip(docs, layers, strict=True):
             doc._.trf_data = DocTransformerOutput(all_outputs=[layer], last_layer_only=True)

@@ -94,22 +94,27 @@ def count_annotations(docs: Sequence[Annotated]) -> dict[str, int]:
     return {kind: count for kind, count in counts.items() if count}
 
 
-def measure_likeness(
-    cpu: Sequence[Annotated], other: Sequence[Annotated], origins: Sequence[str]
-) -> Likeness:
-    """The agreement covers each kind of annotation that either run made."""
+def measure_agreement(cpu: Sequence[Annotated], other: Sequence[Annotated]) -> dict[str, Agreement]:
+    """It covers each kind of annotation that either run made."""
     same, total = dict.fromkeys(_KINDS, 0), dict.fromkeys(_KINDS, 0)
-    differing = set()
-    for place, (cpu_doc, other_doc) in enumerate(zip(cpu, other, strict=True)):
+    for cpu_doc, other_doc in zip(cpu, other, strict=True):
         for kind in _KINDS:
             expected, found = cpu_doc.of_kind(kind), other_doc.of_kind(kind)
             same[kind] += len(expected & found)
             total[kind] += max(len(expected), len(found))
-            if expected != found:
-                differing.add(place)
-    agreement = {kind: Agreement(same[kind], total[kind]) for kind in _KINDS if total[kind]}
-    examples = [_example(cpu[i], other[i], origins[i]) for i in sorted(differing)[:_MOST_EXAMPLES]]
-    return Likeness(agreement, len(differing), examples)
+    return {kind: Agreement(same[kind], total[kind]) for kind in _KINDS if total[kind]}
+
+
+def measure_likeness(
+    cpu: Sequence[Annotated], other: Sequence[Annotated], origins: Sequence[str]
+) -> Likeness:
+    differing = [
+        place
+        for place, (cpu_doc, other_doc) in enumerate(zip(cpu, other, strict=True))
+        if any(cpu_doc.of_kind(kind) != other_doc.of_kind(kind) for kind in _KINDS)
+    ]
+    examples = [_example(cpu[i], other[i], origins[i]) for i in differing[:_MOST_EXAMPLES]]
+    return Likeness(measure_agreement(cpu, other), len(differing), examples)
 
 
 def _example(cpu: Annotated, other: Annotated, origin: str) -> Example:

@@ -15,7 +15,7 @@ from ..acceleration import accelerate
 from ..activation import activate, deactivate
 from ..callbacks import is_our_hook
 from ..device.cuda import gpu
-from ..pipes.steps.characters import _known_slots
+from ..pipes.steps.characters import known_slots
 from .errors import InputError
 from .results import CPU, EMULATOR, PLUGIN, STOCK
 from .user_code import describe_error
@@ -59,7 +59,7 @@ def choose_sides(pipeline: str, has_gpu: bool, precision: str, batch_size: int |
 
     def load_accelerated() -> Language:
         # This cache of words belongs to the process, so an earlier copy of the pipeline has filled it.
-        _known_slots.cache_clear()
+        known_slots.cache_clear()
         return accelerate(load(), precision=precision)
 
     cpu = Side(CPU, "CPU", partial(use_ops, "cpu"), load)

@@ -20,7 +20,7 @@ from ops_plugin.cli.compare import run_comparison
 from ops_plugin.cli.gpu_memory import MemoryMeter
 from ops_plugin.cli.options import Options
 from ops_plugin.device.cuda import gpu
-from ops_plugin.pipes.steps.characters import _known_slots
+from ops_plugin.pipes.steps.characters import known_slots
 
 __all__ = ["pipeline", "quick_loading", "texts"]
 
@@ -171,9 +171,9 @@ def test_code_that_activates_the_plugin_does_not_move_the_stock_side(card, pipel
 
 
 def test_a_fresh_copy_does_not_inherit_the_cache_of_characters(pipeline):
-    filled = _known_slots(8)
+    filled = known_slots(8)
     with sides.choose_sides(pipeline, has_gpu=False, precision="float32", batch_size=None)[-1].open():
-        assert _known_slots(8) is not filled
+        assert known_slots(8) is not filled
 
 
 def test_every_key_of_the_json_is_documented():

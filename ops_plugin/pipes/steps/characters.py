@@ -60,14 +60,14 @@ class Characters(Step):
 
 
 @lru_cache(maxsize=4)
-def _known_slots(nC: int) -> list[IdTable]:
+def known_slots(nC: int) -> list[IdTable]:
     """By a word's id, which means the same word in every vocabulary. Each table has eight of its slots."""
     return [IdTable(_MOST_WORDS) for _ in range(0, nC, _SLOTS_PER_TABLE)]
 
 
 def _slots_of_tokens(docs: Sequence[Doc], owners: numpy.ndarray, nC: int) -> numpy.ndarray:
     """What `Doc.to_utf8_array` gives, for a whole batch. `owners` has the number of each token's doc."""
-    ids, tables = read_column(docs, ORTH), _known_slots(nC)
+    ids, tables = read_column(docs, ORTH), known_slots(nC)
     packed = numpy.stack([table.get(ids) for table in tables], axis=1)
     if len(tokens := numpy.flatnonzero((packed == UNKNOWN).any(axis=1))):
         new_ids, firsts, places = numpy.unique(ids[tokens], return_index=True, return_inverse=True)
