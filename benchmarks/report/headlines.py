@@ -12,6 +12,7 @@ Headlines = dict[str, list[Figure]]
 
 TRANSFORMER = {
     "speed/paragraphs, float32": "Paragraphs, float32",
+    "speed/paragraphs, float16": "Paragraphs, float16",
     "speed/sentences, float16": "Sentences, float16",
 }
 # The gain shrinks as the load grows, so the heaviest load is shown too.

@@ -16,7 +16,7 @@ from ops_plugin.device.emulator import host_compiler
 from ops_plugin.emulator_ops import EmulatorOps
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(language, indent=""):
