@@ -10,13 +10,17 @@ from ..device import cache
 from ..device.cuda import gpu, packages
 from ..device.cuda.diagnosis import Finding, clashing_packages, examine
 from . import install_spacy_command
+from .terminal import stdout_to_stderr
+from .user_code import describe_error
 
 _WARM_UP_TEXT = "This sentence makes each component of the pipeline run its kernels once."
 
 
 def run_doctor(as_json: bool = False, gpu_id: int | None = None, warm: Sequence[str] = ()) -> int:
     """Prints the findings, and returns the exit status."""
-    findings = [*_versions(), *_cuda_packages(), *_check_card(gpu_id, warm)]
+    # A component of a pipeline that is warmed may print.
+    with stdout_to_stderr():
+        findings = [*_versions(), *_cuda_packages(), *_check_card(gpu_id, warm)]
     is_sound = not any(finding.fix for finding in findings)
     if as_json:
         checks = [{"ok": not finding.fix, **finding._asdict()} for finding in findings]
@@ -100,7 +104,8 @@ def _warm(pipeline: str) -> Finding:
         nlp(_WARM_UP_TEXT)
         list(nlp.pipe(["", *[_WARM_UP_TEXT * 20] * 255], batch_size=256))
     except Exception as error:
-        return Finding("warm", str(error), "name a trained pipeline that spacy.load can load")
+        fix = "name a trained pipeline that spacy.load can load, with --code if it has custom components"
+        return Finding("warm", describe_error(error), fix)
     return Finding("warm", f"compiled the kernels that {pipeline} annotates with")
 
 

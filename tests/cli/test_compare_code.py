@@ -9,7 +9,9 @@ import spacy
 from comparing import compare, compare_as_json, no_gpu, quick_loading, refusal, run, texts
 from thinc.api import use_ops
 
+import ops_plugin
 from ops_plugin.cli import doctor
+from ops_plugin.device.cuda.diagnosis import Finding
 
 __all__ = ["no_gpu", "quick_loading", "texts"]
 
@@ -77,16 +79,25 @@ def test_an_unregistered_function_also_asks_for_code(custom, texts):
     assert re.search("'my_tokenizer.v1'.*name that file with --code", refusal(folder, texts))
 
 
-def test_doctor_imports_the_code_first_and_keeps_its_json_clean(custom, monkeypatch):
+def test_doctor_warms_a_custom_component_and_keeps_its_json_clean(custom, monkeypatch):
     folder, code = custom(PRINTING)
+    monkeypatch.setattr(doctor, "examine", lambda gpu_id: [Finding("card", "GPU 0")])
+    monkeypatch.setattr(doctor.gpu, "card_name", lambda: "Emulator")
+    monkeypatch.setattr(doctor, "_run_kernel", lambda gpu_id: ops_plugin.activate("emulator"))
 
-    def run_doctor(as_json, gpu_id, warm):
-        print(json.dumps(spacy.load(*warm).pipe_names))
-        return 0
+    def warm(*options):
+        try:
+            result = run("doctor", "--json", "--warm", folder, *options)
+        finally:
+            ops_plugin.deactivate()
+        (check,) = (check for check in json.loads(result.stdout)["checks"] if check["name"] == "warm")
+        return check, result
 
-    monkeypatch.setattr(doctor, "run_doctor", run_doctor)
-    result = run("doctor", "--json", "--warm", folder, "--code", code)
-    assert (json.loads(result.stdout), result.stderr) == (["mine"], "importing\n")
+    check, result = warm()
+    assert (result.exit_code, "E002" in check["found"], "--code" in check["fix"]) == (1, True, True)
+    check, result = warm("--code", code)
+    assert (result.exit_code, check["ok"]) == (0, True)
+    assert "importing\nannotating\n" in result.stderr
 
 
 @pytest.mark.parametrize("command", ["compare", "doctor"])
