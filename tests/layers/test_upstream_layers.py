@@ -85,7 +85,9 @@ def assert_same(actual, expected, what=""):
 
 def test_every_registered_layer_is_compared_or_left_out_with_a_reason():
     layers = registry.layers.get_all()
-    registered = {name for name in layers if layers[name].__module__.startswith(("thinc.", "spacy"))}
+    # spacy-transformers registers a layer too, once any test has imported it.
+    packages = "thinc.", "spacy.", "spacy_legacy."
+    registered = {name for name in layers if layers[name].__module__.startswith(packages)}
     assert registered == EXAMPLES.keys() ^ LEFT_OUT.keys()
 
 
