@@ -13,7 +13,7 @@ SHEETS = {
     "title": [["Reviews, by week"], *ROWS],
     "padded title": [["Reviews", "", ""], ["", "", ""], *ROWS],
     "title that names the column": [["Text", "", ""], *ROWS],
-    "details": [["Format", "text"], ["Exported", "today"], *ROWS],
+    "details": [["Format", "CSV"], ["Exported", "today"], *ROWS],
     "wide details": [["By", "an", "export", "tool"], [], *ROWS],
     "group names": [["Review", "", "Result"], *ROWS],
     "empty rows": [[], ROWS[0], ["", "", ""], *ROWS[1:3], [], [" "], *ROWS[3:], ["", "", ""]],
@@ -63,10 +63,22 @@ def test_every_export_gives_the_clean_result(sheet, read):
         ("text,Review Body\none,two", "review body", ["two"]),
         ("text,Text\none,two", "Text", ["two"]),
         ("id,type,body\n1,text,one", "body", ["one"]),
+        ("type,text,\nimage,one,\ntext,two,check\nimage,three,", None, ["one", "two", "three"]),
+        ("id;text\n1;Hello, text, you\n2;Bye", None, ["Hello, text, you", "Bye"]),
+        ("text\nred,text,blue\ngreen", None, ["red,text,blue", "green"]),
+        ("Reviews, 2024\nid,text\n1,one", None, ["one"]),
+        ("Title,Monthly export\nDate,2024-01-01\nid,text\n1,one", None, ["one"]),
+        ("Monthly report\nid, text, created at\n1, one, 2024", None, ["one"]),
     ],
 )
 def test_other_tables(content, field, texts, read):
     assert read(content, field) == texts
+
+
+def test_skipping_a_title_is_not_silent(read, caplog):
+    assert (read("\nid,text\n1,one"), caplog.text) == (["one"], "")
+    assert read("Reviews\n\nid,text\n1,one") == ["one"]
+    assert "a.csv: line 3 is taken for the header" in caplog.text
 
 
 def test_a_long_cell_leaves_the_csv_module_as_it_was(read):
@@ -95,6 +107,14 @@ def test_a_text_is_named_by_the_line_that_its_row_starts_on(tmp_path):
         ("name,type,body\na,text,one", "found: 'name', 'type', 'body'"),
         (",type,body\n\n0,text,one", "found: 'type', 'body'"),
         (",".join(f"c{number}" for number in range(100)), "'c29', and 70 more"),
+        ("type,body\r\r\nimage,one\r\r\ntext,two\r\r\nimage,three\r\r\n", "found: 'type', 'body'"),
+        ("type,score\nimage,1\ntext,none\nimage,2", "found: 'type', 'score'"),
+        ("Reviews\ntext\none", "found: 'Reviews'.* If the header is line 2, remove the lines above it"),
+        ("Format,text\nid,text,score\n1,one,5", "line 1 and line 2 could each be the header"),
+        ("id,text\n1,one\n\nid,type,text\n2,a,two", "line 1 and line 4 could each be the header"),
+        ("type,text,\ntext,one,a\nimage,two,b", "line 1 and line 2 could each be the header"),
+        ("id,text\n1,one,\n2,two,", "line 2: .*If the rows end in a delimiter, add one to the header"),
+        ("id,text\n1,one\nTotal: 1 row", "line 3: .*Remove it if it is a footer"),
         ("text,Text\none,two", r"several columns could be 'text' \('text', 'Text'\). Name one"),
         ("text,text\none,two", "several columns .* Rename one"),
         ("id,text\n1,one\n2,two, three", "line 3: the header has 2 cells, and this row has 3"),

@@ -1,6 +1,7 @@
 """Read texts from a column of a CSV or TSV file."""
 
 import csv
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import dropwhile
@@ -9,19 +10,22 @@ from typing import NoReturn
 from ..errors import InputError
 from .decoding import Fragment, whole_lines
 from .fields import choose_field
-from .table_headers import Row, find_header, likely_header
+from .table_headers import Row, first_mention, likely_header, possible_headers
 from .text import MAX_RECORD_CHARACTERS, Text, check_record_size
 
 _HOW_TO_QUOTE = "Quote each cell that holds a delimiter, a quote or a line break, and double its own quotes."
+
+_logger = logging.getLogger(__name__)
 
 
 def starts_like_table(start: Sequence[Fragment]) -> bool:
     """Whether a file that may as well be plain text has a header with a "text" column."""
     with _long_cells_allowed():
-        header = find_header(start, None)
-    if header is None or header.is_prose:
-        return False
-    return header.width > 1 or header.line_number == start[0].line_number
+        headers = possible_headers(start, None)
+    return any(
+        not header.is_prose and (header.width > 1 or header.line_number == start[0].line_number)
+        for header in headers
+    )
 
 
 def read_table(
@@ -29,22 +33,58 @@ def read_table(
 ) -> Iterator[Text]:
     """`fragments` is the whole file, and `start` a copy of its first lines."""
     with _long_cells_allowed():
-        header = find_header(start, field) or likely_header(start)
+        header = _choose_header(start, name, field)
         if header is None:
             return
-        chosen = choose_field(header.cells, field, f"{name}, line {header.line_number}", "column")
-        column = header.cells.index(chosen)
+        column = _choose_column(start, header, name, field)
+        # No rule can tell every title from a header, so the user gets to see what was decided.
+        if header.line_number > start[0].line_number:
+            _logger.warning(
+                f"{name}: line {header.line_number} is taken for the header, and all above it is skipped."
+            )
         lines = dropwhile(lambda line: line.line_number < header.line_number, whole_lines(fragments, name))
         for origin, cells in _RowReader(lines, header, name).rows():
             # Files that were joined together repeat the header.
             if not any(cells) or cells == header.cells:
                 continue
             if len(cells) != len(header.cells):
-                raise InputError(
-                    f"{origin}: the header has {len(header.cells)} cells, and this row has {len(cells)}, "
-                    f"starting with {cells[0][:30]!r}. {_HOW_TO_QUOTE}"
-                )
+                _refuse_uneven_row(cells, header, origin)
             yield Text(cells[column], origin)
+
+
+def _choose_header(start: Sequence[Fragment], name: str, field: str | None) -> Row | None:
+    """If no header names the field, this is the one whose columns the user can choose from."""
+    headers = possible_headers(start, field)
+    if len(headers) > 1:
+        raise InputError(
+            f"{name}: line {headers[0].line_number} and line {headers[1].line_number} could each be the "
+            "header. Remove the lines above the true one, and give every column a name."
+        )
+    return headers[0] if headers else likely_header(start)
+
+
+def _choose_column(start: Sequence[Fragment], header: Row, name: str, field: str | None) -> int:
+    try:
+        chosen = choose_field(header.cells, field, f"{name}, line {header.line_number}", "column")
+    except InputError as error:
+        mention = first_mention(start, field)
+        if mention is None or mention <= header.line_number:
+            raise
+        raise InputError(f"{error} If the header is line {mention}, remove the lines above it.") from None
+    return header.cells.index(chosen)
+
+
+def _refuse_uneven_row(cells: Sequence[str], header: Row, origin: str) -> NoReturn:
+    """A cell that is cut by a bare delimiter or line break looks just the same, so none is let through."""
+    advice = _HOW_TO_QUOTE
+    if len(cells) < len(header.cells):
+        advice = f"Remove it if it is a footer, or add its empty cells. {advice}"
+    elif not any(cells[len(header.cells) :]):
+        advice = f"If the rows end in a delimiter, add one to the header. {advice}"
+    raise InputError(
+        f"{origin}: the header has {len(header.cells)} cells, and this row has {len(cells)}, "
+        f"starting with {cells[0][:30]!r}. {advice}"
+    )
 
 
 @contextmanager
