@@ -56,6 +56,11 @@ def _top_category(doc: Doc) -> Iterator[Annotation]:
         yield 0, len(doc.text), str(max(doc.cats, key=doc.cats.__getitem__))
 
 
+def _likely_categories(doc: Doc) -> Iterator[Annotation]:
+    """Where several labels can apply, the top one says nothing of the others."""
+    return ((0, len(doc.text), str(label)) for label, score in doc.cats.items() if score > 0.5)
+
+
 _KINDS: dict[str, Callable[[Doc], Iterable[Annotation]]] = {
     "Tags": lambda doc: (_on_token(token, token.tag_) for token in doc if token.tag),
     "Parts of speech": lambda doc: (_on_token(token, token.pos_) for token in doc if token.pos),
@@ -66,6 +71,7 @@ _KINDS: dict[str, Callable[[Doc], Iterable[Annotation]]] = {
     "Entities": _entities,
     "Spans": _spans,
     "Top categories": _top_category,
+    "Categories over 0.5": _likely_categories,
 }
 
 

@@ -29,6 +29,16 @@ def test_each_difference_is_counted_and_told():
     ]
 
 
+def test_a_second_category_that_crosses_the_threshold_is_a_difference():
+    def categorized(**scores):
+        doc = Doc(Vocab(), words=["Oslo"])
+        doc.cats = scores
+        return [collect_annotations(doc)]
+
+    likeness = measure_likeness(categorized(A=0.9, B=0.51), categorized(A=0.9, B=0.49), ["line 1"])
+    assert likeness.agreement == {"Top categories": Agreement(1, 1), "Categories over 0.5": Agreement(1, 2)}
+
+
 def test_examples_are_few_and_short_and_show_where_the_text_differs():
     words = [f"w{i}" for i in range(1000)]
     cpu, other = (annotations(words, tags=["N"] * 500 + [tag] * 500) for tag in "NV")
