@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from .arrays import Array, Shape
 from .graph import Command, Graph
+from .recording import release_recordings
 from .report import Report
 from .source import Kernel
 
@@ -98,6 +99,10 @@ class Device(ABC):
     def pool_limit(self) -> int | None:
         """The most bytes that the memory pool may take, if the user has said."""
         return None
+
+    def release_spare_memory(self) -> None:
+        """For when memory has run out."""
+        release_recordings()
 
     @abstractmethod
     def upload(self, array: numpy.ndarray) -> Array:

@@ -12,9 +12,13 @@ _ADVICE = {
 }
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """PyTorch's error is a RuntimeError, and comes out of CuPy's calls too when they draw on its pool."""
+    return isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+
+
 def add_memory_advice(error: Exception) -> None:
     """The error keeps its type, for callers that catch it. Any other kind is left as it is."""
     advice = _ADVICE.get(type(error).__module__.partition(".")[0])
-    is_about_memory = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
-    if advice and is_about_memory and _OUT_OF_MEMORY not in str(error):
+    if advice and is_out_of_memory(error) and _OUT_OF_MEMORY not in str(error):
         error.args = (f"{error}{_OUT_OF_MEMORY}{advice}",)

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
+from ..device.errors import is_out_of_memory
 from ..ops.support.streaming import power_of_two
 
 # A larger batch keeps the card busy for longer than the host needs to launch its kernels.
@@ -56,7 +57,9 @@ class Shelf(Generic[ReplayT]):
         if isinstance(self._items.get(key, 0), int):
             try:
                 self._put(key, record())
-            except MemoryError:
+            except Exception as error:
+                if not is_out_of_memory(error):
+                    raise
                 self._put(key, BATCHES_BETWEEN_TRIES)
         item = self._items.get(key, 0)
         return None if isinstance(item, int) else item

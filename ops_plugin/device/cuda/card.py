@@ -16,10 +16,9 @@ from numpy.typing import DTypeLike
 
 from ..arrays import Shape
 from ..base import ALIGNMENT, MAX_PARAMETERS, Argument, Device, Matrix, require_whole_items
-from ..errors import add_memory_advice
+from ..errors import add_memory_advice, is_out_of_memory
 from ..graph import Command, Graph, Launch
 from ..products import small_product
-from ..recording import release_recordings
 from ..report import Findings, Report, ReportMemory
 from ..source import Kernel, identify
 from .graph import CudaGraph
@@ -70,17 +69,9 @@ def _pinned_array(size: int, dtype: DTypeLike) -> numpy.ndarray:
     return numpy.frombuffer(memory, dtype, size)
 
 
-def _allocating(make: Callable[..., _CupyArray], *arguments: object) -> _CupyArray:
-    """If memory has run out, the recordings give up theirs for a second try."""
-    try:
-        return make(*arguments)
-    except MemoryError:
-        release_recordings()
-    try:
-        return make(*arguments)
-    except MemoryError as error:
-        add_memory_advice(error)
-        raise
+def _pool_in_use() -> cupy.cuda.MemoryPool | None:
+    pool = getattr(cupy.cuda.get_allocator(), "__self__", None)
+    return pool if isinstance(pool, cupy.cuda.MemoryPool) else None
 
 
 class _PerThread(threading.local):
@@ -143,9 +134,23 @@ class Card(Device):
         # Small calls would feel the cost of `_allocating`, so that comes only after a failure.
         try:
             return _CupyArray(shape, dtype)
-        except MemoryError:
+        except (MemoryError, RuntimeError):
             pass
-        return _allocating(_CupyArray, shape, dtype)
+        return self._allocating(_CupyArray, shape, dtype)
+
+    def _allocating(self, make: Callable[..., _CupyArray], *arguments: object) -> _CupyArray:
+        """If memory has run out, what can be spared is freed for a second try."""
+        try:
+            return make(*arguments)
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+        self.release_spare_memory()
+        try:
+            return make(*arguments)
+        except Exception as error:
+            add_memory_advice(error)
+            raise
 
     def zeros(self, shape: Shape | int, dtype: DTypeLike) -> _CupyArray:
         array = self.empty(shape, dtype)
@@ -164,7 +169,7 @@ class Card(Device):
             copy.data.copy_from_device_async(array.data, array.nbytes)
             return copy
         require_whole_items(self, array)
-        return _allocating(array.copy)
+        return self._allocating(array.copy)
 
     def assign(self, target: _CupyArray, values: _CupyArray) -> None:
         # A byte copy works at any address. CuPy's copy kernels need whole items to be aligned.
@@ -205,13 +210,19 @@ class Card(Device):
         return stream.ptr != 0 and stream.is_capturing()
 
     def pool_limit(self) -> int | None:
-        pool = getattr(cupy.cuda.get_allocator(), "__self__", None)
-        return pool.get_limit() or None if isinstance(pool, cupy.cuda.MemoryPool) else None
+        pool = _pool_in_use()
+        return pool.get_limit() or None if pool else None
+
+    def release_spare_memory(self) -> None:
+        super().release_spare_memory()
+        # A pool that takes its blocks from PyTorch does not free the idle ones by itself when that runs out.
+        if pool := _pool_in_use():
+            pool.free_all_blocks()
 
     def upload(self, array: numpy.ndarray) -> _CupyArray:
         array = numpy.asarray(array, order="C")
         if array.nbytes > _INLINE_UPLOAD_BYTES:
-            return _allocating(cupy.asarray, array)
+            return self._allocating(cupy.asarray, array)
         # The caller's own memory may be pinned, and the driver would read that later.
         array = array if array.flags.owndata else array.copy()
         uploaded = self.empty(array.shape, array.dtype)
@@ -227,7 +238,7 @@ class Card(Device):
         return self._per_thread.report_memory.new_report(get_current_stream().synchronize)
 
     def argsort(self, keys: _CupyArray) -> _CupyArray:
-        return _allocating(keys.argsort)
+        return self._allocating(keys.argsort)
 
     def gemm(
         self,

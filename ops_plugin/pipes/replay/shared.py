@@ -6,6 +6,7 @@ from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from ...device.base import Device
+from ...device.errors import is_out_of_memory
 from ...device.recorder import NotRecordable, recording_on
 from ...device.recording import Recording
 from ...fusion.record import device_of, is_fusable, on_card_of
@@ -52,11 +53,10 @@ class SharedReplay:
                         break
                     collectors.append(stage._record(docs))
                     docs.note_written(stage._writes or ())
-            except MemoryError:
-                raise
-            except Exception:
-                # Whatever is wrong with a stage, it meets the same fault in the usual way, and reports it.
-                pass
+            except Exception as error:
+                # A stage meets any other fault again in the usual way, and reports it then.
+                if is_out_of_memory(error):
+                    raise
         if len(collectors) < len(stages):
             return len(collectors)
         try:

@@ -23,7 +23,7 @@ from spacy.tokens import Span
 from thinc.api import use_ops
 
 import ops_plugin
-from ops_plugin.device import recording
+from ops_plugin.device import recorder, recording
 from ops_plugin.fusion import size_classes
 
 
@@ -162,6 +162,16 @@ def test_recordings_keep_within_their_bounds_and_are_freed(ops, replays, monkeyp
         check_calls(nlp, replays, 1)
         ops_plugin.restore(nlp)
         assert bytes_held() == 0
+
+
+def test_a_batch_goes_the_usual_way_if_pytorchs_pool_has_no_room_for_its_recording(ops, replays, monkeypatch):
+    import torch
+
+    monkeypatch.setattr(size_classes, "BATCHES_BETWEEN_TRIES", 2)
+    with accelerated(ops, "static vectors") as nlp:
+        with mock.patch.object(recorder.Recorder, "empty", side_effect=torch.OutOfMemoryError):
+            check_calls(nlp, replays, 0)
+        check_calls(nlp, replays, 1)
 
 
 def test_a_shelf_keeps_only_the_latest_keys():

@@ -102,8 +102,8 @@ class Predictor:
         )
         try:
             return Recording(record(device, room, work), (), n_bytes)
-        except torch.cuda.OutOfMemoryError as error:
-            raise MemoryError from error
+        except torch.cuda.OutOfMemoryError:
+            raise
         except RuntimeError as error:
             message = f"small batches are slower than they could be, since a CUDA graph failed: {error}"
             warnings.warn(message, RuntimeWarning, stacklevel=1)

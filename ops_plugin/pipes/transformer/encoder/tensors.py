@@ -11,7 +11,6 @@ from thinc.api import Ops
 from ....device.arrays import Array
 from ....device.base import Device
 from ....device.errors import add_memory_advice
-from ....device.recording import release_recordings
 from ....fusion.shims import in_one_stream
 
 
@@ -44,13 +43,6 @@ def working_on(device: Device) -> Iterator[None]:
         try:
             yield
         except torch.cuda.OutOfMemoryError as error:
-            _release_spare_memory(device)
+            device.release_spare_memory()
             add_memory_advice(error)
             raise
-
-
-def _release_spare_memory(device: Device) -> None:
-    """CuPy's pool takes its blocks from PyTorch, and would keep the idle ones from the next call too."""
-    release_recordings()
-    if is_card(device) and (pool := getattr(device.xp.cuda.get_allocator(), "__self__", None)):
-        pool.free_all_blocks()
