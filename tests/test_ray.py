@@ -300,7 +300,7 @@ def test_actors_check_the_columns(actor):
         actor({"body": ["one"]})
 
 
-def test_a_batch_that_kills_only_as_a_whole_is_finished_row_by_row(actor, notes):
+def test_a_batch_that_kills_only_as_a_whole_fails_the_job(actor, notes):
     texts = ["one", "die in company"]
     for _ in range(2):
         with pytest.raises(Death):
@@ -308,9 +308,8 @@ def test_a_batch_that_kills_only_as_a_whole_is_finished_row_by_row(actor, notes)
     # Another stage on the same texts has a count of its own.
     with pytest.raises(Death):
         actor({"text": texts}, "second_doc")
-    with pytest.warns(RuntimeWarning, match="killed its actor 2 times"):
-        docs = actor({"text": texts})["doc"].to_pylist()
-    assert [Doc(spacy.Vocab()).from_bytes(doc).text for doc in docs] == texts
+    with pytest.raises(RuntimeError, match="killed its actor 2 times, though none .* lower batch_size"):
+        actor({"text": texts})
     assert list(notes.values()) == [(1, 0)]
 
 
@@ -376,7 +375,7 @@ def ask(library, part):
     except (MemoryError, torch.cuda.OutOfMemoryError):
         print("refused")
 
-activate("gpu")
+ops = activate("gpu")
 limit_memory(SHARE)
 ask(cupy, 1.1), ask(torch, 1.1), ask(cupy, 0.3)
 layer = torch.nn.Linear(4, 4).cuda()
@@ -384,6 +383,9 @@ if sys.argv[1] == "a thinc layer":
     PyTorchWrapper(layer)
 limit_memory(SHARE)
 ask(torch, 0.3), ask(cupy, 0.5), ask(torch, 0.5), ask(cupy, 0.3), ask(torch, 0.2)
+# This leaves an idle block in CuPy's pool, which is too small for the next request and must make way for it.
+kept.pop()
+print(ops._device.empty(int(0.35 * SHARE * cupy.cuda.Device().mem_info[1]), "uint8").dtype)
 """
 
 
@@ -392,7 +394,7 @@ ask(torch, 0.3), ask(cupy, 0.5), ask(torch, 0.5), ask(cupy, 0.3), ask(torch, 0.2
 def test_cupy_and_pytorch_together_keep_to_a_share(user):
     printed = subprocess.check_output([sys.executable, "-c", WITHIN_A_SHARE, user], text=True).split()
     assert printed[:3] == ["refused", "refused", "granted"]
-    assert printed[3:] == ["granted", "refused", "refused", "granted", "refused"]
+    assert printed[3:] == ["granted", "refused", "refused", "granted", "refused", "uint8"]
 
 
 def test_a_missing_extra_is_named(monkeypatch):

@@ -5,7 +5,6 @@ but `map_batches` takes it only through arguments that Ray 2.64 removes, and its
 """
 
 import hashlib
-import warnings
 from collections.abc import Iterator
 
 from .rows import Rows
@@ -46,12 +45,12 @@ def annotate_counting_tries(rows: Rows, doc_column: str) -> list[bytes]:
             note.write(this_try, 0)
             return rows.annotate_together()
         if this_try == _TRIES:
-            warnings.warn(
-                f"a batch has killed its actor {deaths} times, so it now runs one row at a time",
-                RuntimeWarning,
-                stacklevel=1,
+            rows.look_for_bad_row(_noting_each_row(note, len(rows.texts)))
+            # To go on would be to die again: Ray runs a task's earlier batches anew after each later death.
+            raise RuntimeError(
+                f"a batch killed its actor {deaths} times, though none of its rows does alone. The host may "
+                "have too little memory: lower batch_size, and see Ray's report of each death, above."
             )
-            return rows.annotate_singly(_noting_each_row(note, len(rows.texts)))
         raise RuntimeError(
             f"a batch killed its actor {deaths} times, the last time on {rows.describe(last_row)}. "
             "The process crashed, or was killed for lack of memory: see Ray's report of each death, above."

@@ -46,19 +46,18 @@ class Rows:
         except Exception as error:
             # The failed call's arrays would otherwise take up the memory that the search needs.
             traceback.clear_frames(error.__traceback__)
-            self.annotate_singly(range(len(self.texts)))
+            self.look_for_bad_row(range(len(self.texts)))
             raise
 
-    def annotate_singly(self, indices: Iterable[int]) -> list[bytes]:
-        docs = []
+    def look_for_bad_row(self, indices: Iterable[int]) -> None:
+        """Runs these rows one at a time, and raises for the first that fails."""
         for index in indices:
             try:
-                docs += self._annotate([self.texts[index]])
+                self._annotate([self.texts[index]])
             except Exception as error:
                 raise RuntimeError(
                     f"the pipeline failed on {self.describe(index)}: {type(error).__name__}: {error}"
                 ) from error
-        return docs
 
     def _annotate(self, texts: list[str]) -> list[bytes]:
         # A tensor is many times the size of the annotations, and saving it would wait for the card.
