@@ -2,8 +2,6 @@
 
 PYTHON ?= python3
 VENV ?= .venv
-# The tests use PyTorch as a reference. Its CPU build is enough.
-TORCH ?= torch==2.13.0
 
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet
@@ -14,6 +12,9 @@ CUDA := $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,n
 	| awk -F', ' '/^[0-9]/ { found = 1; if ($$1 + 0 < 580 || $$2 + 0 < 7.5) old = 1 } \
 		END { if (found) print (old ? 12 : 13) }')
 endif
+
+# The tests need PyTorch, and on PyPI 2.10 is the last for CUDA 12. With no card, a CPU build is enough.
+TORCH ?= torch==$(if $(filter 12,$(CUDA)),2.10.0,2.13.0)
 
 ifeq ($(CUDA),)
 # With no card, CuPy and NVRTC are enough to compile every kernel.
