@@ -1,19 +1,14 @@
 """The project as users install it: in a fresh virtual environment, away from the checkout."""
 
 import configparser
-import os
-import shutil
-import subprocess
-import sys
 import tarfile
 import zipfile
 from pathlib import Path
 
 import pytest
+from environment import HERE, ROOT, git_url, run
 from packaging.requirements import Requirement
 
-HERE = Path(__file__).parent
-ROOT = HERE.parents[1]
 # What leans hardest on thinc's and spaCy's internals.
 SHORT_SET = [
     "tests/test_activation.py",
@@ -28,70 +23,6 @@ SHORT_SET = [
     "tests/pipes/test_parser_decoding.py::test_entities",
     "tests/pipes/test_parser_training.py::test_loss_and_gradients_are_spacys",
 ]
-
-
-def run(*command, cwd, status=0):
-    # With PYTHONPATH, the checkout could stand in for a file that the install lacks.
-    # The jobs are users' programs, which get the emulator's ordinary form.
-    left_out = "PYTHONPATH", "CUDA_OPS_STRICT_EMULATOR"
-    environment = {name: value for name, value in os.environ.items() if name not in left_out}
-    done = subprocess.run(
-        command, cwd=cwd, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-    )
-    assert done.returncode == status, done.stdout
-    return done.stdout
-
-
-class Environment:
-    def __init__(self, folder):
-        self.folder = folder
-        run(sys.executable, "-m", "venv", "venv", cwd=folder)
-
-    def run(self, program, *arguments, status=0):
-        return run(self.folder / "venv/bin" / program, *arguments, cwd=self.folder, status=status)
-
-    def install(self, url, extras, *others):
-        self.run("pip", "install", "--quiet", f"thinc-cuda-ops{extras} @ {url}", *others)
-        self.run("pip", "check")
-
-
-@pytest.fixture
-def fresh(tmp_path):
-    yield Environment(tmp_path)
-    # pytest keeps its folders, and CUDA's libraries take gigabytes.
-    shutil.rmtree(tmp_path / "venv")
-
-
-@pytest.fixture(scope="module")
-def source(tmp_path_factory):
-    """A repository of the files as they are now. Building in the checkout would pick up stale build files."""
-    folder = tmp_path_factory.mktemp("source")
-    listed = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
-    for name in listed.split("\0"):
-        if (ROOT / name).is_file():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, folder / name)
-    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
-    for command in (["init"], ["add", "."], ["commit", "-m", "Test"]):
-        run(*git, *command, cwd=folder)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def dist(source):
-    """`build` makes the sdist, then the wheel from the sdist."""
-    run(sys.executable, "-m", "build", cwd=source)
-    return source / "dist"
-
-
-@pytest.fixture(scope="module")
-def wheel(dist):
-    return next(dist.glob("*.whl"))
-
-
-@pytest.fixture(scope="module")
-def sdist(dist):
-    return next(dist.glob("*.tar.gz"))
 
 
 def oldest(name):
@@ -126,9 +57,7 @@ def test_the_wheel_has_every_source_file_and_nothing_else(source, wheel):
 
 @pytest.mark.parametrize("route", ["wheel", "sdist", "git_url"])
 def test_the_main_job(fresh, route, source, request):
-    # Older versions of pip refuse a named git URL that has no host.
-    git_url = source.as_uri().replace("file://", "git+file://localhost", 1)
-    url = git_url if route == "git_url" else request.getfixturevalue(route).as_uri()
+    url = git_url(source) if route == "git_url" else request.getfixturevalue(route).as_uri()
     fresh.install(url, "[spacy]")
     fresh.run("python", HERE / "main_job.py")
     assert "compare" in fresh.run("cuda-ops", "--help")
@@ -138,9 +67,6 @@ def test_the_main_job(fresh, route, source, request):
 def test_thinc_alone_trains_from_a_config(fresh, wheel):
     fresh.install(wheel.as_uri(), "")
     fresh.run("python", HERE / "thinc_job.py")
-    assert "thinc-cuda-ops[spacy]" in fresh.run("cuda-ops", "compare", status=1)
-
-
-def test_the_cuda12x_extra_brings_the_libraries(fresh, wheel):
-    fresh.install(wheel.as_uri(), "[cuda12x]")
-    fresh.run("python", HERE / "cuda_job.py")
+    advice = fresh.run("cuda-ops", "compare", status=1).partition("Run: ")[2]
+    assert f"{fresh.folder}/venv/bin/python" in advice
+    assert "spacy>=" in advice
