@@ -1,9 +1,11 @@
 """Fixtures that cross a test with the devices, and the markers that select among tests."""
 
 import functools
+import gc
 import os
 from pathlib import Path
 
+import catalogue
 import pytest
 
 # The emulator's arrays then behave as a card's do, here and in every subprocess. This must come before the
@@ -44,6 +46,18 @@ def quick_subprocesses():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(Path(__file__).with_name("startup")), prepend=os.pathsep)
         yield before
+
+
+_entry_points = functools.cache(catalogue.Registry._get_entry_points)
+
+
+@pytest.fixture
+def quick_loading(monkeypatch):
+    """Most of the time to load a tiny pipeline goes on entry points, and on collecting among the imports."""
+    monkeypatch.setattr(catalogue.Registry, "_get_entry_points", _entry_points)
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(scope="session")

@@ -1,11 +1,8 @@
 """Runs `cuda-ops compare` in this process, and has the fixtures that its tests share."""
 
-import functools
-import gc
 import json
 import re
 
-import catalogue
 import pytest
 import spacy
 from thinc.api import use_ops
@@ -15,16 +12,10 @@ from ops_plugin import deactivate
 from ops_plugin.cli.app import app
 from ops_plugin.device.cuda import gpu
 
-_entry_points = functools.cache(catalogue.Registry._get_entry_points)
-
 
 @pytest.fixture(autouse=True)
-def quick_loading(monkeypatch):
-    """The command loads many copies. That time would go on entry points, and on collecting among imports."""
-    monkeypatch.setattr(catalogue.Registry, "_get_entry_points", _entry_points)
-    gc.freeze()
-    yield
-    gc.unfreeze()
+def quick_loading(quick_loading):
+    """Every test here loads several pipelines."""
 
 
 @pytest.fixture

@@ -1,23 +1,13 @@
-import functools
-import gc
-
-import catalogue
 import pytest
 from fusion.conftest import on_cpu_before_and_after
 from thinc.backends import context_pools
 
 __all__ = ["on_cpu_before_and_after"]
 
-_entry_points = functools.cache(catalogue.Registry._get_entry_points)
-
 
 @pytest.fixture(autouse=True)
-def quick_loading(monkeypatch):
-    """Most of the time to load a tiny pipeline goes on entry points, and on collecting among the imports."""
-    monkeypatch.setattr(catalogue.Registry, "_get_entry_points", _entry_points)
-    gc.freeze()
-    yield
-    gc.unfreeze()
+def quick_loading(quick_loading):
+    """Every test here loads several pipelines."""
 
 
 @pytest.fixture(autouse=True)
