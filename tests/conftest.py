@@ -48,6 +48,24 @@ def quick_subprocesses():
         yield before
 
 
+@pytest.fixture(autouse=True)
+def own_allocator(request):
+    """On a card, building a `PyTorchShim` makes CuPy take its memory from PyTorch, for the whole process.
+
+    While thinc's current backend is the CPU, that allocator hands out host memory, on which a kernel faults.
+    """
+    if not request.node.get_closest_marker("gpu"):
+        yield
+        return
+    import cupy
+    from thinc.backends import context_pools
+
+    allocator, pools = cupy.cuda.get_allocator(), dict(context_pools.get())
+    yield
+    cupy.cuda.set_allocator(allocator)
+    context_pools.set(pools)
+
+
 _entry_points = functools.cache(catalogue.Registry._get_entry_points)
 
 

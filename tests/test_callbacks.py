@@ -119,18 +119,13 @@ def test_the_allocator_is_applied_on_a_gpu_only(device_type, allocator, expected
 
 @pytest.mark.gpu
 def test_arrays_come_from_pytorch_when_the_config_says_so():
-    import cupy
     import torch
 
     if not torch.cuda.is_available():
         pytest.skip("needs a CUDA build of PyTorch")
-    allocator = cupy.cuda.get_allocator()
-    try:
-        spacy.blank(
-            "en", config={"nlp": {"before_creation": hook("gpu")}, "system": {"gpu_allocator": "pytorch"}}
-        )
-        before = torch.cuda.memory_allocated()
-        array = CudaOps().alloc1f(1 << 22)
-        assert torch.cuda.memory_allocated() - before >= array.nbytes
-    finally:
-        cupy.cuda.set_allocator(allocator)
+    spacy.blank(
+        "en", config={"nlp": {"before_creation": hook("gpu")}, "system": {"gpu_allocator": "pytorch"}}
+    )
+    before = torch.cuda.memory_allocated()
+    array = CudaOps().alloc1f(1 << 22)
+    assert torch.cuda.memory_allocated() - before >= array.nbytes

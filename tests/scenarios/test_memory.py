@@ -151,7 +151,7 @@ def test_a_copy_or_an_upload_that_does_not_fit_gets_advice(pool):
     ops = ops_plugin.activate("gpu")
     X, lengths = ops.alloc2f(2048, 1024), numpy.zeros(MIB, "int64")
     pool.set_limit(size=pool.total_bytes() + MIB)
-    for call in (lambda: ops.relu(X.T, inplace=True), lambda: ops.reduce_sum(X[:0], lengths)):
+    for call in (lambda: ops.reduce_sum(X.T, [1024]), lambda: ops.reduce_sum(X[:0], lengths)):
         with pytest.raises(MemoryError, match="Lower batch_size"):
             call()
 
