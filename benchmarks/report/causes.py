@@ -31,7 +31,7 @@ CAUSES = [
         "training/command-scores",
         "",
         "The timed `spacy train`",
-        "One seed on each side, and the sides draw different dropout masks",
+        "One seed on each side, with different dropout masks. spaCy's own seeds differ by more",
     ),
     Cause(
         "training/seeds",
