@@ -1,17 +1,24 @@
 """The environment alone must supply the libraries of the CUDA that is named. This needs no card or driver."""
 
 import sys
+from pathlib import Path
 
+import cupy.cublas  # noqa: F401
 import thinc.compat
 from thinc.api import get_ops
 
 import ops_plugin
-from ops_plugin.device.cuda import libraries
+from ops_plugin.device.cuda import libraries, nvrtc
 
 cuda = int(sys.argv[1])
 assert thinc.compat.has_cupy
 assert isinstance(get_ops("cuda"), ops_plugin.CudaOps)
-assert libraries.cupy_build().cuda == cuda
+assert libraries.cupy_build().cuda == nvrtc.version()[0] == cuda
+
+# The system's own list shows what CuPy has loaded, whatever `libraries` reports.
+loaded = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
+for name in ("libcublas.so", "libnvrtc.so"):
+    assert any(name in path and path.startswith(sys.prefix) for path in loaded), name
 
 for library in (libraries.load_cublas(), libraries.load_nvrtc(), libraries.find_runtime_headers()):
     assert library.cuda == cuda, library
