@@ -4,6 +4,7 @@ import functools
 import gc
 import os
 from pathlib import Path
+from unittest import mock
 
 import catalogue
 import pytest
@@ -45,7 +46,20 @@ def quick_subprocesses():
     before = os.environ.get("PYTHONPATH", "")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(Path(__file__).with_name("startup")), prepend=os.pathsep)
+        # thinc and CuPy import these if they can, which is most of a process's start. On a card they stay,
+        # since PyTorch and CuPy then share the CUDA libraries and the memory.
+        if gpu_problem():
+            patch.setenv("HIDDEN_PACKAGES", "torch ml_dtypes")
         yield before
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_loading():
+    """Most of the time to load a tiny pipeline goes on entry points, and on collecting among the imports."""
+    gc.freeze()
+    entry_points = functools.cache(catalogue.Registry._get_entry_points)
+    with mock.patch.object(catalogue.Registry, "_get_entry_points", entry_points):
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -64,18 +78,6 @@ def own_allocator(request):
     yield
     cupy.cuda.set_allocator(allocator)
     context_pools.set(pools)
-
-
-_entry_points = functools.cache(catalogue.Registry._get_entry_points)
-
-
-@pytest.fixture
-def quick_loading(monkeypatch):
-    """Most of the time to load a tiny pipeline goes on entry points, and on collecting among the imports."""
-    monkeypatch.setattr(catalogue.Registry, "_get_entry_points", _entry_points)
-    gc.freeze()
-    yield
-    gc.unfreeze()
 
 
 @pytest.fixture(scope="session")

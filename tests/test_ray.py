@@ -76,8 +76,8 @@ def ray(home):
         patch.setenv("XDG_CACHE_HOME", os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"))
         patch.setenv("HOME", str(home))
         patch.setenv("PYTHONPATH", str(home), prepend=os.pathsep)
-        # thinc imports PyTorch if it can, which would take most of each actor's start.
-        (home / "torch.py").write_text("raise ImportError")
+        # On a card too, importing PyTorch would take most of each actor's start.
+        patch.setenv("HIDDEN_PACKAGES", "torch", prepend=" ")
 
         ray = pytest.importorskip("ray")
         from ray._common.usage import usage_lib

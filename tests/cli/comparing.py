@@ -13,11 +13,6 @@ from ops_plugin.cli.app import app
 from ops_plugin.device.cuda import gpu
 
 
-@pytest.fixture(autouse=True)
-def quick_loading(quick_loading):
-    """Every test here loads several pipelines."""
-
-
 @pytest.fixture
 def no_gpu(monkeypatch):
     monkeypatch.setattr(gpu, "problem", lambda gpu_id=None: "the driver is missing")

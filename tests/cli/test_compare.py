@@ -4,7 +4,7 @@ import re
 import sys
 
 import pytest
-from comparing import compare, compare_as_json, no_gpu, pipeline, quick_loading, refusal, row, texts
+from comparing import compare, compare_as_json, no_gpu, pipeline, refusal, row, texts
 from thinc.api import NumpyOps
 
 from ops_plugin.cli import main
@@ -12,7 +12,7 @@ from ops_plugin.cli.sides import choose_sides
 from ops_plugin.emulator_ops import EmulatorOps
 from ops_plugin.fusion.registry import precision_of
 
-__all__ = ["no_gpu", "pipeline", "quick_loading", "texts"]
+__all__ = ["no_gpu", "pipeline", "texts"]
 
 pytestmark = pytest.mark.usefixtures("no_gpu")
 

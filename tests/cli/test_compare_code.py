@@ -6,14 +6,14 @@ import textwrap
 
 import pytest
 import spacy
-from comparing import compare, compare_as_json, no_gpu, quick_loading, refusal, run, texts
+from comparing import compare, compare_as_json, no_gpu, refusal, run, texts
 from thinc.api import use_ops
 
 import ops_plugin
 from ops_plugin.cli import doctor
 from ops_plugin.device.cuda.diagnosis import Finding
 
-__all__ = ["no_gpu", "quick_loading", "texts"]
+__all__ = ["no_gpu", "texts"]
 
 pytestmark = pytest.mark.usefixtures("no_gpu")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from comparing import pipeline, quick_loading, row, texts
+from comparing import pipeline, row, texts
 from spacy.language import Language
 from thinc import compat
 from thinc.api import get_current_ops
@@ -22,7 +22,7 @@ from ops_plugin.cli.options import Options
 from ops_plugin.device.cuda import gpu
 from ops_plugin.pipes.steps.characters import known_slots
 
-__all__ = ["pipeline", "quick_loading", "texts"]
+__all__ = ["pipeline", "texts"]
 
 MIB = 2**20
 

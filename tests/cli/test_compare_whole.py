@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from comparing import compare_as_json, no_gpu, quick_loading, row
+from comparing import compare_as_json, no_gpu, row
 from thinc.api import use_ops
 
-__all__ = ["no_gpu", "quick_loading"]
+__all__ = ["no_gpu"]
 
 
 def python(*arguments):

@@ -1,9 +1,11 @@
 """Small pipelines, and an invented corpus with every kind of annotation."""
 
 import random
+from unittest import mock
 
 import numpy as np
 import spacy
+from spacy.lang.en import English
 from spacy.tokens import Doc, Span
 from spacy.training import Example
 from spacy.vectors import Vectors
@@ -103,7 +105,10 @@ def add_vectors(nlp, mode):
 
 
 def blank(pipes, vectors=None):
-    nlp = spacy.blank("en")
+    # English has over a thousand special cases, which are slow to load, and the corpus needs only one.
+    special_cases = {"can't": English.Defaults.tokenizer_exceptions["can't"]}
+    with mock.patch.object(English.Defaults, "tokenizer_exceptions", special_cases):
+        nlp = spacy.blank("en")
     if vectors:
         add_vectors(nlp, vectors)
     for factory, config in pipes:

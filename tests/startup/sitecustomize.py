@@ -1,12 +1,26 @@
-"""Runs first in each process that a test starts, and hides the transformer packages from spaCy there.
+"""Runs first in each process that a test starts, and hides the packages that are slow to import.
 
-spaCy loads every package's entry points, and theirs take seconds. Tests that need them leave this folder off
-PYTHONPATH.
+spaCy loads every package's entry points, and those of the transformer packages take seconds. Tests that need
+them leave this folder off PYTHONPATH. The packages that HIDDEN_PACKAGES names seem not to be installed.
 """
 
+import os
+import sys
+from importlib.machinery import PathFinder
 from importlib.metadata import Distribution, EntryPoints
 
 listed = Distribution.entry_points.fget
 Distribution.entry_points = property(
     lambda package: EntryPoints(each for each in listed(package) if "transformers" not in each.module)
 )
+
+HIDDEN = os.environ.get("HIDDEN_PACKAGES", "").split()
+
+
+class HidingFinder(PathFinder):
+    @classmethod
+    def find_spec(cls, name, path=None, target=None):
+        return None if name in HIDDEN else super().find_spec(name, path, target)
+
+
+sys.meta_path[sys.meta_path.index(PathFinder)] = HidingFinder

@@ -5,10 +5,5 @@ __all__ = ["on_cpu_before_and_after"]
 
 
 @pytest.fixture(autouse=True)
-def quick_loading(quick_loading):
-    """Every test here loads several pipelines."""
-
-
-@pytest.fixture(autouse=True)
 def transformers_in_subprocesses(quick_subprocesses, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", quick_subprocesses)
