@@ -63,8 +63,8 @@ def encoder(contest: Contest, width: int, depth: int, rows: int, precision: str,
         torch.set_float32_matmul_precision("high" if tf32 else "highest")
         return lambda: torch.autograd.grad(compiled(X, blocks, DROPOUT, form), tensors, dY)
 
-    # At this one size, PyTorch 2.11 compiles `max` into a backward kernel that fails its own bounds check.
-    forms = ("amax",) if (width, rows) == (96, 50_000) else ("amax", "max")
+    # At this width, PyTorch 2.11 compiles `max` into a backward kernel that can fail its own bounds check.
+    forms = ("amax",) if width == 96 else ("amax", "max")
     peers = ("torch", "torch_tf32") if precision == "tf32" else ("torch",)
     turns |= {
         f"{peer} {form}": partial(torch_turn, form, peer != "torch") for peer in peers for form in forms
