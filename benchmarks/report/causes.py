@@ -31,7 +31,7 @@ CAUSES = [
         "training/command-scores",
         "",
         "The timed `spacy train`",
-        "One seed on each side, with different dropout masks. spaCy's own seeds differ by more",
+        "One run on each side, with different dropout masks. Compare the means over seeds",
     ),
     Cause(
         "training/seeds",
