@@ -6,7 +6,7 @@ from collections import defaultdict
 from .causes import CAUSES, Cause
 from .tables import Comparison, Table, markdown, ratio
 
-# Ratios move by up to a fifth with the host, so a smaller gain in speed may not show on another.
+# Ratios often move by a fifth with the host, so a smaller gain in speed may not show on another.
 SMALL_GAIN = 1.2
 # Hundreds of single ops run level with their rivals, at the card's limit. Only their losses are listed.
 SINGLE_OPS = "ops/", "shapes/"
