@@ -85,3 +85,13 @@ __global__ void add_sorted(T* table, T* carries, Key* carry_keys, const T* __res
     flush();
   });
 }
+
+// table[keys[row]] += values[row], for integers, whose sums are the same in any order. U is the unsigned type
+// of their size, which wraps as a signed one does. A thread takes one column.
+template <class U, class Key>
+__global__ void add_integers(U* table, const U* values, const Key* keys, i64 n, i64 width) {
+  i64 row = thread_row();
+  if (row >= n) return;
+  U* target = table + keys[row] * width;
+  for_thread_columns<1>(width, [&](i64 column) { atomicAdd(target + column, values[row * width + column]); });
+}

@@ -38,6 +38,10 @@ def _floats(name: str, X: Values) -> Values:
     return X
 
 
+def _as_floats(name: str, X: Values) -> Values:
+    return cast(X, F64) if hasattr(X, "dtype") and X.dtype.kind in "biu" else _floats(name, X)
+
+
 def _promote(*arrays: Values) -> list[Values]:
     dtype = common_dtype(*arrays)
     return [cast(array, dtype) for array in arrays]
@@ -54,11 +58,11 @@ def _activation(
     """Where `is_flat` holds, the gradient is 0 even if dY is infinite or NaN."""
 
     def forward(xp: ModuleType, X: Values, **parameters: float | Values) -> Values:
-        x = cast(X, wide(_floats("X", X).dtype))
-        return cast(value(xp, x, **parameters), X.dtype)
+        X = _as_floats("X", X)
+        return cast(value(xp, cast(X, wide(X.dtype)), **parameters), X.dtype)
 
     def backprop(xp: ModuleType, dY: Values, X: Values, **parameters: float | Values) -> Values:
-        dY, X = _matching(dY, X)
+        dY, X = _matching(_as_floats("dY", dY), _as_floats("X", X))
         x = cast(X, wide(X.dtype))
         dX = dY * xp.where(xp.isnan(x), x, derivative(xp, x, **parameters))
         return cast(xp.where(is_flat(xp, x, **parameters), 0, dX) if is_flat else dX, X.dtype)

@@ -4,10 +4,12 @@ from ..device.arrays import Array
 from ..device.source import Kernel
 from .support.base import KernelMethods
 from .support.checks import (
+    as_floats,
     non_negative,
     promote,
     real_number,
     require_floats,
+    require_real,
     require_shape,
     require_writable,
 )
@@ -39,7 +41,9 @@ class ActivationMethods(KernelMethods):
         self, struct: str, X: Array, inplace: bool, parameters: tuple[float, ...] = (), name: str = "X"
     ) -> Array:
         device = self._device
-        require_floats(device, name, X)
+        if inplace:
+            require_floats(device, name, X)
+        X = as_floats(device, name, X)
         dtype = X.dtype
         kernel: Kernel = ("activations", "activate", struct, dtype, *_DOUBLES[len(parameters)])
         x = X
@@ -61,9 +65,10 @@ class ActivationMethods(KernelMethods):
         name: str = "X",
     ) -> Array:
         device = self._device
-        require_floats(device, "dY", dY)
-        require_floats(device, name, X)
-        dy, x, shape = dY, X, X.shape
+        if inplace:
+            require_floats(device, "dY", dY)
+        dy, x = as_floats(device, "dY", dY), as_floats(device, name, X)
+        shape = x.shape
         if dy.shape != shape:
             require_shape("dY", dy, name, shape)
         if dy.dtype != x.dtype:
@@ -78,6 +83,8 @@ class ActivationMethods(KernelMethods):
         return write_back(device, dY, dX) if inplace else dX
 
     def relu(self, X: Array, inplace: bool = False) -> Array:
+        if holds_integers(X):
+            return threshold_integers(self._device, X, 0, 0, inplace)
         return self._activate("Relu", X, inplace)
 
     def backprop_relu(self, dY: Array, Y: Array, inplace: bool = False) -> Array:
@@ -143,7 +150,7 @@ class ActivationMethods(KernelMethods):
 
     def backprop_swish(self, dY: Array, X: Array, Y: Array, inplace: bool = False) -> Array:
         # Recomputing from X is cheaper than reading Y, and stays exact for large X.
-        require_floats(self._device, "Y", Y)
+        require_real(self._device, "Y", Y)
         require_shape("Y", Y, "X", getattr(X, "shape", Y.shape))
         return self._backprop("Swish", dY, X, inplace)
 

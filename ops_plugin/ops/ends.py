@@ -1,5 +1,7 @@
 """The first and last row of each sequence."""
 
+import math
+
 import numpy
 
 from ..device.arrays import Array, EitherArray, Integers
@@ -43,8 +45,19 @@ def put_rows(device: Device, Y: Array, marks: Array, rows: int) -> Array:
     return X
 
 
-def _offsets(device: Device, lengths: Integers, rows: int) -> Array:
-    offsets = check_lengths(device, lengths, rows, allow_empty=False).offsets
+def _take_ends(device: Device, X: Array, marks: Array) -> Array:
+    """As `take_rows`, for rows of any shape."""
+    if X.ndim == 2:
+        return take_rows(device, X, marks)
+    matrix = device.dense(X).reshape(len(X), math.prod(X.shape[1:]))
+    return take_rows(device, matrix, marks).reshape(len(marks), *X.shape[1:])
+
+
+def _offsets(device: Device, X: Array, lengths: Integers) -> Array:
+    require_array(device, "X", X)
+    if X.ndim == 0:
+        raise ValueError("X must have rows, got shape ()")
+    offsets = check_lengths(device, lengths, len(X), allow_empty=False).offsets
     assert offsets is not None
     return offsets
 
@@ -92,16 +105,14 @@ def _rising_marks(device: Device, name: str, marks: Integers, count: int) -> tup
 class EndMethods(KernelMethods):
     def reduce_first(self, X: Array, lengths: Integers) -> tuple[Array, Array]:
         device = self._device
-        require_array(device, "X", X, 2)
-        offsets = _offsets(device, lengths, len(X))
+        offsets = _offsets(device, X, lengths)
         starts_ends = device.cast(offsets if len(X) else offsets[:0], I32 if len(X) < 2**31 else I64)
-        return take_rows(device, X, offsets[:-1]), starts_ends
+        return _take_ends(device, X, offsets[:-1]), starts_ends
 
     def reduce_last(self, X: Array, lengths: Integers) -> tuple[Array, Array]:
         device = self._device
-        require_array(device, "X", X, 2)
-        lasts = device.compute("subtract", _offsets(device, lengths, len(X))[1:], 1)
-        return take_rows(device, X, lasts), lasts
+        lasts = device.compute("subtract", _offsets(device, X, lengths)[1:], 1)
+        return _take_ends(device, X, lasts), lasts
 
     def backprop_reduce_first(self, d_firsts: Array, starts_ends: Integers) -> Array:
         device = self._device

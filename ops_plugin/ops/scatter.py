@@ -1,4 +1,4 @@
-"""Three ways to add rows to a table, each of which gives the same bits every time, and the choice among them.
+"""The ways to add rows to a table, each of which gives the same bits every time, and the choice among them.
 
 Each takes arrays that are not empty, and computes table[ids[i]] += values[i // ids_each]. With a
 report, negative ids count from the end, and an id out of range is reported and leaves the table unchanged.
@@ -8,7 +8,7 @@ Without one, the ids must be below the table's length, and negative ones are ski
 from ..device.arrays import Array, Shape
 from ..device.base import Device
 from ..device.report import Report
-from .support.checks import F32, I32, I64, wide
+from .support.checks import F32, I32, I64, bits_of, wide
 from .support.elementwise import write_back
 from .support.grid import WARP, ceil_div, flat_launch, matrix_launch, pack_size
 from .support.views import as_matrices
@@ -89,16 +89,20 @@ def _add_in_fixed_point(
     device.launch(("scatter_fixed", "add_cells"), *flat_launch(table.size), table, cells, table.size, n)
 
 
+def _checked_rows(device: Device, ids: Array, table_rows: int, report: Report) -> Array | None:
+    """The row that each id names, or None if an id is out of range."""
+    keys = device.empty(ids.size, I32 if table_rows < 2**31 else I64)
+    wrapping = ("tables", "wrap_ids", keys.dtype, ids.dtype)
+    device.launch(wrapping, *flat_launch(ids.size), keys, report.address, ids, ids.size, table_rows)
+    return None if report.may_be_written and report.read().has_bad_index else keys
+
+
 def _add_by_sorting(
     device: Device, table: Array, values: Array, ids: Array, ids_each: int, report: Report | None
 ) -> None:
-    n, width, keys = ids.size, table.size // len(table), ids
-    if report:
-        keys = device.empty(n, I32 if len(table) < 2**31 else I64)
-        wrapping = ("tables", "wrap_ids", keys.dtype, ids.dtype)
-        device.launch(wrapping, *flat_launch(n), keys, report.address, ids, n, len(table))
-        if report.may_be_written and report.read().has_bad_index:
-            return
+    n, width = ids.size, table.size // len(table)
+    if (keys := _checked_rows(device, ids, len(table), report) if report else ids) is None:
+        return
     order: Array | None = device.argsort(keys)
     V = pack_size(width, table)
     kernel = ("tables", "add_sorted", table.dtype, V, keys.dtype)
@@ -143,4 +147,16 @@ def scatter(
         add, dtype = _add_by_owners, table.dtype
     sums = device.cast(device.dense(table), dtype)
     add(device, sums, device.cast(values, dtype), ids, ids_each, report)
+    write_back(device, table, sums)
+
+
+def scatter_integers(device: Device, table: Array, values: Array, ids: Array, report: Report) -> None:
+    """As `scatter`, for a table and values of any integer dtypes. Sums wrap around, as NumPy's do."""
+    if (keys := _checked_rows(device, ids, len(table), report)) is None:
+        return
+    # Cards have no atomic addition for fewer than 32 bits.
+    sums = device.cast(device.dense(table), table.dtype if table.itemsize >= 4 else I32)
+    terms, n, width = device.cast(values, sums.dtype), ids.size, table.size // len(table)
+    kernel = ("tables", "add_integers", bits_of(sums.dtype), keys.dtype)
+    device.launch(kernel, *matrix_launch(n, width), *map(device.address, (sums, terms)), keys, n, width)
     write_back(device, table, sums)

@@ -4,14 +4,18 @@ import numpy
 
 from ..device.arrays import Array, Integers, Shape
 from ..device.base import Device
-from .scatter import scatter
+from .scatter import scatter, scatter_integers
 from .support.base import KernelMethods
 from .support.checks import (
+    as_floats,
+    host_array,
     host_integers,
     integers,
+    is_float,
     outside,
     promote,
     require_floats,
+    require_real,
     require_writable,
     wide,
 )
@@ -38,6 +42,18 @@ def _broadcast(device: Device, values: Array, shape: Shape) -> Array:
         return device.compute("broadcast_to", values, shape)
     except ValueError:
         raise ValueError(f"values has shape {values.shape}, but indices and table need {shape}") from None
+
+
+def _is_mask(indices: object, table: Array) -> bool:
+    return getattr(indices, "shape", None) == table.shape[:1] and getattr(indices, "dtype", None) == "bool"
+
+
+def _add_on_host(device: Device, table: Array, ids: Array, values: Array) -> Array:
+    """NumPy narrows each sum to the table's dtype before it adds the next term, so these must go in order."""
+    sums, rows, terms = (device.download(device.dense(array)) for array in (table, ids, values))
+    _refuse(outside(rows, -len(table), len(table)), len(table))
+    numpy.add.at(sums, rows, terms)
+    return write_back(device, table, device.upload(sums))
 
 
 class TableMethods(KernelMethods):
@@ -67,15 +83,21 @@ class TableMethods(KernelMethods):
 
     def scatter_add(self, table: Array, indices: Integers, values: Array) -> Array:
         device = self._device
-        require_floats(device, "table", table)
+        require_real(device, "table", table)
         require_writable("table", table)
+        holds_floats = is_float(table.dtype)
         if isinstance(values, _NUMBERS):
-            values = device.upload(numpy.array(values, wide(table.dtype)))
-        require_floats(device, "values", values)
+            values = device.upload(numpy.array(values, wide(table.dtype) if holds_floats else None))
+        if holds_floats:
+            values = as_floats(device, "values", values, wide(table.dtype))
+        else:
+            require_real(device, "values", values)
         if table.ndim == 0:
             raise ValueError("table must have rows, got shape ()")
         if isinstance(indices, tuple) and any(numpy.ndim(part) for part in indices):
             raise TypeError("indices must be one array of row numbers, got a tuple of arrays")
+        if _is_mask(indices, table):
+            indices = numpy.flatnonzero(host_array(device, indices))
         on_device, rows = isinstance(indices, device.array_type), len(table)
         if not on_device:
             indices = host_integers("indices", indices)
@@ -87,15 +109,20 @@ class TableMethods(KernelMethods):
             if on_device and ids.size:
                 _refuse(outside(device.download(ids), -rows, rows), rows)
             return table
+        if not holds_floats and (table.dtype.kind == "b" or is_float(values.dtype)):
+            return _add_on_host(device, table, ids, values)
         sums = table
-        if values.dtype != table.dtype:
+        if holds_floats and values.dtype != table.dtype:
             sums, values = promote(device, device.dense(table), values)
         if may_overlap(device, sums, values):
             values = device.copy(values)
         report = device.report()
         if not on_device:
             report.dismiss()
-        scatter(device, sums, values, ids, 1, report)
+        if holds_floats:
+            scatter(device, sums, values, ids, 1, report)
+        else:
+            scatter_integers(device, sums, values, ids, report)
         if on_device:
             _refuse(report.rejected(ids.dtype), rows)
         return write_back(device, table, sums)

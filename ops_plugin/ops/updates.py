@@ -5,6 +5,7 @@ from ..device.base import Device
 from .support.base import KernelMethods
 from .support.checks import (
     F64,
+    as_floats,
     floats,
     non_negative,
     promote,
@@ -97,7 +98,7 @@ class UpdateMethods(KernelMethods):
     def update_averages(self, ema: Array, weights: Array, t: int, max_decay: float = 0.9999) -> None:
         device = self._device
         require_floats(device, "ema", ema)
-        require_floats(device, "weights", weights)
+        weights = as_floats(device, "weights", weights)
         require_shape("weights", weights, "ema", ema.shape)
         rate = average_rate(non_negative("t", t), real_number("max_decay", max_decay))
         if ema.dtype == weights.dtype and not (device.is_dense(ema) and device.is_dense(weights)):

@@ -196,6 +196,6 @@ def test_bad_input_is_refused_on_the_cpu_too():
     with pytest.raises(IndexError, match="lengths must sum"):
         norm.predict(Ragged(X, CPU.asarray1i([1])))
     with pytest.raises(TypeError, match="floats"):
-        make("ELU").predict(X.astype("int32"))
+        make("ELU").predict(X.astype("complex64"))
     with pytest.raises(ValueError, match="incompatible shapes"):
         make("ELU").begin_update(X)[1](X[:1])

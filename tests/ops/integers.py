@@ -1,6 +1,7 @@
-"""`trace` and `threshold` on integers, at values that no float holds."""
+"""`trace`, `threshold` and `scatter_add` on integers, at values that no float holds."""
 
 import numpy as np
+from thinc.api import NumpyOps
 
 from .checks import download, upload
 from .layouts import embed
@@ -38,3 +39,12 @@ def check_threshold(ops, dtype="int64", layout="contiguous"):
         dX = ops.backprop_threshold(dY, placed(ops, X, layout), limit, value, inplace=inplace)
         assert (dX is dY) == inplace
         np.testing.assert_array_equal(download(dX), np.where(limit >= X, 0, X[::-1]), strict=True)
+
+
+def check_scatter_add(ops, dtype="int64", layout="contiguous"):
+    expected, ids = full_range(dtype, (7, 5)), np.random.default_rng(0).integers(-7, 7, 300)
+    table = placed(ops, expected.copy(), layout)
+    for values, indices in (full_range(dtype, (300, 5)), ids), (full_range("uint8", (5,)), upload(ops, ids)):
+        assert ops.scatter_add(table, indices, upload(ops, values)) is table
+        NumpyOps().scatter_add(expected, ids, values)
+        np.testing.assert_array_equal(download(table), expected, strict=True)

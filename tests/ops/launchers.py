@@ -37,6 +37,7 @@ LAUNCHERS |= {"list2padded": off_table.check_list2padded, "update_averages": off
 LAUNCHERS |= sequence_splits.LAUNCHERS
 LAUNCHERS |= {"small_products": products.check_small_products}
 LAUNCHERS |= {"integer_trace": integers.check_trace, "integer_threshold": integers.check_threshold}
+LAUNCHERS |= {"integer_scatter_add": integers.check_scatter_add}
 LAUNCHERS |= scattering.LAUNCHERS
 LAUNCHERS |= fused.LAUNCHERS | decoding.LAUNCHERS | exploring.LAUNCHERS
 

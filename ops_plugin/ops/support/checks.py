@@ -39,10 +39,24 @@ def require_floats(device: Device, name: str, array: Array, ndim: int | None = N
         raise TypeError(f"{name} must be float16, bfloat16, float32 or float64, got {array.dtype}")
 
 
+def require_real(device: Device, name: str, array: Array) -> None:
+    require_array(device, name, array)
+    if array.dtype.kind not in "biu" and not is_float(array.dtype):
+        raise TypeError(f"{name} must hold floats, integers or booleans, got {array.dtype}")
+
+
 def require_numbers(device: Device, name: str, array: Array) -> None:
     require_array(device, name, array)
     if array.dtype.kind not in "iu" and not is_float(array.dtype):
         raise TypeError(f"{name} must hold floats or integers, got {array.dtype}")
+
+
+def as_floats(device: Device, name: str, array: Array, dtype: numpy.dtype = F64) -> Array:
+    """Floats as they are. Integers and booleans become `dtype`, by default the one that NumPy gives them."""
+    if type(array) is device.array_type and array.dtype in _FLOATS:
+        return array
+    require_real(device, name, array)
+    return array if is_float(array.dtype) else device.cast(device.dense(array), dtype)
 
 
 def floats(device: Device, name: str, array: Array, ndim: int | None = None) -> Array:

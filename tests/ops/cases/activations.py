@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from thinc.api import Ops
 
 from ..case import WITH_BFLOAT16, Bad, Case, backprop, numpy_ops
-from .common import not_numbers, wrong_dtype
+from .common import not_real
 
 erfc = np.vectorize(math.erfc, otypes=["float64"])
 
@@ -113,7 +113,6 @@ def activation(
     bad=(),
     in_torch=None,
     has_flat_parts=False,
-    takes_integers=False,
 ):
     """The forward and backward cases.
 
@@ -136,7 +135,7 @@ def activation(
             "extremes": lambda dtype: {"X": extremes(dtype), **required},
             "kinks": lambda dtype: {"X": kinks(dtype), **required},
         },
-        bad=[not_numbers("X") if takes_integers else wrong_dtype("X"), *bad],
+        bad=[not_real("X"), *bad],
         dtypes=WITH_BFLOAT16,
         error_scale=value_scale,
         scalars=scalars or {},
@@ -173,8 +172,8 @@ def activation(
             **({"infinite_dY": edge(kinks, np.inf)} if has_flat_parts else {}),
         },
         bad=[
-            wrong_dtype("dY"),
-            not_numbers(point) if takes_integers else wrong_dtype(point),
+            not_real("dY"),
+            not_real(point),
             *bad,
             Bad("fewer_rows", lambda args: {"dY": args["dY"][1:]}, ValueError, [r"\(6, 24\)", r"\(7, 24\)"]),
             Bad("same_size", lambda args: {"dY": args["dY"].T}, ValueError, [r"\(24, 7\)"]),

@@ -37,6 +37,10 @@ def wrong_dtype(name):
     return Bad(f"integer_{name}", lambda args: {name: args[name].astype("int32")}, TypeError, [name, "int32"])
 
 
+def not_real(name):
+    return Bad(f"complex_{name}", lambda args: {name: args[name] * 1j}, TypeError, [name, "complex"])
+
+
 def not_numbers(name):
     return Bad(f"boolean_{name}", lambda args: {name: args[name] > 0}, TypeError, [name, "bool"])
 

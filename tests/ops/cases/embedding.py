@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from ..case import Bad, Case, sum_of_magnitudes
-from .common import WIDTHS, float_indices, out_of_range, widths, wrong_dtype, wrong_rank
+from .common import WIDTHS, float_indices, not_real, out_of_range, widths, wrong_dtype, wrong_rank
 
 WORD = 2**64
 
@@ -142,7 +142,8 @@ scatter = Case(
     },
     edges={"both_names_of_a_row": both_names_of_a_row},
     bad=[
-        wrong_dtype("table"),
+        not_real("table"),
+        not_real("values"),
         float_indices("indices"),
         *out_of_range("indices", [11, -12]),
         Bad("fewer_values", lambda args: {"values": args["values"][1:]}, ValueError, ["values", "29"]),

@@ -32,7 +32,7 @@ def forward(name, reference):
         sweep=[*(size([3, 1, 2], width) for width in WIDTHS), size([1, 2] * 300, 8)],
         empty=[size([], 4), size([2, 3], 0)],
         strategies={"lengths": length_lists(1), "width": widths},
-        bad=[wrong_rank("X"), ZERO_LENGTH, *BAD_LENGTHS, *BAD_SUMS],
+        bad=[ZERO_LENGTH, *BAD_LENGTHS, *BAD_SUMS],
         indices=["lengths"],
         may_wait=True,
     )

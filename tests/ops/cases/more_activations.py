@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from .activations import activation, extremes, logistic, times
-from .common import bad_scalar, wrong_dtype
+from .common import bad_scalar, not_real
 
 
 def gelu_argument(X):
@@ -55,7 +55,7 @@ def slope_from_output(name, function, slope, in_torch):
         make=lambda rng, shape: {"Y": function(rng.normal(scale=3, size=shape))},
         reference=slope,
         edges={"extremes": lambda dtype: {"Y": extremes(dtype)}},
-        bad=[wrong_dtype("Y")],
+        bad=[not_real("Y")],
         inplace="Y",
         in_torch=lambda torch, Y: in_torch(torch.ops.aten)(torch.ones_like(Y), Y),
     )
@@ -125,6 +125,5 @@ CASES = [
         required={"threshold": 0.5, "value": -1.5},
         in_torch=lambda torch, X, threshold, value: torch.nn.functional.threshold(X, threshold, value),
         has_flat_parts=True,
-        takes_integers=True,
     ),
 ]

@@ -12,10 +12,10 @@ from .common import (
     bad_scalar,
     huge,
     length_lists,
+    not_real,
     other_shape,
     slice_widths,
     spans,
-    wrong_dtype,
 )
 
 
@@ -95,11 +95,10 @@ along_axis = Case(
     empty=[{"shape": (0, 4)}, {"shape": (4, 0)}],
     strategies={"shape": st.tuples(st.integers(1, 9), slice_widths)},
     edges={"limits": limits},
-    bad=[wrong_dtype("x"), bad_scalar("axis", 2), bad_scalar("temperature", 0)],
+    bad=[not_real("x"), bad_scalar("axis", 2), bad_scalar("temperature", 0)],
     dtypes=WITH_BFLOAT16,
     error_scale=scale_by(softmax_scale),
     scalars={"temperature": 2},
-    inplace="x",
     in_torch=lambda torch, x, axis=-1, temperature=1.0: torch.softmax(x / temperature, axis),
 )
 
@@ -117,11 +116,10 @@ down_sequences = Case(
             "lengths": np.array([4]),
         }
     },
-    bad=[wrong_dtype("Xs"), *BAD_LENGTHS, *BAD_SUMS],
+    bad=[not_real("Xs"), *BAD_LENGTHS, *BAD_SUMS],
     dtypes=WITH_BFLOAT16,
     error_scale=scale_by(forward_by_sequence(softmax_scale)),
     indices=["lengths"],
-    inplace="Xs",
     may_wait=True,
     in_torch=lambda torch, Xs, lengths: torch.cat([X.softmax(0) for X in Xs.split(lengths.tolist())]),
 )
@@ -133,10 +131,9 @@ CASES = [
         backprop_softmax,
         lambda args, results, dY: {"Y": results[0], "dY": dY, **{n: v for n, v in args.items() if n != "x"}},
         of=("x",),
-        bad=[wrong_dtype("Y"), other_shape("dY"), *along_axis.bad[1:]],
+        bad=[not_real("Y"), other_shape("dY"), *along_axis.bad[1:]],
         error_scale=scale_by(gradient_scale),
         nonfinite="dY",
-        inplace=None,
     ),
     down_sequences,
     backprop(
@@ -144,8 +141,7 @@ CASES = [
         backward_by_sequence(backprop_softmax),
         lambda args, results, dY: {"dY": dY, "Y": results[0], "lengths": args["lengths"]},
         of=("Xs",),
-        bad=[wrong_dtype("Y"), other_shape("dY"), *BAD_LENGTHS, *BAD_SUMS],
+        bad=[not_real("Y"), other_shape("dY"), *BAD_LENGTHS, *BAD_SUMS],
         error_scale=scale_by(backward_by_sequence(gradient_scale)),
-        inplace=None,
     ),
 ]
