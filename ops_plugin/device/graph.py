@@ -1,9 +1,6 @@
 """Device work as plain data, which a device can turn into a graph that one call launches."""
 
-import gc
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 from .arrays import Shape
@@ -32,18 +29,6 @@ class Copy(NamedTuple):
 
 
 Command = Launch | Clear | Copy
-
-
-@contextmanager
-def without_collection() -> Iterator[None]:
-    """For a capture. Collecting a dead graph waits for the card, which would spoil it."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class Graph(ABC):

@@ -139,7 +139,7 @@ class Recorder(Device):
         accumulate: bool = False,
         tf32: bool = False,
     ) -> None:
-        # CuPy cannot capture a call to cuBLAS, and our own kernel in its place would round differently.
+        # A call to cuBLAS cannot be made into nodes, and our own kernel in its place would round differently.
         if dtype != numpy.float32 or not small_product(self, m, n, k, out, a, b, accumulate):
             self._refuse()
 

@@ -39,14 +39,19 @@ class Shelf(Generic[ReplayT]):
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Shelf, ()
 
-    def find(self, key: Hashable, record: Callable[[], ReplayT]) -> ReplayT | None:
-        """Gives None the first time that a key comes, since a lone batch would not repay its recording."""
+    def find(
+        self, key: Hashable, record: Callable[[], ReplayT], may_record: Callable[[], bool] = lambda: True
+    ) -> ReplayT | None:
+        """Gives None the first time that a key comes, since a lone batch would not repay its recording.
+
+        If `may_record` says no, it is asked again at the key's next batch.
+        """
         item = self._items.get(key, 1)
         if not isinstance(item, int):
             return item
         if item:
             self._put(key, item - 1)
-        elif _RECORDING.acquire(blocking=False):
+        elif may_record() and _RECORDING.acquire(blocking=False):
             try:
                 return self._record(key, record)
             finally:

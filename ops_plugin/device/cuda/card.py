@@ -198,12 +198,16 @@ class Card(Device):
         return _pinned_array(n_bytes, numpy.uint8)
 
     def graph(self, commands: Sequence[Command]) -> Graph:
-        # A thread's first launch sets up its context and its pinned memory, which a capture may refuse.
-        self.report().dismiss()
-        for command in commands:
-            if isinstance(command, Launch) and command.kernel not in self._functions:
-                self._load(command.kernel, command.arguments)
-        return CudaGraph(commands, self.launch)
+        # The driver needs a context, which a thread gets along with its room for arguments.
+        words, parameters = self._per_thread.words, self._per_thread.parameters
+
+        def prepare(launch: Launch) -> tuple[int, int]:
+            kernel, _, _, arguments = launch
+            function, pack_into, _ = self._functions.get(kernel) or self._load(kernel, arguments)
+            pack_into(words, 0, *[0 if a is None else a for a in arguments])
+            return function, parameters
+
+        return CudaGraph(commands, prepare)
 
     def is_capturing(self) -> bool:
         stream = get_current_stream()

@@ -245,18 +245,3 @@ def test_recordings_give_way_when_the_pool_is_full(gpu_ops):
         gpu_ops._device.empty(64 * 2**20 - 2**19, "uint8")
         assert bytes_held() == 0
         assert contents(nlp(texts(9)[0])) == expected
-
-
-@pytest.mark.gpu
-def test_no_garbage_is_collected_during_a_capture(gpu_ops):
-    from ops_plugin.device.cuda import graph
-
-    def issue(*arguments):
-        collecting.append(gc.isenabled())
-        original(*arguments)
-
-    collecting, original = [], graph._issue
-    with accelerated(gpu_ops) as nlp, mock.patch.object(graph, "_issue", issue):
-        for text in texts(9) * 2:
-            nlp(text)
-    assert set(collecting) == {False} and gc.isenabled()

@@ -1,8 +1,10 @@
-"""The encoder's work on one size class, recorded by PyTorch. Our own recorder cannot capture cuBLAS."""
+"""The encoder's work on one size class, captured by PyTorch. Our own recorder cannot take cuBLAS."""
 
+import gc
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import torch
@@ -10,10 +12,15 @@ from torch import Tensor
 
 from ....device.arrays import Array
 from ....device.base import Device
-from ....device.graph import Graph, without_collection
+from ....device.graph import Graph
 from .tensors import is_card
 
 Work = Callable[[], list[Tensor]]
+
+# These packages' threads only redraw progress bars. tqdm's stays after its first bar, which loading may show.
+_PROGRESS_BARS = "rich", "tqdm"
+# Each worker of `nlp.pipe` has a thread of this name, which only waits for the parent to end.
+_PARENT_WATCHER = "ops_plugin.parent_watcher"
 
 
 class EncoderGraph(Graph):
@@ -36,6 +43,18 @@ class EncoderGraph(Graph):
     wait = end_turn = start_turn
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Collecting a dead graph waits for the card, which would spoil a capture."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class _CaptureStream:
     """cuBLAS has a workspace for each stream, which all graphs from that stream use. So they take turns."""
 
@@ -51,7 +70,7 @@ class _CudaEncoderGraph(EncoderGraph):
     def __init__(self, device: Device, inputs: Array, work: Work) -> None:
         self.inputs, self._work, self._graph = inputs, work, torch.cuda.CUDAGraph()
         self._current_stream, self._shared = device.xp.cuda.get_current_stream, _capture_stream_of(device)
-        with self._shared.lock, torch.cuda.stream(self._shared.stream), without_collection():
+        with self._shared.lock, torch.cuda.stream(self._shared.stream), _without_collection():
             self._shared.is_free.synchronize()
             self.wait()
             # cuBLAS sets itself up for a stream at its first call, which a capture would refuse.
@@ -81,6 +100,22 @@ class _CudaEncoderGraph(EncoderGraph):
 
     def end_turn(self) -> None:
         self._turn_is_over.record(self._current_stream())
+
+
+def _is_helper(thread: threading.Thread) -> bool:
+    """A Batcher's threads are not helpers, since they run the program's components."""
+    return type(thread).__module__.partition(".")[0] in _PROGRESS_BARS or thread.name == _PARENT_WATCHER
+
+
+def is_only_thread() -> bool:
+    """Whether the program has no thread of its own but the caller's. Then none can start unasked, either."""
+    current = threading.current_thread()
+    return all(thread is current or _is_helper(thread) for thread in threading.enumerate())
+
+
+def may_record(device: Device) -> bool:
+    """Until a capture ends, CUDA refuses every other thread's wait for the card."""
+    return not is_card(device) or is_only_thread()
 
 
 def record(device: Device, inputs: Array, work: Work) -> EncoderGraph:

@@ -14,7 +14,7 @@ from ....device.recording import Recording, room_for_recordings
 from ....fusion.size_classes import Shelf
 from .attention import Attention, PackedAttention, PaddedAttention, has_packed_attention
 from .formats import watch_for_overflow
-from .graphs import EncoderGraph, record
+from .graphs import EncoderGraph, may_record, record
 from .layers import CopyingProducts, encode, look_up
 from .network import Network
 from .spans import Slab, SlabInputs, Spans, slabs_of
@@ -88,7 +88,9 @@ class Predictor:
     def _recording_for(self, packed: numpy.ndarray, n_rows: int, job: Job) -> Recording | None:
         if self._device.is_capturing():
             return None
-        found = self._shelf.find((n_rows, job), lambda: (self._record(packed, n_rows, job),))
+        found = self._shelf.find(
+            (n_rows, job), lambda: (self._record(packed, n_rows, job),), lambda: may_record(self._device)
+        )
         return found[0] if found else None
 
     def _record(self, packed: numpy.ndarray, n_rows: int, job: Job) -> Recording | None:
