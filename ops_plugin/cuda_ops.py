@@ -11,6 +11,7 @@ from thinc.types import DeviceTypes
 from .device.arrays import Array
 from .device.base import Device
 from .device.cuda import gpu
+from .device.cuda.pytorch_pool import keep_pytorch_pool_on_card
 from .ops.methods import AllMethods
 
 
@@ -48,6 +49,7 @@ class CudaOps(AllMethods, CupyOps):  # type: ignore[misc]
 @cache
 def _fit_to_this_machine() -> None:
     """Completes the class before its first instance is used."""
+    keep_pytorch_pool_on_card()
     if gpu.has_several_cards():
         CudaOps._has_several_cards = True
         for name in dir(AllMethods):
