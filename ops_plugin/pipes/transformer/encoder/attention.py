@@ -18,6 +18,8 @@ from .tensors import as_tensor
 Attention = Callable[[Tensor, int, float], Tensor]
 # PyTorch's fused kernel loads this many values of a head at a time.
 _HEAD_ALIGNMENT = 8
+# On values between -1 and 1, this is several times what the rounding of bfloat16 can add up to.
+_PROBE_TOLERANCE = 0.03
 
 
 class PackedAttention:
@@ -47,12 +49,11 @@ class PackedAttention:
 
 @cache
 def has_packed_attention(place: torch.device, dtype: torch.dtype, head_size: int) -> bool:
-    """The kernel has no public name, so a PyTorch may lack it."""
+    """The kernel has no public name, so a PyTorch may lack it, or have one that was built for other cards."""
     if head_size % _HEAD_ALIGNMENT:
         return False
-    offsets = torch.tensor([0, 1], dtype=torch.int32, device=place)
     try:
-        PackedAttention(offsets, 1)(torch.zeros((1, 3 * head_size), dtype=dtype, device=place), 1, 0.0)
+        _probe_packed_attention(place, dtype, head_size)
     except torch.cuda.OutOfMemoryError:
         raise
     except (AttributeError, RuntimeError, TypeError) as error:
@@ -60,6 +61,20 @@ def has_packed_attention(place: torch.device, dtype: torch.dtype, head_size: int
         warnings.warn(message, RuntimeWarning, stacklevel=1)
         return False
     return True
+
+
+def _probe_packed_attention(place: torch.device, dtype: torch.dtype, head_size: int) -> None:
+    """On a card that it was not built for, the kernel returns without writing, and raises nothing.
+
+    The right values stay on the host, so that the memory which the kernel is given cannot hold them already.
+    """
+    n_heads, longest, offsets = 2, 3, torch.tensor([0, 3, 5], dtype=torch.int32, device="cpu")
+    values = numpy.random.default_rng(0).uniform(-1, 1, (int(offsets[-1]), 3 * n_heads * head_size))
+    rows = torch.from_numpy(values).to(dtype)
+    expected = PackedAttention(offsets, longest)._span_by_span(rows.float(), n_heads)
+    attended = PackedAttention(offsets.to(place), longest)(rows.to(place), n_heads, 0.0)
+    if not torch.allclose(attended.cpu().float(), expected, rtol=0, atol=_PROBE_TOLERANCE):
+        raise RuntimeError("its kernel gave wrong values on this card")
 
 
 class PaddedAttention:
