@@ -20,10 +20,7 @@ _STAY_ON_THIS_CARD = nullcontext()
 class Record:
     """A model's options and plans. It lives as long as the model's fused forward functions do."""
 
-    def __init__(self, precision: str | bool) -> None:
-        # Older pickles say only whether it is TF32.
-        if isinstance(precision, bool):
-            precision = "tf32" if precision else "float32"
+    def __init__(self, precision: str) -> None:
         self.precision = precision
         # Only transformers have narrow forms. The other fused layers take TF32 in their place.
         self.tf32 = precision != "float32"
