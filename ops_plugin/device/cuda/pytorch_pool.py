@@ -6,8 +6,6 @@ CPU, the block is host memory, and the first kernel that touches it ends the CUD
 
 from typing import TYPE_CHECKING
 
-from thinc.backends import _cupy_allocators
-
 from . import gpu
 
 if TYPE_CHECKING:
@@ -16,6 +14,9 @@ if TYPE_CHECKING:
 
 def keep_pytorch_pool_on_card() -> None:
     """This holds for a pool that exists already. It is never undone, since the pool outlives `deactivate`."""
+    # Programs that never use the plugin import this module, so its top names nothing private to thinc.
+    from thinc.backends import _cupy_allocators
+
     _cupy_allocators.get_torch_default_device = _current_card
 
 
