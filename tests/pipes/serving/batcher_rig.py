@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import spacy
@@ -12,6 +13,31 @@ from ops_plugin import Batcher
 
 # Nothing should take this long. It turns a hang into a failure.
 PATIENCE = 60
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+
+
+class Pause:
+    """A function of one argument that stops its thread until it is let go."""
+
+    def __init__(self):
+        self.reached, self.go = threading.Event(), threading.Event()
+
+    def __call__(self, value):
+        self.reached.set()
+        assert self.go.wait(PATIENCE)
+        return str(value)
+
+    def start(self, threads, batcher, text):
+        """Stops a request in its `convert`."""
+        future = threads.submit(batcher, text, self)
+        assert self.reached.wait(PATIENCE)
+        return future
 
 
 class Probe:

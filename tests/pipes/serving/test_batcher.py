@@ -5,12 +5,11 @@ import gc
 import subprocess
 import sys
 import threading
-import time
 import weakref
 
 import pytest
 import spacy
-from batcher_rig import PATIENCE
+from batcher_rig import PATIENCE, wait_until
 from spacy.lang.en import English
 from spacy.tokens import Doc
 from spacy.util import ignore_error
@@ -21,13 +20,6 @@ from ops_plugin import Batcher, BatcherClosedError, BatcherFullError, TextTooLon
 
 def texts_of(docs):
     return [doc.text for doc in docs]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.001)
 
 
 def test_what_waits_is_merged_within_the_limits_of_a_batch(rig):
@@ -157,13 +149,6 @@ def test_an_event_loop_may_end_while_its_request_runs(rig):
     assert batcher("next", timeout=PATIENCE).text == "next"
 
 
-def test_short_texts_pass_a_long_one(rig):
-    batcher = rig.open(batch_chars=10)
-    long = rig.hold("hold on for a long time")
-    assert batcher("short", timeout=PATIENCE).text == "short"
-    assert not long.done()
-
-
 def test_closing_finishes_what_was_accepted(rig):
     def is_refused():
         try:
@@ -227,6 +212,21 @@ is_stuck.wait()
     assert "fork" in subprocess.check_output([sys.executable, "-c", script], text=True, timeout=300)
 
 
+def test_at_exit_the_running_batch_ends_and_the_waiting_requests_are_refused(rig):
+    async def run():
+        [waiting] = await rig.enqueue(["waiting"])
+        exiting = rig.threads.submit(batcher._close, is_exiting=True)
+        with pytest.raises(BatcherClosedError, match="exiting"):
+            await waiting
+        assert not exiting.done()
+
+    batcher = rig.open()
+    held = rig.hold()
+    asyncio.run(run())
+    rig.probe.go.set()
+    assert held.result(PATIENCE) == 1
+
+
 def test_the_pipeline_runs_on_the_backend_of_whoever_made_the_batcher(rig):
     with use_ops("numpy"):
         ops, batcher = get_current_ops(), rig.open()
@@ -270,6 +270,14 @@ def test_an_unknown_pipe_gets_one_doc_at_a_time_even_if_it_is_enabled_later(rig)
         rig.batcher = Batcher(rig.nlp)
     with pytest.warns(RuntimeWarning, match="batcher_probe, since Probe is not one of spaCy's"):
         assert texts_of(rig.together("ab")) == ["a", "b"]
+    assert rig.probe.batches == [["a"], ["b"]]
+
+
+def test_an_unknown_pipe_that_ignores_its_batch_size_still_gets_one_doc_at_a_time(rig):
+    rig.probe.pipe = lambda docs, batch_size: rig.probe._run(list(docs))
+    with pytest.warns(RuntimeWarning, match="one doc at a time"):
+        rig.batcher = Batcher(rig.nlp)
+    assert [(doc.text, doc.user_data["visits"]) for doc in rig.together("ab")] == [("a", 1), ("b", 1)]
     assert rig.probe.batches == [["a"], ["b"]]
 
 

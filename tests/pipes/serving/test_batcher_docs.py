@@ -3,15 +3,18 @@
 import asyncio
 import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy
 import pytest
 import spacy
+from batcher_rig import PATIENCE, Pause
 from thinc.api import Model, chain, expand_window, fix_random_seed, list2ragged, use_ops, with_array
 from thinc.util import to_numpy
 
 import ops_plugin
 from ops_plugin.pipes.serving.batching.independence import why_docs_may_mix
+from ops_plugin.pipes.serving.batching.thread_safety import is_thread_safe
 
 TEXTS = ["One short text.", "", "Another, which is longer than that.", "Hi", "The last one."]
 EMBED = {
@@ -103,6 +106,25 @@ def test_zones_leave_the_vocabulary_as_it_was(prepare):
         for _ in range(2):
             assert in_one_batch(batcher, str) == TEXTS
     assert (len(nlp.vocab.strings), len(list(nlp.vocab))) == sizes
+
+
+def test_short_texts_pass_a_long_one_in_a_pipeline_like_spacys_own(prepare):
+    nlp = build("maxout")
+    for name in "tagger", "parser", "ner":
+        nlp.add_pipe(name).add_label("A")
+    nlp.add_pipe("attribute_ruler", before="ner")
+    nlp.initialize()
+    nlp.add_pipe("lemmatizer", before="ner", config={"mode": "lookup"}).lookups.add_table("lemma_lookup", {})
+    nlp.get_pipe("attribute_ruler").add([[{"ORTH": "Short"}]], {"POS": "ADJ"})
+    unsafe = [name for name, each in prepare(nlp).pipeline if not is_thread_safe(each)]
+    assert unsafe == ([] if prepare is ops_plugin.accelerate else ["parser", "ner"])
+    pause = Pause()
+    with ThreadPoolExecutor(1) as threads, ops_plugin.Batcher(nlp, batch_chars=10) as batcher:
+        with nlp.select_pipes(disable=unsafe):
+            long = pause.start(threads, batcher, "This is a long text.")
+            assert batcher("Short", str, timeout=PATIENCE) == "Short"
+        pause.go.set()
+        assert long.result() == "This is a long text."
 
 
 def test_spacys_default_components_are_all_merged():

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 # Python kills daemon threads as it exits, which can abort the process if one is in C++ code just then.
-# This is time enough for an ordinary batch to end first.
-_SECONDS_AT_EXIT = 2.0
+# This is time enough for a text of spaCy's greatest length to end first.
+_SECONDS_AT_EXIT = 60.0
 
 
 class Batcher:
@@ -34,7 +34,7 @@ class Batcher:
     max_requests, max_chars: How much may wait. Past either, a call raises `BatcherFullError`.
     batch_chars: The most characters in a batch. Longer texts run one at a time, in a second thread.
     memory_zone: Run each batch in `nlp.memory_zone`. Docs die with it, so each call needs a `convert`
-        function, and nothing else may use the pipeline until the batcher is closed.
+        function. Other threads' calls of the pipeline wait for the zone to end.
     independent: The names of components that you know never to let a doc affect another in its batch.
     """
 
@@ -62,10 +62,12 @@ class Batcher:
             )
         self._nlp, self._max_chars, self._has_zone = nlp, max_chars, memory_zone
         self._queue = RequestQueue(max_requests, max_chars, batch_chars)
-        runner = Runner(nlp, memory_zone, names)
+        self._runner = runner = Runner(nlp, memory_zone, names)
         # The threads do not refer to the batcher, so they end when it is dropped without being closed.
         weakref.finalize(self, self._queue.close).atexit = False
-        self._threads = [_start(self._queue, lane, runner) for lane in (self._queue.short, self._queue.long)]
+        both_ended = threading.Barrier(2, runner.close)
+        lanes = self._queue.short, self._queue.long
+        self._threads = [_start(self._queue, lane, runner, both_ended) for lane in lanes]
         _ALL_BATCHERS.add(self)
 
     @overload
@@ -123,7 +125,7 @@ class Batcher:
 
     def close(self) -> None:
         """Refuses new requests, and waits until all that were accepted have been answered."""
-        self._close(None)
+        self._close(is_exiting=False)
 
     def __enter__(self) -> "Batcher":
         return self
@@ -150,6 +152,7 @@ class Batcher:
                 "is closed" if self._queue.is_closed else "did not survive a fork: make one in each process"
             )
             raise BatcherClosedError(f"the batcher {cause}")
+        self._runner.check(text)
 
     def _outcome(self, request: Request, timeout: float | None) -> object:
         if not request.is_answered:
@@ -157,13 +160,15 @@ class Batcher:
             raise TimeoutError(f"the batcher gave no answer in {timeout} s")
         return request.outcome()
 
-    def _close(self, timeout: float | None) -> None:
+    def _close(self, is_exiting: bool) -> None:
         # After a fork there are no threads, and one of them may have taken the queue's lock with it.
         if any(thread.is_alive() for thread in self._threads):
             self._queue.close()
+            if is_exiting:
+                _refuse(self._queue.take_all(), "the process is exiting")
             if threading.current_thread() not in self._threads:
                 for thread in self._threads:
-                    thread.join(timeout)
+                    thread.join(_SECONDS_AT_EXIT if is_exiting else None)
 
 
 def _check_limits(**limits: object) -> None:
@@ -172,15 +177,17 @@ def _check_limits(**limits: object) -> None:
             raise ValueError(f"{name} must be a whole number from 1 up, not {limit!r}")
 
 
-def _start(queue: RequestQueue, lane: Lane, runner: "Runner") -> threading.Thread:
+def _start(
+    queue: RequestQueue, lane: Lane, runner: "Runner", both_ended: threading.Barrier
+) -> threading.Thread:
     # thinc keeps its current backend in a context variable, and would start a new thread on the CPU.
-    serve = partial(contextvars.copy_context().run, _serve, queue, lane, runner)
+    serve = partial(contextvars.copy_context().run, _serve, queue, lane, runner, both_ended)
     thread = threading.Thread(target=serve, name="ops_plugin.Batcher", daemon=True)
     thread.start()
     return thread
 
 
-def _serve(queue: RequestQueue, lane: Lane, runner: "Runner") -> None:
+def _serve(queue: RequestQueue, lane: Lane, runner: "Runner", both_ended: threading.Barrier) -> None:
     requests: list[Request] = []
     try:
         while requests := queue.take(lane, runner.nlp.batch_size):
@@ -191,12 +198,16 @@ def _serve(queue: RequestQueue, lane: Lane, runner: "Runner") -> None:
     except BaseException as error:
         # The pipeline's errors never come here. Whatever did, nobody may be left waiting for this thread.
         queue.close()
-        while more := queue.take(lane, 1):
-            requests += more
         unanswered = [request for request in requests if not request.is_answered]
-        for request in unanswered:
-            request.error = BatcherClosedError(f"the batcher's thread failed with {error!r}")
-        answer(unanswered)
+        _refuse(unanswered + queue.take_all(), f"the batcher's thread failed with {error!r}")
+    finally:
+        both_ended.wait()
+
+
+def _refuse(requests: list[Request], reason: str) -> None:
+    for request in requests:
+        request.error = BatcherClosedError(reason)
+    answer(requests)
 
 
 _ALL_BATCHERS: weakref.WeakSet[Batcher] = weakref.WeakSet()
@@ -205,4 +216,4 @@ _ALL_BATCHERS: weakref.WeakSet[Batcher] = weakref.WeakSet()
 @atexit.register
 def _close_at_exit() -> None:
     for batcher in list(_ALL_BATCHERS):
-        batcher._close(_SECONDS_AT_EXIT)
+        batcher._close(is_exiting=True)

@@ -10,4 +10,4 @@ class BatcherClosedError(RuntimeError):
 
 
 class TextTooLongError(ValueError):
-    """The text is longer than the pipeline or the queue allows, so it will never be accepted."""
+    """The text is too long, or would take too long to tokenize, so it will never be accepted."""

@@ -68,6 +68,14 @@ class RequestQueue:
                     return []
             lane.alarm.get()
 
+    def take_all(self) -> list[Request]:
+        with self._lock:
+            requests = [*self.short.waiting, *self.long.waiting]
+            for request in requests:
+                del self._lane_of(request).waiting[request]
+            self._n_chars = 0
+            return requests
+
     def _pop_batch(self, lane: Lane, most: int) -> list[Request]:
         batch: list[Request] = []
         n_chars = 0

@@ -2,29 +2,41 @@
 
 import warnings
 from collections.abc import Collection, Sequence
-from contextlib import nullcontext
+from itertools import groupby
 
 from spacy.language import Language
 from spacy.tokens import Doc
 
+from .escapes import check_outlives_zone, detached_from_docs
+from .guarding import guard, outside_zones, unguard
 from .independence import why_docs_may_mix
 from .requests import Request
-from .zone import SharedZone, check_outlives_zone, detach_from_docs
+from .tokenizing_cost import check_tokenizing_cost
+from .turns import all_but, doc_made_in_turns, has_own_call, turn_of
 
 
 class Runner:
     def __init__(self, nlp: Language, memory_zone: bool, independent: Collection[str]) -> None:
         self.nlp, self._independent = nlp, independent
-        self._zone = SharedZone(nlp) if memory_zone else None
         self._components: Sequence[tuple[str, object]] = []
         self._kept_apart: dict[str, str] = {}
         # What a subclass adds to `nlp(text)` would be missing from `nlp.pipe`.
-        self._merges = type(nlp).__call__ is Language.__call__
+        self._merges = not has_own_call(nlp)
         if self._merges:
             self._review_components()
         else:
             message = f"the batcher merges no requests, since {type(nlp).__name__} has its own __call__"
             warnings.warn(message, RuntimeWarning, stacklevel=3)
+        self._vocab = nlp.vocab
+        self._zone = guard(self._vocab) if memory_zone else None
+
+    def close(self) -> None:
+        if self._zone:
+            unguard(self._vocab)
+
+    def check(self, text: str) -> None:
+        """For the caller's thread."""
+        check_tokenizing_cost(self.nlp, text)
 
     def _review_components(self) -> None:
         """Components can be added, or enabled, while the batcher is open."""
@@ -45,11 +57,16 @@ class Runner:
     def run(self, requests: list[Request], is_long: bool) -> None:
         """Gives each request a result or an error, and raises nothing."""
         try:
-            with self._zone.visit(is_long) if self._zone else nullcontext():
-                self._run_in_halves(requests)
+            with self._zone.visit(self.nlp, is_long) if self._zone else outside_zones(self.nlp):
+                if is_long:
+                    for request in requests:
+                        self._finish(request, None, is_long=True)
+                else:
+                    with turn_of(self.nlp):
+                        self._run_in_halves(requests)
                 for request in requests if self._zone else ():
                     if request.error is not None:
-                        detach_from_docs(request.error)
+                        request.error = detached_from_docs(request.error)
         except BaseException as error:
             for request in requests:
                 request.result, request.error = None, error
@@ -75,13 +92,22 @@ class Runner:
         try:
             self._review_components()
             fresh = self._tokenize(requests)
-            apart = {name: {"batch_size": 1} for name in self._kept_apart}
             given = list(fresh.values())
-            docs = list(self.nlp.pipe(given, batch_size=len(requests), component_cfg=apart))
+            docs = self._annotate(given)
         except BaseException:
             # Whoever caused this meets it again alone. Dropping it now frees the batch's memory.
             return None
         return dict(zip(fresh, docs, strict=True)) if _correspond(given, docs) else None
+
+    def _annotate(self, docs: list[Doc]) -> list[Doc]:
+        """What is kept apart is called doc by doc, since its `pipe` may pay no heed to a batch size."""
+        for is_apart, names in groupby(self.nlp.pipe_names, self._kept_apart.__contains__):
+            others = all_but(self.nlp, list(names))
+            if is_apart:
+                docs = [self.nlp(doc, disable=others) for doc in docs]
+            elif docs:
+                docs = list(self.nlp.pipe(docs, batch_size=len(docs), disable=others))
+        return docs
 
     def _tokenize(self, requests: list[Request]) -> dict[Request, Doc]:
         """Leaves out the requests that have to run alone."""
@@ -96,18 +122,25 @@ class Runner:
                 docs[request] = doc
         return docs
 
-    def _finish(self, request: Request, doc: Doc | None) -> None:
+    def _finish(self, request: Request, doc: Doc | None, is_long: bool = False) -> None:
         """With no doc, the text runs alone."""
         try:
-            if doc is None:
-                doc = self.nlp(request.text)
-            result = doc if request.convert is None else request.convert(doc)
-            if self._zone:
-                check_outlives_zone(result)
-            request.result = result
+            if is_long:
+                with doc_made_in_turns(self.nlp, request.text) as doc:
+                    request.result = self._result_of(request, doc)
+            else:
+                request.result = self._result_of(request, self.nlp(request.text) if doc is None else doc)
         except BaseException as error:
             # Even SystemExit belongs to the caller, and must not end the batcher's thread.
             request.error = error
+
+    def _result_of(self, request: Request, doc: Doc) -> object:
+        if self._zone:
+            self._zone.keep_memory_for(doc)
+        result = doc if request.convert is None else request.convert(doc)
+        if self._zone:
+            check_outlives_zone(result)
+        return result
 
 
 def _correspond(given: Sequence[Doc], returned: Sequence[object]) -> bool:
