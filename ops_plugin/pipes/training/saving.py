@@ -1,91 +1,74 @@
-"""Makes `spacy train` replace each saved model at one stroke, so that Ctrl-C cannot leave half of one.
+"""Holds back SIGINT and SIGTERM while spaCy saves, so that neither can leave half of a model.
 
 spaCy rewrites `model-last` in place, and deletes `model-best` before it copies the new one.
 """
 
-import os
-import shutil
+import signal
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from contextlib import contextmanager, nullcontext
+from functools import wraps
 
 import spacy.training.loop
 from spacy.language import Language
 
 from ...patching import WHILE_ACTIVE
 
-BeforeToDisk = Callable[[Language], Language]
-
-
-def _scratch_beside(folder: Path) -> TemporaryDirectory[str]:
-    """Renaming is atomic only within one file system."""
-    return TemporaryDirectory(prefix=f".{folder.name}-", dir=folder.parent)
+# The batch, what the logger is told, and whether the model is the best so far: None if it was not evaluated.
+TrainingStep = tuple[object, object, bool | None]
 
 
 @contextmanager
-def _replacing(folder: Path) -> Iterator[Path]:
-    """Gives a path to write to, which takes the folder's place if the block ends well."""
-    with _scratch_beside(folder) as scratch:
-        new, old = Path(scratch, "new"), Path(scratch, "old")
-        yield new
-        try:
-            if folder.exists():
-                folder.rename(old)
-            new.rename(folder)
-        finally:
-            if old.exists() and not folder.exists():
-                old.rename(folder)
+def _holding(number: signal.Signals) -> Iterator[None]:
+    """Blocking the signal would not do, since another thread would take it."""
+    handler, received = signal.getsignal(number), []
+    # Only the main thread may set a handler, and one that was set outside Python could not be put back.
+    if handler is None or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    signal.signal(number, lambda *arguments: received.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(number, handler)
+        if received and callable(handler):
+            # An event loop has already heard of the signal, and would hear again if it were raised anew.
+            handler(*received[0])
+        elif received:
+            signal.raise_signal(number)
 
 
-def _copy_if_missing(source: str, target: str) -> None:
-    if not os.path.exists(target):
-        shutil.copy2(source, target)
+@contextmanager
+def _holding_signals() -> Iterator[None]:
+    with _holding(signal.SIGINT), _holding(signal.SIGTERM):
+        yield
 
 
-class _Checkpoint(NamedTuple):
-    """Stands in for the pipeline that the loop is about to save."""
+class _TrainingSteps:
+    """A `for` loop over these holds signals during each evaluated step, in which spaCy saves and logs.
 
-    nlp: Language
+    This is not itself the generator, because a traceback keeps `train`'s variables alive. The generator
+    belongs to the loop alone, so it is closed, and the hold ends, however the loop is left.
+    """
 
-    def to_disk(self, folder: Path) -> None:
-        with _replacing(folder) as new:
-            self.nlp.to_disk(new)
-            # Writing in place would keep the files that a logger has added.
-            if folder.exists():
-                shutil.copytree(folder, new, copy_function=_copy_if_missing, dirs_exist_ok=True)
+    def __init__(self, steps: Iterator[TrainingStep]) -> None:
+        self._steps = steps
 
+    def __next__(self) -> TrainingStep:
+        return next(self._steps)
 
-class _LoopShutil:
-    """Stands in for `shutil` in the loop's module."""
-
-    @staticmethod
-    def rmtree(folder: str | Path) -> None:
-        # The loop gives a string when it clears out an earlier run. It gives a path just before it copies a
-        # new best model there, and the old one has to stay until that is whole.
-        if isinstance(folder, str):
-            with _scratch_beside(Path(folder)) as scratch:
-                # spaCy refuses to delete through a link, and so does this.
-                is_link = os.path.islink(folder)
-                shutil.rmtree(folder if is_link else Path(folder).rename(Path(scratch, "old")))
-
-    @staticmethod
-    def copytree(source: Path, folder: Path) -> None:
-        with _replacing(folder) as new:
-            shutil.copytree(source, new)
+    def __iter__(self) -> Iterator[TrainingStep]:
+        for batch, info, is_best in self._steps:
+            with nullcontext() if is_best is None else _holding_signals():
+                yield batch, info, is_best
 
 
-def _giving_checkpoints(
-    stock: Callable[[BeforeToDisk | None], BeforeToDisk],
-) -> Callable[[BeforeToDisk | None], Callable[[Language], _Checkpoint]]:
-    def create_callback(callback: BeforeToDisk | None) -> Callable[[Language], _Checkpoint]:
-        before_to_disk = stock(callback)
-        return lambda nlp: _Checkpoint(before_to_disk(nlp))
-
-    return create_callback
+def _holding_at_checkpoints(stock: Callable[..., Iterator[TrainingStep]]) -> Callable[..., _TrainingSteps]:
+    return wraps(stock)(lambda *arguments, **options: _TrainingSteps(stock(*arguments, **options)))
 
 
 def rebind() -> None:
-    WHILE_ACTIVE.wrap(spacy.training.loop, "create_before_to_disk_callback", _giving_checkpoints)
-    WHILE_ACTIVE.replace(spacy.training.loop, "shutil", _LoopShutil)
+    WHILE_ACTIVE.wrap(spacy.training.loop, "clean_output_dir", _holding_signals())
+    WHILE_ACTIVE.wrap(spacy.training.loop, "train_while_improving", _holding_at_checkpoints)
+    # `train` saves once more after its loop.
+    WHILE_ACTIVE.wrap(Language, "to_disk", _holding_signals())

@@ -1,11 +1,16 @@
-"""Ctrl-C at any point of saving leaves whole models."""
+"""SIGINT or SIGTERM at any point of saving leaves whole models."""
 
+import errno
 import io
+import multiprocessing
 import os
 import shutil
 import signal
-from itertools import count
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import count, product
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import spacy
@@ -86,11 +91,22 @@ def is_whole(model):
     return (model / "stamps/a").read_text() == (model / "stamps/b").read_text()
 
 
-def survives(nlp, output, owner, name, n_calls):
-    """Whether both models are whole after a signal that follows that many calls. None if there are fewer.
+@contextmanager
+def handling(number, handler):
+    before = signal.signal(number, handler)
+    try:
+        yield
+    finally:
+        signal.signal(number, before)
 
-    The calls count from the first logged step, when both models exist.
-    """
+
+def are_both_whole(output):
+    models = sorted(output.iterdir())
+    return [model.name for model in models] == ["model-best", "model-last"] and all(map(is_whole, models))
+
+
+def signal_after(patch, output, owner, name, n_calls, number):
+    """The calls count from the first logged step, when both models exist."""
     function, calls = getattr(owner, name), []
 
     def interrupted(*arguments, **options):
@@ -98,48 +114,83 @@ def survives(nlp, output, owner, name, n_calls):
         if calls or (output / "model-last/vocab/note").exists():
             calls.append(name)
             if len(calls) == n_calls:
-                signal.raise_signal(signal.SIGINT)
+                os.kill(os.getpid(), number)
         return result
 
-    shutil.rmtree(output)
-    output.mkdir()
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(owner, name, interrupted)
-            run(nlp, output)
-    except KeyboardInterrupt:
-        models = sorted(output.iterdir())
-        return [model.name for model in models] == ["model-best", "model-last"] and all(map(is_whole, models))
-    finally:
-        signal.signal(signal.SIGINT, handler)
-    return None
+    patch.setattr(owner, name, interrupted)
 
 
-@pytest.mark.parametrize(
-    "owner, name, moments",
-    [(Path, "write_text", range(2, 6)), (Path, "rename", range(1, 6)), (shutil, "copyfile", (1, 3, 8))],
-)
-def test_both_models_are_whole_after_a_signal(nlp, tmp_path, owner, name, moments):
-    assert all(survives(nlp, tmp_path / "output", owner, name, n_calls) for n_calls in moments)
+def survives(nlp, output, owner, name, n_calls, number=signal.SIGINT):
+    """Whether both models are whole at the moment when the program hears of the signal, and at its end."""
+    seen = []
+
+    def stop(*arguments):
+        seen.append(are_both_whole(output))
+        raise KeyboardInterrupt
+
+    with handling(number, stop), pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        signal_after(patch, output, owner, name, n_calls, number)
+        run(nlp, output)
+    return seen == [True] and are_both_whole(output)
+
+
+# The first two fall in the writing of `model-last`, and the others in the replacing of `model-best`.
+MOMENTS = [(Path, "write_text", 2), (Path, "write_text", 4), (shutil, "rmtree", 1), (shutil, "copyfile", 3)]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("moment", MOMENTS)
+def test_both_models_are_whole_after_a_signal(nlp, tmp_path, moment, number):
+    assert survives(nlp, tmp_path / "output", *moment, number)
+
+
+@pytest.mark.parametrize("moment", MOMENTS)
+def test_spacys_own_saving_is_not_safe(nlp, tmp_path, moment):
+    ops_plugin.deactivate()
+    assert not survives(nlp, tmp_path / "output", *moment)
+
+
+def test_sigterm_still_ends_the_process(nlp, tmp_path):
+    def job():
+        # Seeding would reach for the card, which a forked process cannot use.
+        nlp.config["training"]["seed"] = None
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal_after(pytest.MonkeyPatch(), output, shutil, "copyfile", 3, signal.SIGTERM)
+        run(nlp, output)
+
+    output, process = tmp_path / "output", multiprocessing.get_context("fork").Process(target=job)
+    process.start()
+    process.join()
+    assert process.exitcode == -signal.SIGTERM and are_both_whole(output)
 
 
 def test_a_signal_leaves_no_half_of_an_earlier_runs_model(nlp, tmp_path, monkeypatch):
-    def interrupt(*arguments, **options):
-        monkeypatch.undo()
-        os.unlink(*arguments, **options)
-        raise KeyboardInterrupt
-
     output = tmp_path / "output"
     run(nlp, output)
-    monkeypatch.setattr(os, "unlink", interrupt)
-    with pytest.raises(KeyboardInterrupt):
+    signal_after(monkeypatch, output, os, "unlink", 1, signal.SIGINT)
+    with handling(signal.SIGINT, signal.default_int_handler), pytest.raises(KeyboardInterrupt):
         run(nlp, output)
-    assert [model.name for model in output.glob("model-*")] == ["model-last"]
-    assert is_whole(output / "model-last")
+    assert not list(output.iterdir())
 
 
-@pytest.mark.parametrize("owner, name, n_calls", [(Path, "write_text", 4), (shutil, "copyfile", 3)])
-def test_spacys_own_saving_is_not_safe(nlp, tmp_path, owner, name, n_calls):
-    ops_plugin.deactivate()
-    assert survives(nlp, tmp_path / "output", owner, name, n_calls) is False
+def test_a_file_system_that_cannot_rename(nlp, tmp_path, monkeypatch):
+    for owner, name in product([os, Path], ["rename", "replace"]):
+        monkeypatch.setattr(owner, name, Mock(side_effect=OSError(errno.ENOTSUP, "cannot rename")))
+    for _ in range(2):
+        run(nlp, tmp_path / "output")
+        assert are_both_whole(tmp_path / "output")
+
+
+def test_an_error_in_saving_ends_the_hold(nlp, tmp_path, monkeypatch):
+    before = signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM)
+    monkeypatch.setattr(shutil, "copytree", Mock(side_effect=OSError(errno.ENOSPC, "the disk is full")))
+    with pytest.raises(OSError) as caught:
+        run(nlp, tmp_path / "output")
+    # The traceback is still alive, as it is in a notebook.
+    assert caught.tb and (signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM)) == before
+
+
+def test_training_in_another_thread(nlp, tmp_path):
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(run, nlp, tmp_path / "output").result()
+    assert are_both_whole(tmp_path / "output")
