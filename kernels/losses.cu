@@ -73,7 +73,7 @@ struct TruthReader {
 // gradient = (guesses - targets) / divisor, and the loss is its sum of squares. Both matrices are
 // (rows, n_classes), and threads take single values, so any shape fills the card. `offsets` is null unless
 // there are parts. If there are `likeliest` classes, a row for which that is the missing one does not count.
-// The report says whether any guess, probability or label was out of range.
+// The report says whether any guess, probability or label was out of range. The loss is then NaN.
 template <class Truth>
 __global__ void __launch_bounds__(BLOCK)
     categorical(float* gradient, float* shares, Report* report, const float* guesses, const Truth* truths,
@@ -98,7 +98,7 @@ __global__ void __launch_bounds__(BLOCK)
     squares += d * d;
   }
   if (!is_valid) report->has_bad_index = 1;
-  write_share(shares, squares);
+  write_share(shares, is_valid ? squares : double(__uint_as_float(0x7fc00000u)));
 }
 
 // gradient = (guesses - truths) / divisor, and the loss is its sum of squares. Threads take single values.

@@ -77,6 +77,16 @@ def categorical(
     return _run(device, kernel, _blocks_for(rows * n_classes), shape, wanted, *arguments), report
 
 
+def checked_categorical(device: Device, guesses: Array, truths: Truths) -> tuple[float, Array]:
+    """The loss and the gradient of one matrix, with one wait. The loss is NaN if a value is out of range."""
+    both = Wanted(gradient=True, loss=True)
+    (gradient, total), report = categorical(device, [guesses], truths, [len(guesses)], 1, both)
+    assert gradient is not None and total is not None
+    loss = float(device.download(total))
+    report.dismiss()
+    return loss, gradient
+
+
 def l2_distance(device: Device, guesses: Array, truths: Array, divisor: int, wanted: Wanted) -> Outcome:
     size = guesses.size
     arguments = _contiguous(device, guesses), _contiguous(device, truths), size, divisor

@@ -14,11 +14,11 @@ from spacy.training import Example
 
 from ...fusion.exchange import export, split_on_host
 from ...fusion.record import on_card_of
-from ...ops.fused.classes import MISSING, best_classes
+from ...ops.fused.classes import best_classes
 from ...ops.support.checks import I64
 from ..docs.columns import has_tokens, read_column, read_per_doc, work_for_the_wait
 from ..spacy_internals import lemmatizer_guesses
-from .token_classifier import TokenClassifier, are_scores_of
+from .token_classifier import MISSING, TokenClassifier, are_scores_of
 
 _NO_TREE = -1
 # spaCy trains the first class where a word's tree is too rare to have one.

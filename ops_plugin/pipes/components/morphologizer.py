@@ -8,10 +8,9 @@ import spacy.pipeline
 from spacy.attrs import MORPH, POS
 from spacy.morphology import Morphology
 
-from ...ops.fused.classes import MISSING
 from ..docs.columns import fill_columns, vocabularies_of, write_columns
 from ..training.labels import DistinctLabels
-from .token_classifier import ArgmaxClassifier, are_choices_of
+from .token_classifier import MISSING, ArgmaxClassifier, are_choices_of
 
 
 class Morphologizer(DistinctLabels, ArgmaxClassifier, spacy.pipeline.Morphologizer):

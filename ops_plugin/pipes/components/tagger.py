@@ -9,10 +9,9 @@ import spacy.pipeline
 from spacy.attrs import TAG
 from spacy.strings import get_string_id
 
-from ...ops.fused.classes import MISSING, negated
 from ..docs.columns import fill_columns, write_columns
 from ..training.labels import DistinctLabels
-from .token_classifier import ArgmaxClassifier, are_choices_of
+from .token_classifier import MISSING, ArgmaxClassifier, are_choices_of
 
 # For shorter docs, spaCy's loop over the tokens costs less than the two calls that move whole columns.
 _BULK_TOKENS = 96
@@ -30,7 +29,7 @@ class Tagger(DistinctLabels, ArgmaxClassifier, spacy.pipeline.Tagger):
         def find(tag: int) -> int:
             label = self.vocab.strings[tag]
             if prefix and label.startswith(prefix):
-                return negated(numbers[label.removeprefix(prefix)])
+                return len(self.labels) + numbers[label.removeprefix(prefix)]
             return numbers[label] if label else MISSING
 
         return find

@@ -17,7 +17,8 @@ from ...fusion.exchange import Value, adopt, export, is_batch, split_on_host
 from ...fusion.planner import plan_for
 from ...fusion.record import device_of, on_card_of
 from ...fusion.step import Result
-from ...ops.fused.classes import MISSING, best_classes, cross_entropy, find_best_classes
+from ...ops.fused.classes import best_classes, find_best_classes
+from ...ops.fused.losses import Truths, checked_categorical
 from ...ops.support.checks import I32, I64
 from ..docs.alignment import aligned
 from ..docs.batch import Writer
@@ -26,9 +27,12 @@ from ..replay.padded_docs import Collector, Docs, PaddedDocs
 from ..replay.stage import Replayed
 from ..spacy_internals import tagger_guesses
 
+# The truth of a token that has no gold class.
+MISSING = -1
+
 
 class TokenClassifier(Replayed):
-    """A token's truth is the number of its gold class, or one of the codes in ops/fused/classes.py."""
+    """A token's truth is the number of its gold class, or MISSING, or n_classes + c if it is not class c."""
 
     __slots__ = ()
     # The attributes of the reference that decide the truth.
@@ -82,22 +86,24 @@ class TokenClassifier(Replayed):
     def _suits_the_kernel(self, scores: Batch, truths: numpy.ndarray) -> bool:
         """If not, spaCy's loss either refuses the batch or treats it in a way of its own."""
         smoothing, n_classes = self._smoothing(), scores.width
-        if smoothing and (not 0 < smoothing < (n_classes - 1) / n_classes or truths.min() < MISSING):
+        if smoothing and (not 0 < smoothing < (n_classes - 1) / n_classes or truths.max() >= n_classes):
             return False
         return n_classes == len(self._stock.labels)
 
     def _loss(self, examples: Sequence[Example], scores: Value, is_update: bool) -> tuple[float, Value]:
-        """spaCy has one error for a NaN that `update` finds, and another for `get_loss`."""
+        """Scores that are NaN or are no probabilities go to spaCy's code, which has an error for each."""
         truths = self._find_truths(examples) if are_scores_of(scores, examples) else None
-        if truths is None or not self._suits_the_kernel(scores, truths):
-            scores = export(scores)
-            if is_update and any(self.model.ops.xp.isnan(each.sum()) for each in scores):
-                raise ValueError(Errors.E940)
-            return self._stock.get_loss(examples, scores)
-        loss, d_scores = cross_entropy(scores.device, scores.rows, truths, float(self._smoothing()))
-        if numpy.isnan(loss):
-            raise ValueError(Errors.E940 if is_update else Errors.E910.format(name=self.name))
-        return loss, Batch.of(scores.device, d_scores, scores.layout)
+        if truths is not None and self._suits_the_kernel(scores, truths):
+            device, smoothing = scores.device, float(self._smoothing())
+            right, wrong = 1 - smoothing, smoothing / max(scores.width - 1, 1)
+            labels = Truths([device.upload(truths)], MISSING, right, wrong, may_negate=True)
+            loss, d_scores = checked_categorical(device, scores.rows, labels)
+            if not numpy.isnan(loss):
+                return loss, Batch.of(device, d_scores, scores.layout)
+        scores = export(scores)
+        if is_update and any(self.model.ops.xp.isnan(each.sum()) for each in scores):
+            raise ValueError(Errors.E940)
+        return self._stock.get_loss(examples, scores)
 
     def get_loss(self, examples: Iterable[Example], scores: Any) -> tuple[float, Any]:
         if self._obstacle():
