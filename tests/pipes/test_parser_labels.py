@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from parsing import Spec, accelerated, both, load, plain_docs
 from spacy.tokens import Doc
+from spacy.training import Example
 from thinc.api import use_ops, with_debug
 
 
@@ -100,3 +101,15 @@ def test_spacys_loop_in_one_thread_does_not_hold_up_another(ops):
         with_debug(pipe.model.layers[0], on_forward=annotate_meanwhile)
         pipe.predict(plain_docs(nlp, [3]))
     assert lengths == [2]
+
+
+@pytest.mark.parametrize("factory", ["ner", "beam_ner"])
+@pytest.mark.filterwarnings("ignore:.*spaCy's own loop")
+def test_new_labels_are_numbered_in_order_whatever_the_hash_seed(ops, factory):
+    """Stock goes through a set, which has these in order once in 40,320 times."""
+    labels = [f"NEW{i}" for i in range(8)]
+    with accelerated(ops, Spec("ner", factory=factory)) as nlp:
+        doc = Doc(nlp.vocab, labels)
+        nlp.update([Example.from_dict(doc, {"entities": [f"U-{label}" for label in labels[::-1]]})])
+        names = nlp.get_pipe("ner").move_names
+    assert [name[2:] for name in names if name.startswith("U-NEW")] == labels

@@ -1,6 +1,6 @@
 """The entity recognizer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, cached_property, partial
 
 import numpy
@@ -58,6 +58,11 @@ class EntityRecognizer(CountedLabels, Training[_EntityClasses], spacy.pipeline.E
     _system, _move_letters, _feature_counts, _classes_type = BILUO, golds.ENTITY_MOVES, (3, 6), _EntityClasses
     _writes = ENT_TYPE, ENT_IOB, ENT_KB_ID
     _preset_attributes = ENT_TYPE, ENT_IOB, ENT_KB_ID, IS_SPACE, SENT_START
+
+    def _ensure_labels_are_added(self, docs: Iterable[Doc]) -> None:
+        """spaCy's method numbers new labels in the order of a set, which changes with PYTHONHASHSEED."""
+        for label in sorted({label for doc in docs for label in self.moves.get_doc_labels(doc)}):
+            self.add_label(label)
 
     def _add_preset_labels(self, docs: Sequence[Doc], presets: numpy.ndarray) -> None:
         types = presets[:, 0]

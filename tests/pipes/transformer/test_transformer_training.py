@@ -1,5 +1,6 @@
 """Training a transformer of either package gives stock's losses, gradients and weights."""
 
+import random
 from unittest import mock
 
 import pytest
@@ -192,3 +193,18 @@ def test_the_same_seed_gives_the_same_weights(ops, package):
 
     pipes = tagging(package, **dict.fromkeys(DROPOUTS, 0.1))
     assert on_plugin(ops, pipes, work) == on_plugin(ops, pipes, work)
+
+
+@each_package
+@pytest.mark.parametrize("kind", ["parser", "ner"])
+def test_long_docs_are_cut_where_stock_cuts_them(ops, package, kind):
+    """The size of a cut comes from Python's generator, so all that ran before must draw as stock does."""
+
+    def work(nlp):
+        nlp.get_pipe(kind).cfg["update_with_oracle_cut_size"] = 10
+        learned = one_update(nlp, [" ".join(TEXTS)])
+        list(nlp.pipe(TEXTS))
+        return learned, str(random.random())
+
+    transformer, listener = PACKAGES[package]
+    check(ops, [transformer(), transitions(kind, listener())], work)

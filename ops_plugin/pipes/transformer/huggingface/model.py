@@ -1,5 +1,6 @@
 """The whole of a `TransformerModel`, from docs to a `FullTransformerBatch`."""
 
+import random
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -75,6 +76,9 @@ class HuggingFaceModel(Step):
         if not cover_their_docs(spans, X):
             warn_of_own_code("its spans do not cover this batch's docs, or the batch has a doc twice")
             return self.run_unfused(X, is_train)
+        # The package draws a number in each pass, for whether to flush the card's memory. The parser and NER
+        # cut long docs by the next ones.
+        random.random()
         if self._names.tokenizer is not tokenizer:
             self._names = PieceNames(tokenizer)
         text = BatchText(X, spans)
