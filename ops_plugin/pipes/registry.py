@@ -188,6 +188,7 @@ TRAINING = {
     "reading a corpus": _form(
         "training.corpus:rebind", "training/corpus.py", "training/example.pyx", "tokens/_serialize.py"
     ),
+    "merging tokens": _form("components.merging:rebind", "tokens/_retokenize.pyx"),
     "saving in training": _form("training.saving:rebind", "training/loop.py"),
     "unpacking docs": _form("training.msgpack_hooks:rebind"),
 }

@@ -98,8 +98,7 @@ def token_vectors(device: Device, encoded: Value, n_tokens: int, weights: Weight
     if shape != needed or (type(encoded) is Batch and not is_batch(encoded, Form.MATRIX)):
         found = encoded.form.value if type(encoded) is Batch else f"a {type(encoded).__name__}"
         raise ValueError(
-            f"the tok2vec layer must give a matrix of shape {needed}, but gave {found} of shape {shape}. "
-            "If it is a listener, no component before it may merge or split tokens"
+            f"the tok2vec layer must give a matrix of shape {needed}, but gave {found} of shape {shape}"
         )
     return encoded.rows if type(encoded) is Batch else resident(device, encoded)
 

@@ -40,6 +40,13 @@ def record_copy(docs: PaddedDocs, width: int, make_listener: Callable[[], Step])
     return Batch.of(docs.recorder, rows, docs.layout(Form.LIST))
 
 
+def _rows_of_tokens(tensor: Array, doc: Doc) -> Array:
+    """Each split leaves a spare row at the end of `doc.tensor`, which would shift the docs behind it."""
+    if len(tensor) < len(doc):
+        raise ValueError(f"a doc has {len(doc)} tokens, but its tensor has only {len(tensor)} rows")
+    return tensor[: len(doc)]
+
+
 class Listener(Step):
     gives, records = Form.LIST, True
 
@@ -70,7 +77,10 @@ class Listener(Step):
             number, tensors, backprop = listened_batch(self.node)
             if number is not None and number == batch_id(docs):
                 return tensors, backprop
-        return own_forward(self.node)(self.node, docs, is_train=is_train)
+        tensors, backprop = own_forward(self.node)(self.node, docs, is_train=is_train)
+        if self.is_fused and list(map(len, tensors)) != list(map(len, docs)):
+            tensors = list(map(_rows_of_tokens, tensors, docs))
+        return tensors, backprop
 
     def _on_device(self, tensors: Sequence[Any]) -> Sequence[Any]:
         """Tensors on the host go up together."""

@@ -6,6 +6,7 @@ from typing import Any
 from spacy.tokens import Doc
 from spacy.training import Example, validate_examples
 from spacy_curated_transformers.models.listeners import ListenerStateUtils
+from spacy_curated_transformers.models.output import TransformerModelOutput
 from spacy_curated_transformers.pipeline import transformer
 from thinc.api import Optimizer, set_dropout_rate
 from thinc.types import Ragged
@@ -18,6 +19,7 @@ from ....ops.updates import sum_of_squares
 from ...docs.batch import DocBatch
 from ...docs.columns import batch_id, has_tokens
 from ..internals import pass_on_choice_of_layers
+from ..retokenizing import note_tokens
 from ..stage import TransformerStage
 from .outputs import PackedOutput, join_gradients, split_like
 
@@ -32,6 +34,12 @@ class CuratedTransformer(TransformerStage, transformer.CuratedTransformer):
         output = self.predict(batch)
         self.set_annotations(batch, output)
         batch.pieces = output.pieces if type(output) is PackedOutput else None
+
+    def set_annotations(self, docs: Sequence[Doc], trf_output: TransformerModelOutput) -> None:
+        super().set_annotations(docs, trf_output)
+        for doc in docs:
+            if doc._.trf_data is not None:
+                note_tokens(doc, doc._.trf_data)
 
     def finish_update(self, sgd: Optimizer) -> None:
         if not self.frozen:

@@ -15,7 +15,7 @@ from ....fusion.record import own_forward
 from ....fusion.step import Step, Unfused
 from ...docs.columns import batch_id
 from ..pooling import Heard, PieceRows, PoolingListener, shared_by_batch
-from .outputs import PackedOutput, read_pieces, split_like
+from .outputs import OutputRealigner, PackedOutput, read_pieces, split_like
 
 
 class LastLayerListener(PoolingListener):
@@ -54,6 +54,7 @@ class LastLayerListener(PoolingListener):
             ListenerStateUtils.clear_state(self.node)
 
     def _read_docs(self, docs: Sequence[Doc]) -> PieceRows | None:
+        OutputRealigner(self.node.ops).follow_tokens(docs)
         outputs = [doc._.trf_data for doc in docs]
         if set(map(type, outputs)) != {DocTransformerOutput}:
             return None

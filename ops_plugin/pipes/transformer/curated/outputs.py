@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy
-from spacy_curated_transformers.models.output import TransformerModelOutput
+from spacy_curated_transformers.models.output import DocTransformerOutput, TransformerModelOutput
+from thinc.api import Ops
 from thinc.types import Ragged
 
 from ....device.arrays import Array
@@ -13,12 +14,34 @@ from ....fusion.batch import lengths_of
 from ....fusion.parameters import resident
 from ....ops.support.checks import I64, host_array
 from ..pooling import PieceRows, joined
+from ..retokenizing import Realigner
 
 
 class PackedOutput(TransformerModelOutput):
     """It also has the last layer as a whole, for listeners."""
 
     pieces: PieceRows
+
+
+class OutputRealigner(Realigner[DocTransformerOutput]):
+    data_type = DocTransformerOutput
+
+    def __init__(self, ops: Ops) -> None:
+        self._ops = ops
+
+    def count_tokens(self, data: DocTransformerOutput) -> int:
+        return len(data.all_outputs[-1].lengths)
+
+    def pieces_per_token(self, data: DocTransformerOutput) -> numpy.ndarray:
+        return self._ops.to_numpy(data.all_outputs[-1].lengths)
+
+    def regrouped(
+        self, data: DocTransformerOutput, pieces: numpy.ndarray, pieces_per_token: numpy.ndarray
+    ) -> DocTransformerOutput:
+        ops = self._ops
+        rows, lengths = ops.asarray1i(pieces.tolist()), ops.asarray1i(pieces_per_token.tolist())
+        layers = [Ragged(ops.asarray(layer.dataXd)[rows], lengths) for layer in data.all_outputs]
+        return DocTransformerOutput(all_outputs=layers, last_layer_only=data.last_layer_only)
 
 
 def split_by_doc(device: Device, rows: Array, ends: list[int], lengths: Sequence[Any]) -> list[Ragged]:

@@ -20,6 +20,7 @@ from ....ops.updates import sum_of_squares
 from ...docs.batch import DocBatch
 from ...docs.columns import batch_id, has_tokens
 from ..encoder.tensors import as_tensor
+from ..retokenizing import note_tokens
 from ..stage import TransformerStage
 from .outputs import LAST, as_rows, with_states
 
@@ -35,6 +36,13 @@ class Transformer(TransformerStage, pipeline_component.Transformer):  # type: ig
         for places in batch_by_length(batch, self.cfg["max_batch_items"]):
             docs = [batch[place] for place in places]
             self.set_annotations(docs, self.predict(docs))
+
+    def set_annotations(self, docs: Iterable[Doc], predictions: FullTransformerBatch) -> None:
+        docs = list(docs)
+        # This comes first, since the user's annotation setter may merge tokens.
+        for doc, data in zip(docs, predictions.doc_data, strict=False):
+            note_tokens(doc, data)
+        super().set_annotations(docs, predictions)
 
     def finish_update(self, sgd: Optimizer) -> None:
         finish_update(self.model, sgd)

@@ -13,8 +13,9 @@ from ....fusion.exchange import Value
 from ....fusion.planner import kind_at
 from ....fusion.record import own_forward
 from ....fusion.step import Step, Unfused
-from ..pooling import Heard, PoolingListener, shared_by_batch
-from .outputs import DocData, gradients_like, read_pieces
+from ...spacy_internals import listened_batch
+from ..pooling import Heard, PieceRows, PoolingListener, shared_by_batch
+from .outputs import DataRealigner, DocData, gradients_like, read_pieces
 
 
 def _heard_in(
@@ -37,8 +38,15 @@ class Listener(PoolingListener):
 
     def _hear(self, docs: Sequence[Doc], is_train: bool) -> Heard | None:
         if is_train:
+            if listened_batch(self.node)[0] is None:
+                # A frozen transformer leaves its output on the docs.
+                DataRealigner().follow_tokens(docs)
             return _heard_in(self.device, *own_forward(self.node)(self.node, docs, is_train=True))
-        return shared_by_batch(docs, lambda docs: read_pieces(self.device, [doc._.trf_data for doc in docs]))
+        return shared_by_batch(docs, self._read_docs)
+
+    def _read_docs(self, docs: Sequence[Doc]) -> PieceRows | None:
+        DataRealigner().follow_tokens(docs)
+        return read_pieces(self.device, [doc._.trf_data for doc in docs])
 
 
 class Pooling(PoolingListener):

@@ -13,10 +13,12 @@ from transformers.utils import ModelOutput
 from ....device.arrays import Array
 from ....device.base import Device
 from ....fusion.batch import lengths_of
-from ....ops.support.checks import I64
+from ....ops.support.checks import I32, I64
 from ....ops.support.sequences import offsets_of
+from ...host_ops import HOST_OPS
 from ..encoder.tensors import as_array
 from ..pooling import PieceRows, joined
+from ..retokenizing import Realigner
 from .texts import BatchText
 
 LAST = "last_hidden_state"
@@ -26,6 +28,24 @@ class DocData(list[TransformerData]):
     """A batch's data, on which the first listener in training leaves what it has read, for the others."""
 
     pieces: PieceRows | None = None
+
+
+class DataRealigner(Realigner[TransformerData]):
+    data_type = TransformerData
+
+    def count_tokens(self, data: TransformerData) -> int:
+        return len(data.align)
+
+    def pieces_per_token(self, data: TransformerData) -> numpy.ndarray:
+        return HOST_OPS.asarray(data.align.lengths)
+
+    def regrouped(
+        self, data: TransformerData, pieces: numpy.ndarray, pieces_per_token: numpy.ndarray
+    ) -> TransformerData:
+        align = Ragged(
+            HOST_OPS.asarray(data.align.dataXd)[pieces], HOST_OPS.asarray(pieces_per_token, dtype=I32)
+        )
+        return TransformerData(data.wordpieces, data.model_output, align)
 
 
 def _by_doc(
