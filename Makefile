@@ -2,6 +2,8 @@
 
 PYTHON ?= python3
 VENV ?= .venv
+# What runs on the other versions of Python too.
+PIPELINE_TESTS ?= tests/pipes
 
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet
@@ -35,6 +37,10 @@ run: $(if $(CUDA),,compiler) $(READY_TO_RUN)
 
 test: compiler $(READY_TO_TEST)
 	$(BIN)/python -m pytest -n auto $(ARGS)
+
+# The pipeline and serving tests on another Python, without PyTorch or Ray: make test-python3.14
+test-python%: compiler $(VENV)-%/.ready-to-test
+	$(VENV)-$*/bin/python -m pytest -p tests.light -n auto $(PIPELINE_TESTS) $(ARGS)
 
 # Installs the project in fresh virtual environments, as its users do.
 test-installs: compiler $(READY_TO_TEST)
@@ -78,3 +84,15 @@ $(READY_TO_TEST): setup.cfg Makefile | $(BIN)/pip
 	$(INSTALL) --editable '.[test]' '$(TORCH)'
 	$(install_cupy)
 	@touch $@ $(READY_TO_RUN)
+
+.PRECIOUS: $(VENV)-%/bin/pip $(VENV)-%/.ready-to-test
+
+# A version manager's shim can be on the path and still not run, so this tries the Python itself.
+$(VENV)-%/bin/pip:
+	if python$* -c '' 2>/dev/null; then python$* -m venv $(VENV)-$*; else \
+		micromamba create --yes --quiet --prefix $(abspath $(VENV)-$*) \
+			--override-channels --channel conda-forge python=$* pip; fi
+
+$(VENV)-%/.ready-to-test: setup.cfg Makefile | $(VENV)-%/bin/pip
+	$(VENV)-$*/bin/python -m pip install --quiet --editable '.[test-light]'
+	@touch $@

@@ -27,7 +27,9 @@ ARC_EAGER = "pipeline/_parser_internals/arc_eager.pyx"
 @pytest.fixture
 def spacy_copy(tmp_path, monkeypatch):
     """A copy of the sources that are restated, which the guard reads in place of spaCy's own."""
-    for name in {name for form in (FORMS | registry.TRAINING).values() for name in form.restates}:
+    names = {name for form in (FORMS | registry.TRAINING).values() for name in form.restates}
+    # These tests need none of the transformer packages' files, which are named as package:path.
+    for name in [name for name in names if ":" not in name]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(sources.installed_path(name), tmp_path / name)
     monkeypatch.setattr(sources, "installed_path", tmp_path.joinpath)
@@ -110,6 +112,8 @@ def test_spacy_has_each_private_attribute():
 
 
 def test_thinc_has_each_private_attribute():
+    # Without PyTorch, the shim's own error would not name what is missing.
+    import_module("torch")
     layer = Linear()
     used = private_attributes(thinc_internals)
     assert len(used) > 8
