@@ -32,7 +32,7 @@ def annotate(
     A bad row fails the job with an error that shows its values. So does one that keeps killing its actor.
 
     pipeline: A name or path for `spacy.load`, which must work on every node.
-    workers: The number of actors. Each loads the pipeline once.
+    workers: The number of actors. Each loads the pipeline as it starts.
     gpus_per_worker: A whole card (the default), or a share such as 0.25, which also limits the actor's
         memory, CuPy's and PyTorch's together, to that share. The emulator takes none by default.
     device: "gpu" or "emulator".
@@ -45,6 +45,7 @@ def annotate(
     from ray.data import ActorPoolStrategy, Dataset
 
     from .acceleration import check_precision
+    from .pipes.serving.ray_loading import pack_module_data
 
     if not isinstance(dataset, Dataset):
         raise TypeError(f"dataset must be a ray.data.Dataset, not {type(dataset).__name__}")
@@ -69,7 +70,7 @@ def annotate(
 
     return dataset.map_batches(
         _Annotator,  # type: ignore[arg-type]
-        fn_constructor_args=(os.fspath(pipeline), device, gpus_per_worker, precision),
+        fn_constructor_args=(os.fspath(pipeline), device, gpus_per_worker, precision, pack_module_data()),
         fn_args=(text_column, doc_column),
         compute=ActorPoolStrategy(size=workers),
         num_gpus=gpus_per_worker,
@@ -87,16 +88,17 @@ def _check_columns(columns: list[str], text_column: str, doc_column: str) -> Non
 
 
 class _Annotator:
-    def __init__(self, pipeline: str, device: str, share: float, precision: str) -> None:
-        import spacy
-
+    def __init__(
+        self, pipeline: str, device: str, share: float, precision: str, module_data: dict[str, bytes]
+    ) -> None:
         from .acceleration import accelerate
         from .activation import activate
+        from .pipes.serving.ray_loading import load_pipeline
 
         activate(device)
         self._shares_a_card, self._share = device == "gpu" and share < 1, share
         self._keep_to_share()
-        self._nlp = accelerate(spacy.load(pipeline), precision=precision)
+        self._nlp = accelerate(load_pipeline(pipeline, module_data), precision=precision)
 
     def __call__(self, batch: "Table", text_column: str, doc_column: str) -> "Table":
         import pyarrow

@@ -1,5 +1,6 @@
 """The Ray Data stage, on a real Ray that talks to nothing but this machine's loopback address."""
 
+import importlib
 import os
 import subprocess
 import sys
@@ -53,6 +54,27 @@ def create_witness(nlp, name):
         return doc
 
     return witness
+"""
+CENSOR = """
+import spacy
+
+NAMES = set()
+
+@spacy.Language.factory("censor_for_ray")
+def create_censor(nlp, name):
+    n_names = len(NAMES)
+
+    def censor(doc):
+        kept = " ".join(token.text for token in doc if token.text not in NAMES)
+        doc.user_data.update({"kept": kept, "names at load": n_names})
+        return doc
+
+    return censor
+
+def load(**options):
+    nlp = spacy.blank("xx")
+    nlp.add_pipe("censor_for_ray")
+    return nlp
 """
 
 
@@ -165,10 +187,22 @@ def test_an_actor_takes_a_narrow_precision(nlp, tmp_path):
     nlp.to_disk(tmp_path)
     with use_ops("numpy"):
         try:
-            actor = ray_data._Annotator(str(tmp_path), "emulator", 0, "bfloat16")
+            actor = ray_data._Annotator(str(tmp_path), "emulator", 0, "bfloat16", {})
         finally:
             activation.deactivate()
     assert precision_of([actor._nlp.get_pipe("tagger").model]) == "bfloat16"
+
+
+def test_an_actor_gets_the_data_that_the_driver_put_in_a_components_module(ray, home, monkeypatch):
+    (home / "censoring.py").write_text(CENSOR)
+    (home / "censoring-1.dist-info").mkdir()
+    (home / "censoring-1.dist-info/METADATA").write_text("Name: censoring\nVersion: 1\n")
+    monkeypatch.syspath_prepend(home)
+    importlib.import_module("censoring").NAMES.add("Ann")
+    (row,) = annotate(
+        ray.data.from_items([{"text": "Ann met Bo"}]), "censoring", device="emulator"
+    ).take_all()
+    assert Doc(spacy.Vocab()).from_bytes(row["doc"]).user_data == {"kept": "met Bo", "names at load": 1}
 
 
 def test_a_row_that_keeps_killing_its_actor_fails_the_job(ray, pipeline, deaths):
@@ -265,7 +299,7 @@ def actor(notes):
     """Annotates columns as an actor does, in this process."""
     pyarrow = pytest.importorskip("pyarrow")
     with use_ops("numpy"):
-        annotator = ray_data._Annotator("blank:xx", "emulator", 0, "float32")
+        annotator = ray_data._Annotator("blank:xx", "emulator", 0, "float32", {})
         activation.deactivate()
     annotator._nlp.add_pipe("fussy")
     annotator._nlp.max_length = 1000
@@ -319,7 +353,7 @@ def test_a_share_is_applied_before_loading_and_before_each_batch(notes, gpus, li
     applied = []
     monkeypatch.setattr(activation, "activate", Mock())
     monkeypatch.setattr(share, "limit_memory", applied.append)
-    annotator = ray_data._Annotator("blank:xx", "gpu", gpus, "float32")
+    annotator = ray_data._Annotator("blank:xx", "gpu", gpus, "float32", {})
     for _ in range(2):
         annotator(pyarrow.table({"text": ["one"]}), "text", "doc")
     assert applied == limits

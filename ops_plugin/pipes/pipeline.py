@@ -15,6 +15,7 @@ from ..fusion.record import is_fusable, own_forward
 from ..fusion.thinc_internals import Forward
 from .component import FastComponent
 from .registry import COMPONENTS, LAYERS, SCORER, TRAINING, Unavailable, find, load
+from .serving.copies import complete_copies, leave_copies_to_spacy
 from .spacy_internals import Component, replace_component
 from .training.kept import forget_corpora
 
@@ -70,6 +71,7 @@ def scoring_obstacle() -> str | None:
 
 
 def accelerate_components(nlp: Language, host_tensors: bool | None, setbacks: Setbacks) -> None:
+    complete_copies(nlp)
     nlp.tokenizer = _fast_form("tokenizer", nlp.tokenizer, setbacks)
     for place, (name, component) in enumerate(nlp.components):
         replace_component(nlp, place, _fast_form(name, component, setbacks))
@@ -94,6 +96,7 @@ def note_training_setbacks(setbacks: Setbacks) -> None:
 
 def restore_components(nlp: Language) -> None:
     forget_corpora(nlp)
+    leave_copies_to_spacy(nlp)
     nlp.tokenizer = _stock_form(nlp.tokenizer)
     for place, (_, component) in enumerate(nlp.components):
         replace_component(nlp, place, _stock_form(component))

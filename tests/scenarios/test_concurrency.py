@@ -112,7 +112,7 @@ def test_workers_leave_with_a_killed_parent(trained_folder, tmp_path):
     (tmp_path / "temporary").mkdir()
     # The workers share the parent's output, which therefore ends only when they do.
     finish(start(tmp_path, KILLED, trained_folder, TMPDIR=str(tmp_path / "temporary")), status=-9)
-    assert not list(tmp_path.glob("temporary/*/pipeline"))
+    assert not list(tmp_path.glob("temporary/tmp*"))
 
 
 UNGUARDED = """

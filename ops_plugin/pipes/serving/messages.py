@@ -1,8 +1,8 @@
 """What passes between the parent and a worker: the pipeline once, then batches of texts and of docs."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NoReturn
+from dataclasses import dataclass, field
+from functools import partial
 
 from spacy.language import Language
 from spacy.tokens import Doc
@@ -10,7 +10,8 @@ from spacy.vocab import Vocab
 from thinc.api import Model
 
 from ...device.base import Device
-from . import private_state
+from . import module_data, private_state
+from .module_data import LeftBehind, ModuleData
 from .pickling import Unpicklable, dumps, loads
 from .private_state import Stage
 
@@ -24,11 +25,13 @@ class Pipeline:
     stages: list[Stage]
     # Those of the first docs, if they have their own. Each would otherwise travel with every batch.
     vocabs: list[Vocab]
-    extensions: dict[str, dict[str, object]]
+    extensions: dict[str, dict[str, tuple[object, ...]]]
     stop_words: set[str]
     last_model_id: int
+    module_values: module_data.Values = field(default_factory=list)
 
     def install(self) -> None:
+        module_data.install(self.module_values)
         private_state.set_extensions(self.extensions)
         # The language's module has this set too, so it changes in place.
         stop_words, wanted = self.nlp.Defaults.stop_words, set(self.stop_words)
@@ -49,19 +52,6 @@ class Pipeline:
                     vocab.strings.add(string)
 
 
-class LeftBehind:
-    """Stands in a worker for a disabled component that cannot be pickled."""
-
-    def __init__(self, reason: str) -> None:
-        self._reason = reason
-
-    def __call__(self, *arguments: object, **options: object) -> NoReturn:
-        raise TypeError(self._reason)
-
-    def __getattr__(self, name: str) -> NoReturn:
-        raise AttributeError(vars(self).get("_reason", name))
-
-
 def pack_pipeline(
     nlp: Language, stages: list[Stage], vocabs: Iterable[Vocab] = ()
 ) -> tuple[bytes, list[object]]:
@@ -75,15 +65,27 @@ def pack_pipeline(
         Model.global_id,
     )
     members = [nlp.tokenizer, *(component for _, component in nlp.components)]
+    accessors = [each for known in pipeline.extensions.values() for parts in known.values() for each in parts]
+    data = ModuleData(pipeline, [nlp, *members, *accessors], sent_anyway=[nlp, nlp.vocab, *members])
+    pipeline.module_values = data.values
+    first_fault = partial(_first_fault, others=[nlp, nlp.vocab, *members], stand_ins=data.stand_ins)
     try:
-        return dumps(pipeline, also_share=members)
+        return dumps(pipeline, also_share=members, stand_ins=data.stand_ins)
     except Unpicklable:
-        _check_pipeline(nlp, pipeline, members)
-    return dumps(pipeline, also_share=members, stand_ins=_stand_ins(nlp, members))
+        if fault := first_fault(_needed_parts(nlp, pipeline)):
+            raise TypeError(
+                f"Workers on a GPU get the pipeline by pickle, but {fault}. "
+                "Disable the component or extension that holds this, or use n_process=1."
+            ) from None
+    left_behind = {
+        id(component): LeftBehind(f"This worker lacks a component: {fault}.")
+        for name, component in nlp.components
+        if (fault := first_fault({f"the disabled component {name!r}": component}))
+    }
+    return dumps(pipeline, also_share=members, stand_ins=data.stand_ins | left_behind)
 
 
-def _check_pipeline(nlp: Language, pipeline: Pipeline, members: list[object]) -> None:
-    """Raises for the first part that the workers need and cannot get."""
+def _needed_parts(nlp: Language, pipeline: Pipeline) -> dict[str, object]:
     components = dict(nlp.components)
     parts: dict[str, object] = {"the vocabulary": nlp.vocab, "the tokenizer": nlp.tokenizer}
     parts |= {f"nlp.{name}": value for name, value in vars(pipeline.nlp).items()}
@@ -92,28 +94,16 @@ def _check_pipeline(nlp: Language, pipeline: Pipeline, members: list[object]) ->
         parts |= {f"the component {name!r}": components[name], f"the options of {name!r}": stage}
     for owner, extensions in pipeline.extensions.items():
         parts |= {f"the extension {owner}._.{name}": value for name, value in extensions.items()}
-    parts |= {f"vocabulary {i} of the input docs": vocab for i, vocab in enumerate(pipeline.vocabs)}
-    if fault := _first_fault(parts, [nlp, nlp.vocab, *members]):
-        raise TypeError(
-            f"Workers on a GPU get the pipeline by pickle, but {fault}. "
-            "Disable the component or extension that holds this, or use n_process=1."
-        )
+    return parts | {f"vocabulary {i} of the input docs": vocab for i, vocab in enumerate(pipeline.vocabs)}
 
 
-def _stand_ins(nlp: Language, members: list[object]) -> dict[int, object]:
-    others = [nlp, nlp.vocab, *members]
-    return {
-        id(component): LeftBehind(f"This worker lacks a component: {fault}.")
-        for name, component in nlp.components
-        if (fault := _first_fault({f"the disabled component {name!r}": component}, others))
-    }
-
-
-def _first_fault(parts: Mapping[str, object], others: Sequence[object]) -> str | None:
+def _first_fault(
+    parts: Mapping[str, object], others: Sequence[object], stand_ins: Mapping[int, object] | None = None
+) -> str | None:
     """Names the first part that cannot be pickled. None is blamed for what it reaches through `others`."""
     for name, part in parts.items():
         try:
-            dumps(part, [other for other in others if other is not part])
+            dumps(part, [other for other in others if other is not part], stand_ins=stand_ins)
         except Unpicklable as error:
             return f"in {name}, {error}"
     return None

@@ -7,11 +7,13 @@ comes back on the parent's own vocabulary, and a hook that is a component's meth
 
 import copyreg
 import io
+import os
 import pickle
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from types import FunctionType, MemberDescriptorType
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 import numpy
 from spacy.kb import InMemoryLookupKB, KnowledgeBase
@@ -31,6 +33,7 @@ from thinc.api import Model
 
 from ...device.base import Device
 from . import doc_recipes, private_state, rule_recipes, vocab_recipes
+from .copies import Completion, Omission
 from .private_state import NATIVE_HANDLES, ArcEager, BiluoPushDown, SpanGroups, Underscore
 from .recipes import Recipe
 from .token_tables import OutgoingTable
@@ -56,6 +59,15 @@ _RECIPES: dict[type, _Describe] = {
     Span: doc_recipes.for_span,
     SpanGroup: doc_recipes.for_group,
     SpanGroups: doc_recipes.for_groups,
+}
+# For `pickle` and `deepcopy`: how to complete the copy that spaCy's own pickle gives of each class.
+_OMISSIONS: dict[type, Callable[[Any], tuple[Callable[[Any, Any], None], object]]] = {
+    Vocab: vocab_recipes.omitted_from_vocab,
+    Vectors: vocab_recipes.omitted_from_vectors,
+    Tokenizer: rule_recipes.omitted_from_tokenizer,
+    Matcher: rule_recipes.omitted_from_matcher,
+    ArcEager: rule_recipes.omitted_from_moves,
+    BiluoPushDown: rule_recipes.omitted_from_moves,
 }
 # What a doc may refer to, but does not own.
 _SHARED_TYPES = (Language, Vocab, StringStore, Vectors, Lookups, Tokenizer, Pipe, Model, KnowledgeBase)
@@ -100,10 +112,37 @@ def loads(data: bytes, shared: Sequence[object] = ()) -> tuple[Any, list[object]
     return value, [*shared, *unpickler.load()]
 
 
+class Survey(NamedTuple):
+    objects: list[object]  # All but the built-in numbers, strings and containers.
+    can_be_pickled: bool
+
+
+def survey(value: object, left_out: Sequence[object] = (), *, code_by_name: bool = False) -> Survey:
+    """What a pickle of the value would hold, without the cost of copying its arrays.
+
+    code_by_name: Leave out what the functions and classes of `__main__` refer to, as `pickle` itself does.
+    """
+    with open(os.devnull, "wb") as nowhere:
+        surveyor = _Surveyor(nowhere, left_out, code_by_name)
+        try:
+            surveyor.dump(value)
+        except Exception:
+            # An object's own way of pickling can raise anything.
+            surveyor.can_be_pickled = False
+    return Survey(surveyor.objects, surveyor.can_be_pickled)
+
+
+def omissions(nlp: Language | None) -> list[Omission]:
+    """What spaCy's own pickles leave out of the objects in a pipeline."""
+    objects = survey(nlp, code_by_name=True).objects
+    parts = {id(part): part for part in objects if type(part) in _OMISSIONS}
+    return [(part, *_OMISSIONS[type(part)](part)) for part in parts.values()]
+
+
 class _Pickler(cloudpickle.CloudPickler):
     def __init__(
         self,
-        file: io.BytesIO,
+        file: IO[bytes],
         shared: Sequence[object],
         also_share: Iterable[object],
         stand_ins: Mapping[int, object],
@@ -131,6 +170,9 @@ class _Pickler(cloudpickle.CloudPickler):
             return _itself, (self._stand_ins[id(value)],)
         if self._device and isinstance(value, self._device.array_type):
             return _itself, (self._device.download(value),)
+        if cls is Completion:
+            # The recipes leave nothing out.
+            return Completion, (value.nlp,)
         if cls is Underscore:
             return getattr, (private_state.owner_of_underscore(value), "_")
         if (code := super().reducer_override(value)) is not NotImplemented:
@@ -149,6 +191,32 @@ class _Pickler(cloudpickle.CloudPickler):
             self.newly_shared.append([recipe.arguments[0]])
         state = (_python_state(value, recipe.rebuilt), recipe.fill, recipe.state)
         return recipe.build, (cls, *recipe.arguments), state, None, None, _set_state
+
+
+class _Surveyor(_Pickler):
+    """Goes on past whatever cannot be pickled."""
+
+    def __init__(self, file: IO[bytes], left_out: Sequence[object], code_by_name: bool) -> None:
+        super().__init__(file, left_out, (), {}, None, {})
+        self._code_by_name = code_by_name
+        self.objects: list[object] = []
+        self.can_be_pickled = True
+
+    def reducer_override(self, value: Any) -> Any:
+        is_code = isinstance(value, type | FunctionType)
+        is_named = is_code and value.__module__ == "__main__" and "<" not in value.__qualname__
+        if hasattr(type(value), "__dlpack__") or (self._code_by_name and is_named):
+            return tuple, ()
+        self.objects.append(value)
+        if not isinstance(value, io.IOBase):
+            with suppress(Exception):
+                reduced = super().reducer_override(value)
+                if reduced is not NotImplemented or is_code:
+                    return reduced
+                reduce = self.dispatch_table.get(type(value))
+                return reduce(value) if reduce else value.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+        self.can_be_pickled = False
+        return tuple, ([type(value)],)
 
 
 class _Unpickler(pickle.Unpickler):

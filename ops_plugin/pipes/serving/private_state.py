@@ -9,7 +9,7 @@ import srsly
 from spacy import vocab as vocab_module
 from spacy.language import Language
 from spacy.lookups import Lookups
-from spacy.matcher import PhraseMatcher
+from spacy.matcher import Matcher, PhraseMatcher
 from spacy.morphology import Morphology
 from spacy.pipeline._parser_internals.arc_eager import ArcEager
 from spacy.pipeline._parser_internals.ner import BiluoPushDown
@@ -19,6 +19,8 @@ from spacy.tokens._dict_proxies import SpanGroups
 from spacy.tokens.underscore import Underscore
 from spacy.vectors import Vectors
 from spacy.vocab import Vocab
+
+from .copies import leave_copies_to_spacy
 
 __all__ = ["ArcEager", "BiluoPushDown", "SpanGroups", "Underscore"]
 
@@ -46,6 +48,7 @@ SPAN_FIELDS = ("id", "kb_id", "label", "start", "end", "start_char", "end_char")
 def without_components(nlp: Language) -> Language:
     bare = copy(nlp)
     bare._components = []
+    leave_copies_to_spacy(bare)
     return bare
 
 
@@ -114,6 +117,38 @@ def matcher_rules(matcher: Any) -> dict[int, MatcherRule]:
         key: MatcherRule(patterns, matcher._callbacks[key], matcher._filter[key])
         for key, patterns in matcher._patterns.items()
     }
+
+
+class _KeyRecorder:
+    """A key that equals no other, and notes those that it is compared with."""
+
+    __hash__ = object.__hash__
+
+    def __init__(self) -> None:
+        self.keys: list[object] = []
+
+    def __eq__(self, other: object) -> bool:
+        self.keys.append(other)
+        return False
+
+
+def keys_in_pattern_order(matcher: Any) -> list[Any]:
+    """The key of each pattern, in the order of adding, which is that of matches on the same tokens.
+
+    Only the compiled patterns have that order, and only `remove` shows it, as it looks for a key's patterns.
+    """
+    keys = [key for key, patterns in matcher._patterns.items() for _ in patterns]
+    if len(set(keys)) in (1, len(keys)):
+        return keys
+    recorder: Any = _KeyRecorder()
+    matcher._patterns[recorder], matcher._callbacks[recorder] = [], None
+    Matcher.remove(matcher, recorder)
+    # An `add` that failed half way has compiled patterns which the matcher does not list.
+    return recorder.keys if sorted(recorder.keys) == sorted(keys) else keys
+
+
+def set_greedy(matcher: Any, key: int, greedy: str | None) -> None:
+    matcher._filter[key] = greedy
 
 
 def fuzzy_compare_of(matcher: Any) -> Callable[..., bool]:

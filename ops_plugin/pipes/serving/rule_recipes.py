@@ -1,17 +1,18 @@
 """How to send tokenizers, matchers and transition systems, with what spaCy's own pickle leaves out."""
 
 from collections.abc import Callable
+from itertools import groupby
 from typing import Any
 
 from spacy.matcher import DependencyMatcher, Matcher, PhraseMatcher
-from spacy.strings import StringStore, get_string_id
+from spacy.strings import get_string_id
 from spacy.tokenizer import Tokenizer
 from spacy.vocab import Vocab
 
 from ..spacy_internals import TOKENIZER_SETTINGS
 from . import private_state
 from .private_state import DependencyRules, MatcherRule, Phrases
-from .recipes import Recipe, construct, get_attributes
+from .recipes import Recipe, construct, get_attributes, set_attributes
 
 _TOKENIZER_OPTIONS = "vocab", "rules", *TOKENIZER_SETTINGS, "max_cache_size"
 
@@ -24,6 +25,10 @@ def _fill_tokenizer(tokenizer: Tokenizer, options: dict[str, Any]) -> None:
     Tokenizer.__init__(tokenizer, **options)
 
 
+def omitted_from_tokenizer(tokenizer: Tokenizer) -> tuple[Callable[..., None], object]:
+    return set_attributes, get_attributes(tokenizer, ("faster_heuristics", "max_cache_size"))
+
+
 def for_native_tokenizer(base: type, handles: set[str], tokenizer: object) -> Recipe:
     return Recipe(construct, (base, *private_state.constructor_arguments(base, tokenizer)), rebuilt=handles)
 
@@ -34,21 +39,44 @@ def for_frozen(base: type, plain: type, frozen: Any) -> Recipe:
 
 
 def for_matcher(matcher: Any) -> Recipe:
-    rules = private_state.matcher_rules(matcher)
+    rules, order = private_state.matcher_rules(matcher), private_state.keys_in_pattern_order(matcher)
     options = (matcher.vocab, matcher.validate, private_state.fuzzy_compare_of(matcher))
-    return Recipe(fill=_fill_matcher, state=(*options, rules))
+    return Recipe(fill=_fill_matcher, state=(*options, rules, order))
 
 
 def _fill_matcher(
-    matcher: Any, state: tuple[Vocab, bool, Callable[..., bool], dict[int, MatcherRule]]
+    matcher: Any, state: tuple[Vocab, bool, Callable[..., bool], dict[int, MatcherRule], list[int]]
 ) -> None:
-    """The patterns come key by key. Only the matcher's C structs know whether the keys took turns."""
-    vocab, validate, fuzzy_compare, rules = state
+    vocab, validate, fuzzy_compare, rules, order = state
+    Matcher.__init__(matcher, vocab, validate=validate, fuzzy_compare=fuzzy_compare)
+    _add_rules(matcher, rules, order)
+
+
+def _add_rules(matcher: Any, rules: dict[int, MatcherRule], order: list[int]) -> None:
     # The patterns have been accepted once, and validating them is slow.
-    Matcher.__init__(matcher, vocab, validate=False, fuzzy_compare=fuzzy_compare)
-    for key, rule in rules.items():
-        Matcher.add(matcher, key, rule.patterns, on_match=rule.on_match, greedy=rule.greedy)
+    validate, matcher.validate = matcher.validate, False
+    remaining = {key: iter(rule.patterns) for key, rule in rules.items()}
+    # Every key comes first with no patterns, since some have none and the keys have an order too.
+    for key, turn in [*((key, ()) for key in rules), *((key, list(run)) for key, run in groupby(order))]:
+        patterns = [next(remaining[key]) for _ in turn]
+        Matcher.add(matcher, key, patterns, on_match=rules[key].on_match, greedy=rules[key].greedy)
     matcher.validate = validate
+
+
+def omitted_from_matcher(matcher: Matcher) -> tuple[Callable[..., None], object]:
+    greedy = {key: rule.greedy for key, rule in private_state.matcher_rules(matcher).items()}
+    return _complete_matcher, (greedy, private_state.keys_in_pattern_order(matcher))
+
+
+def _complete_matcher(matcher: Any, state: tuple[dict[int, str | None], list[int]]) -> None:
+    greedy, order = state
+    for key, choice in greedy.items():
+        private_state.set_greedy(matcher, key, choice)
+    if private_state.keys_in_pattern_order(matcher) != order:
+        rules = private_state.matcher_rules(matcher)
+        for key in rules:
+            matcher.remove(key)
+        _add_rules(matcher, rules, order)
 
 
 def for_phrase_matcher(matcher: Any) -> Recipe:
@@ -74,20 +102,25 @@ def _add_dependency_rules(matcher: DependencyMatcher, rules: DependencyRules) ->
 
 
 def for_moves(base: type, moves: Any) -> Recipe:
+    return Recipe(
+        construct, (base, private_state.constructor_arguments(base, moves)[0]), *omitted_from_moves(moves)
+    )
+
+
+def omitted_from_moves(moves: Any) -> tuple[Callable[..., None], object]:
     """spaCy's pickle sorts the classes again, after which they may not be those of the model's columns."""
-    strings, labels = private_state.constructor_arguments(base, moves)
     by_name = {
         moves.move_name(action, get_string_id(label)): (action, label)
-        for action, counts in labels.items()
+        for action, counts in moves.labels.items()
         for label in counts
     }
     classes = [by_name[moves.get_class_name(i)] for i in range(moves.n_moves)]
-    state = get_attributes(moves, ("labels", "cfg", "root_label", "freqs"))
-    return Recipe(_build_moves, (base, strings, classes), state=state)
+    return _fill_moves, (classes, get_attributes(moves, ("labels", "cfg", "root_label", "freqs")))
 
 
-def _build_moves(cls: type, base: Any, strings: StringStore, classes: list[tuple[int, str]]) -> object:
-    moves = construct(cls, base, strings)
+def _fill_moves(moves: Any, state: tuple[list[tuple[int, str]], dict[str, Any]]) -> None:
+    classes, attributes = state
+    moves.initialize_actions({})
     for action, label in classes:
-        base.add_action(moves, action, label)
-    return moves
+        moves.add_action(action, label)
+    set_attributes(moves, attributes)

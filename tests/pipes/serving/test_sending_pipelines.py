@@ -6,12 +6,15 @@ Between them, these tests and those of sending docs use every name in `private_s
 import importlib
 import inspect
 import pickle
+import random
 import re
 import threading
+from copy import deepcopy
 
 import numpy
 import pytest
 import spacy
+import srsly
 from sending import sent, whole
 from spacy.kb import InMemoryLookupKB, KnowledgeBase
 from spacy.lang.vi import VietnameseTokenizer
@@ -23,6 +26,7 @@ from spacy.util import SimpleFrozenDict, SimpleFrozenList, ignore_error
 from spacy.vectors import Vectors
 from spacy.vocab import Vocab
 
+from ops_plugin import accelerate, restore
 from ops_plugin.pipes.serving import private_state
 from ops_plugin.pipes.serving.pickling import dumps, loads
 
@@ -32,14 +36,52 @@ def nlp():
     return spacy.blank("en")
 
 
-def test_lexemes_keep_what_the_user_changed(nlp):
+@pytest.fixture(params=["sent", "pickle", "cloudpickle", "deepcopy"])
+def copied(request, nlp):
+    """Copies the accelerated `nlp`, or an object that one of its components holds."""
+    ways = {
+        "sent": sent,
+        "pickle": lambda value: pickle.loads(pickle.dumps(value)),
+        "cloudpickle": lambda value: pickle.loads(srsly.pickle_dumps(value)),
+        "deepcopy": deepcopy,
+    }
+    holder = nlp.add_pipe("sentencizer")
+
+    def copied(value):
+        holder.held = value
+        return ways[request.param](accelerate(nlp)).get_pipe("sentencizer").held
+
+    return copied
+
+
+def test_the_empty_analysis_is_kept(nlp, copied):
+    nlp.add_pipe("attribute_ruler").add([[{"ORTH": "in"}]], {"MORPH": "_"})
+    assert [token.has_morph() for token in copied(nlp)("in it")] == [True, False]
+
+
+def test_what_is_copied_beside_a_pipeline_still_shares_its_parts(nlp, copied):
+    matcher, copy = copied((Matcher(nlp.vocab), nlp))
+    assert matcher.vocab is copy.vocab is not nlp.vocab
+
+
+def test_a_copy_of_a_copy_is_complete(nlp, copied):
+    copy = copied(nlp)
+    copy.vocab["zebra"].is_stop = True
+    assert deepcopy(copy).vocab["zebra"].is_stop
+
+
+def test_the_pickle_of_a_restored_pipeline_needs_no_plugin(nlp):
+    assert b"ops_plugin" not in pickle.dumps(restore(accelerate(nlp)))
+
+
+def test_lexemes_keep_what_the_user_changed(nlp, copied):
     word = nlp.vocab["via"]
     word.is_stop, word.rank, word.norm_ = False, 7, "through"
     word.lower_, word.shape_, word.prefix_, word.suffix_, word.lang_ = "abcde"
     flag = nlp.vocab.add_flag(lambda text: text.startswith("z"))
     nlp.vocab["apple"].set_flag(flag, True)
     nlp.vocab.cfg["oov_prob"], nlp.vocab.writing_system = -3, {"direction": "rtl"}
-    copy = sent(nlp)
+    copy = copied(nlp)
     assert (len(copy.vocab), list(copy.vocab.strings)) == (len(nlp.vocab), list(nlp.vocab.strings))
     assert whole(copy("via apple zoo the")) == whole(nlp("via apple zoo the"))
     assert (copy.vocab.cfg, copy.vocab.writing_system) == ({"oov_prob": -3}, {"direction": "rtl"})
@@ -65,10 +107,10 @@ def test_one_vocabulary_stays_one_even_if_a_getter_leads_back_to_it(nlp):
     assert [token.check_flag(flag) for token in copy("enenen no")] == [True, False]
 
 
-def test_vectors_keep_their_name_attribute_and_free_rows(nlp):
+def test_vectors_keep_their_name_attribute_and_free_rows(nlp, copied):
     nlp.vocab.vectors = Vectors(shape=(2, 3), name="mine", attr="LOWER")
     nlp.vocab.set_vector("cat", numpy.float32([1, 2, 3]))
-    copy = sent(nlp)
+    copy = copied(nlp)
     assert (copy("CAT")[0].vector.tolist(), copy.vocab.vectors.name) == ([1, 2, 3], "mine")
     assert copy.vocab.vectors.add("dog") == 1
 
@@ -79,14 +121,14 @@ def test_floret_vectors_keep_their_options():
     assert sent(vectors)["word"].tolist() == vectors["word"].tolist()
 
 
-def test_the_tokenizer_keeps_its_options(nlp):
+def test_the_tokenizer_keeps_its_options(nlp, copied):
     nlp.tokenizer = Tokenizer(
         nlp.vocab, {"a-b": [{"ORTH": "a-b"}]}, faster_heuristics=False, max_cache_size=3
     )
     nlp.tokenizer.infix_finditer = re.compile("-").finditer
     nlp.tokenizer.add_special_case("gimme", [{"ORTH": "gim", "NORM": "give"}, {"ORTH": "me"}])
     nlp.max_length = 50
-    copy = sent(nlp)
+    copy = copied(nlp)
     assert (copy.tokenizer.faster_heuristics, copy.tokenizer.max_cache_size, copy.max_length) == (
         False,
         3,
@@ -109,15 +151,18 @@ def test_a_matcher_keeps_its_filters_callbacks_and_options(nlp):
     assert (len(copy), copy.validate) == (3, True)
 
 
-def test_a_matcher_keeps_the_order_of_its_keys(nlp):
-    matcher = Matcher(nlp.vocab)
-    matcher.add("C", [[{"ORTH": "gone"}]])
-    matcher.remove("C")
-    for key, word in ["Bx", "By", "Cy", "Cx", "Ay", "Ax"]:
-        matcher.add(key, [[{"ORTH": word}]])
-    doc = nlp("x y")
-    assert [nlp.vocab.strings[key] for key, _, _ in matcher(doc)] == list("BCABCA")
-    assert sent(matcher)(doc) == matcher(doc)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_matcher_keeps_the_order_of_its_patterns_and_its_filters(nlp, copied, seed):
+    rng, matcher = random.Random(seed), Matcher(nlp.vocab)
+    matcher.add("RUN", [[{"ORTH": "x", "OP": "+"}]], greedy="LONGEST")
+    for key in rng.choices("ABCD", k=30):
+        if key in matcher and rng.random() < 0.1:
+            matcher.remove(key)
+        matcher.add(key, [[{"ORTH": word}] for word in rng.sample("stuvwxyz", rng.randint(0, 2))])
+    doc = nlp("s t u v w x x y z")
+    matches, n_keys = matcher(doc), len(matcher)
+    assert copied(matcher)(doc) == matches
+    assert (matcher(doc), len(matcher)) == (matches, n_keys)
 
 
 class Finder:
@@ -150,14 +195,15 @@ def test_phrase_and_dependency_matchers_keep_their_options_and_owner(nlp):
     assert copy.arcs._matcher.validate
 
 
+@pytest.mark.filterwarnings("ignore:accelerate has no effect")
 @pytest.mark.parametrize("factory", ["ner", "parser"])
-def test_a_parser_keeps_its_classes_in_order_and_its_settings(nlp, factory):
+def test_a_parser_keeps_its_classes_in_order_and_its_settings(nlp, copied, factory):
     parser = nlp.add_pipe(factory)
     # The actions get different labels, so sorting by their counts gives another order.
     for action, label in [(2, "x"), (3, "y"), (2, "z"), (2, "w"), (3, "x")]:
         parser.moves.add_action(action, label)
     parser.moves.cfg["neg_key"], parser.cfg["beam_width"], parser.scorer = "wrong", 3, len
-    copy = sent(parser)
+    copy = copied(parser)
 
     def classes(moves):
         return [moves.get_class_name(i) for i in range(moves.n_moves)]

@@ -2,7 +2,7 @@
 
 import errno
 import gc
-import io
+import itertools
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +19,7 @@ from spacy.util import ignore_error
 from thinc.api import Linear, get_current_ops
 
 import ops_plugin
-from ops_plugin.pipes.serving import parcels, private_state, workers
+from ops_plugin.pipes.serving import private_state, shared_files, workers
 
 TEXTS = ["Ann went via Rome.", "", "The zebra met Bo Li. They left.", "Rome via Oslo", "One more."]
 LISTENER = {"@architectures": "spacy.Tok2VecListener.v1", "width": 32}
@@ -155,7 +155,7 @@ def fussy(doc):
 @pytest.fixture
 def nlp(monkeypatch):
     """Its worker is a thread, which gets and sends the same pickles and starts much sooner."""
-    monkeypatch.setattr(workers, "_leave_with_parent", lambda path: None)
+    monkeypatch.setattr(workers, "_leave_with_parent", lambda: None)
     monkeypatch.setattr(gc, "freeze", lambda: None)
     monkeypatch.setattr(
         workers, "ProcessPoolExecutor", lambda n, context, *start: ThreadPoolExecutor(1, "worker", *start)
@@ -218,37 +218,24 @@ def test_docs_of_another_vocabulary_stay_on_it_and_can_read_their_labels(nlp):
     assert [(doc.vocab, doc[0].ent_type_) for doc in docs] == [(doc.vocab, "a new label") for doc in given]
 
 
-def test_only_the_waiting_batches_have_files_and_none_outlives_the_loop(nlp, monkeypatch, tmp_path):
+def test_no_file_of_docs_has_a_name_that_a_killed_job_would_leave_behind(nlp, monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    written = []
-    monkeypatch.setattr(workers, "wrap", lambda *given: written.append(parcels.wrap(*given)) or written[-1])
-    docs = nlp.pipe(["a"] * 40, n_process=2, batch_size=1)
-    for _ in range(20):
-        next(docs)
-        assert sum(path.exists() for path in written) <= 4
-    docs.close()
-    assert 20 <= len(written) <= 24
-    assert not any(path.parent.exists() for path in written)
+    texts = [str(i) for i in range(40)]
+    for doc, text in zip(nlp.pipe(texts, n_process=2, batch_size=1), texts, strict=True):
+        assert (doc.text, list(tmp_path.iterdir())) == (text, [])
 
 
-class FullDisk(io.FileIO):
-    def write(self, data):
-        raise OSError(errno.ENOSPC, "No space left on device")
+def test_docs_still_come_when_the_disk_fills_up(nlp, monkeypatch):
+    write, n_writes = shared_files.SharedFile.write, itertools.count()
 
+    def write_or_fail(file, data):
+        if next(n_writes) % 3 == 1:
+            write(file, data[:10])
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(file, data)
 
-def test_docs_still_come_when_the_disk_is_full(nlp, monkeypatch):
-    monkeypatch.setattr(parcels, "open", FullDisk, raising=False)
-    assert outcome(nlp, list("abcde"), 2) == (list("abcde"), None)
-
-
-def test_a_file_that_could_not_be_filled_is_not_left_behind(monkeypatch, tmp_path):
-    monkeypatch.setattr(parcels, "open", FullDisk, raising=False)
-    assert parcels.wrap(b"docs", tmp_path) == b"docs"
-    assert not list(tmp_path.iterdir())
-
-
-def test_data_still_arrives_when_its_folder_is_gone(tmp_path):
-    assert parcels.unwrap(parcels.wrap(b"docs", tmp_path / "gone")) == b"docs"
+    monkeypatch.setattr(shared_files.SharedFile, "write", write_or_fail)
+    assert outcome(nlp, list("abcdefghij" * 3), 2) == (list("abcdefghij" * 3), None)
 
 
 def test_no_texts_give_no_docs(nlp):
