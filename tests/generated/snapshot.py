@@ -34,12 +34,15 @@ def snapshot(doc, ops):
 
     parts = {name: list(map(text_of, doc.to_array(name).tolist())) for name in STRING_ATTRIBUTES}
     parts |= {name: doc.to_array(name).astype("int64").tolist() for name in NUMBER_ATTRIBUTES}
+    # A text hides whether its key is zero, as that of a missing analysis is and that of the empty one is not.
+    parts |= {f"{name} keys": doc.to_array(name).tolist() for name in STRING_ATTRIBUTES}
     # Retokenizing an unparsed doc leaves edges that lie outside it.
     parsed = doc if doc.has_annotation("DEP") else []
     return parts | {
         # These are stored beside the heads and the key of the morphology, and must agree with them.
         "subtrees": [(t.left_edge.i, t.right_edge.i, t.n_lefts, t.n_rights) for t in parsed],
         "features": [token.morph.to_dict() for token in doc],
+        "has_morph": [token.has_morph() for token in doc],
         "ents": list(map(span_fields, doc.ents)),
         "spans": [(key, group.name, list(map(span_fields, group))) for key, group in doc.spans.items()],
         "span attrs": [_with_types(group.attrs, ops) for group in doc.spans.values()],

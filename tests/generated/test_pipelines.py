@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from .pipelines.comparing import Route, Stock, differences_from
+from .pipelines.comparing import COPIERS, Route, Stock, differences_from
 from .pipelines.drawing import draw_case
 from .search import Findings, seed_chunks
 
@@ -19,6 +19,7 @@ LIMITS = {"routes on which stock fails": 25, "cases redrawn": 6}
 def draw_routes(seed):
     rng = random.Random(seed)
     routes = [Route(), Route(2), Route(3), Route(100), Route(rng.choice((None, 3)), n_threads=3)]
+    routes.append(Route(rng.choice((None, 3, 100)), copier=list(COPIERS)[seed % len(COPIERS)]))
     # The first route meets the labels that the entity recognizer lacks, and an empty cache of every kind.
     rng.shuffle(routes)
     return [*routes, Route(100, is_restored=True)]

@@ -18,6 +18,7 @@ ATTRIBUTE_PATTERNS = [
     {"patterns": [[{"LOWER": "the"}]], "attrs": {"TAG": "DT", "POS": "DET", "MORPH": "Definite=Def"}},
     {"patterns": [[{"IS_STOP": True}, {}]], "attrs": {"LEMMA": "after-stop", "NORM": "of"}, "index": 1},
     {"patterns": [[{"IS_SPACE": True}]], "attrs": {"TAG": "_SP", "POS": "SPACE"}},
+    {"patterns": [[{"LOWER": {"IN": ["in", "and", "."]}}]], "attrs": {"MORPH": "_"}},
 ]
 # Rulers match on this flag, which the user sets on the vocabulary after loading.
 STOP_WORDS = ("via", "of")

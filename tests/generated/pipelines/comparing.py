@@ -1,15 +1,19 @@
 """Finds where an accelerated pipeline's docs differ from those of stock spaCy on the CPU."""
 
 import math
+import pickle
 import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
+import srsly
 from thinc.api import NumpyOps
 
 from ops_plugin import accelerate, activate, deactivate, restore
+from ops_plugin.pipes.serving.pickling import dumps, loads
 
 from ..search import Difference
 from ..snapshot import differences, snapshot
@@ -19,6 +23,12 @@ from .docs import learn_labels, make_input
 # The share by which each weight moves in the search for a near tie: some ten times a score's rounding error.
 NUDGE = 1e-5
 N_NUDGES = 3
+COPIERS = {
+    # Some of spaCy's layers are closures, which need srsly's pickler.
+    "pickle": lambda nlp: pickle.loads(srsly.pickle_dumps(nlp)),
+    "deepcopy": deepcopy,
+    "the workers' pickle": lambda nlp: loads(dumps(nlp)[0])[0],
+}
 
 
 class Route(NamedTuple):
@@ -28,6 +38,7 @@ class Route(NamedTuple):
     n_threads: int = 1  # Each annotates all the docs.
     n_process: int = 1
     is_restored: bool = False
+    copier: str | None = None  # A copy of the pipeline annotates.
 
     def __str__(self):
         call = (
@@ -37,6 +48,7 @@ class Route(NamedTuple):
             call
             + f" in {self.n_threads} threads" * (self.n_threads > 1)
             + " once restored" * self.is_restored
+            + f" of a copy by {self.copier}" * bool(self.copier)
         )
 
     @property
@@ -112,7 +124,9 @@ def differences_from(stock, device, routes):
 
 def _differences_on(route, nlp, ops, stock):
     where = "workers" if route.n_process > 1 else "threads" if route.n_threads > 1 else "one thread"
+    where = route.copier or where
     try:
+        nlp = COPIERS[route.copier](nlp) if route.copier else nlp
         docs = route.annotate(restore(nlp) if route.is_restored else nlp, stock.case.sources)
         actual = [snapshot(doc, ops) for doc in docs]
     except Exception as error:

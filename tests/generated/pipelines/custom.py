@@ -2,6 +2,7 @@
 
 import spacy
 from spacy.language import Language
+from spacy.matcher import Matcher
 from spacy.tokens import Doc, Span, Token
 from thinc.api import Model, chain, with_array, with_debug
 
@@ -19,6 +20,21 @@ def set_notes(doc):
     if len(doc) > 1:
         doc[:2]._.generated_note = {"first": [doc[0].text]}
     return doc
+
+
+@Language.factory("generated_finder")
+class Finder:
+    """Notes its matches in their order. Its keys take turns, and one of them is greedy."""
+
+    def __init__(self, nlp, name):
+        self.matcher = Matcher(nlp.vocab, validate=False)
+        for key, flag in zip("ABA", ("IS_PUNCT", "IS_ALPHA", "IS_STOP"), strict=True):
+            self.matcher.add(key, [[{flag: True}]])
+        self.matcher.add("RUN", [[{"IS_LOWER": True, "OP": "+"}]], greedy="LONGEST")
+
+    def __call__(self, doc):
+        doc.user_data["matches"] = self.matcher(doc)
+        return doc
 
 
 @Language.component("generated_merger")

@@ -17,6 +17,7 @@ RULES = (
     "span_ruler",
     "attribute_ruler",
     "generated_notes",
+    "generated_finder",
     "generated_merger",
 )
 
@@ -53,6 +54,8 @@ def draw_case(seed, attempt, *, for_workers=False):
     factories = rng.sample(TRAINABLE, n_trainable) + rng.sample(RULES, n_rules)
     # On stock, floret vectors read every word from one vocabulary, and workers rebuild every doc in one.
     have_own_vocabs = vectors != "floret" and not for_workers and rng.random() < 0.25
+    # Merging gives a word a vector in its doc's vocabulary, and stock reads only that of a batch's first doc.
+    have_own_vocabs &= not (vectors and "generated_merger" in factories)
     if have_own_vocabs:
         # These two turn keys into texts and back, so the vocabulary matters most to them.
         factories += [name for name in ("morphologizer", "trainable_lemmatizer") if name not in factories]
