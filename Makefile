@@ -3,7 +3,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 # What runs on the other versions of Python too.
-PIPELINE_TESTS ?= tests/pipes
+PIPELINE_TESTS ?= tests/nlp tests/serving
 
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet

@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from .acceleration import accelerate, explain, restore
     from .activation import activate, deactivate
     from .cuda_ops import CudaOps
-    from .pipes.serving.batching.batcher import Batcher
-    from .pipes.serving.batching.errors import BatcherClosedError, BatcherFullError, TextTooLongError
+    from .serving.batcher.batcher import Batcher
+    from .serving.batcher.errors import BatcherClosedError, BatcherFullError, TextTooLongError
 
 __all__ = [
     "Batcher",
@@ -32,10 +32,10 @@ _HOMES = {
     "accelerate": ".acceleration",
     "restore": ".acceleration",
     "explain": ".acceleration",
-    "Batcher": ".pipes.serving.batching.batcher",
-    "BatcherClosedError": ".pipes.serving.batching.errors",
-    "BatcherFullError": ".pipes.serving.batching.errors",
-    "TextTooLongError": ".pipes.serving.batching.errors",
+    "Batcher": ".serving.batcher.batcher",
+    "BatcherClosedError": ".serving.batcher.errors",
+    "BatcherFullError": ".serving.batcher.errors",
+    "TextTooLongError": ".serving.batcher.errors",
 }
 
 

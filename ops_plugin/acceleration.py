@@ -17,7 +17,7 @@ from .ops.support.base import KernelMethods
 if TYPE_CHECKING:
     from spacy.language import Language
 
-    from .pipes.pipeline import Setbacks
+    from .nlp.pipeline import Setbacks
 
 Target = TypeVar("Target")
 
@@ -41,8 +41,10 @@ def accelerate(x: Target, *, precision: str | None = None, host_tensors: bool | 
         _fuse(model, precision, setbacks)
     messages = list(_backend_warnings(models, precision))
     if nlp is not None:
-        from .pipes import pipeline
+        from .nlp import pipeline
+        from .serving.workers.copies import complete_copies
 
+        complete_copies(nlp)
         pipeline.accelerate_components(nlp, host_tensors, setbacks)
         extend_spacy()
         pipeline.note_training_setbacks(setbacks)
@@ -66,8 +68,10 @@ def restore(x: Target) -> Target:
     for model in models:
         unfuse(model)
     if nlp is not None:
-        from .pipes import pipeline
+        from .nlp import pipeline
+        from .serving.workers.copies import leave_copies_to_spacy
 
+        leave_copies_to_spacy(nlp)
         pipeline.restore_components(nlp)
     return x
 
@@ -77,7 +81,7 @@ def explain(x: "Language | Model") -> str:
     nlp, models = _parts_of(x)
     if nlp is None:
         return "\n".join(describe_model(models[0]))
-    from .pipes import pipeline
+    from .nlp import pipeline
 
     lines = []
     for name, component in nlp.components:
@@ -98,7 +102,7 @@ def _parts_of(x: Any) -> tuple["Language | None", list[Model]]:
     if isinstance(x, Model):
         return None, [x]
     if _has_spacy():
-        from .pipes import pipeline
+        from .nlp import pipeline
 
         if isinstance(x, pipeline.Language):
             return x, pipeline.models_of(x)
@@ -108,7 +112,7 @@ def _parts_of(x: Any) -> tuple["Language | None", list[Model]]:
 def _fuse(model: Model, precision: str, setbacks: "Setbacks") -> None:
     rules = dict(THINC_RULES)
     if _has_spacy():
-        from .pipes import pipeline
+        from .nlp import pipeline
 
         rules |= pipeline.layer_rules(model, setbacks)
     fuse(model, rules, precision)

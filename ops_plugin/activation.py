@@ -19,7 +19,7 @@ from thinc.util import is_numpy_array
 from .cuda_ops import CudaOps
 from .device.cuda import gpu
 from .emulator_ops import EmulatorOps
-from .patching import WHILE_ACTIVE
+from .upstream.rebinding import WHILE_ACTIVE
 
 DEVICES = ("auto", "gpu", "emulator")
 
@@ -108,7 +108,8 @@ def extend_spacy() -> None:
     """Until `deactivate`, give spaCy our workers, batches, scoring and training. Imports no spaCy."""
     if _active is None or "spacy.language" not in sys.modules:
         return
-    from .pipes.hooks import extend_training, pass_batches, score_in_batches, share_replays, spawn_workers
+    from .nlp.hooks import extend_training, pass_batches, score_in_batches, share_replays
+    from .serving.workers.spawning import spawn_workers
 
     spawn_workers(activate)
     pass_batches()

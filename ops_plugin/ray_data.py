@@ -45,7 +45,7 @@ def annotate(
     from ray.data import ActorPoolStrategy, Dataset
 
     from .acceleration import check_precision
-    from .pipes.serving.ray_loading import pack_module_data
+    from .corpus.ray_loading import pack_module_data
 
     if not isinstance(dataset, Dataset):
         raise TypeError(f"dataset must be a ray.data.Dataset, not {type(dataset).__name__}")
@@ -93,7 +93,7 @@ class _Annotator:
     ) -> None:
         from .acceleration import accelerate
         from .activation import activate
-        from .pipes.serving.ray_loading import load_pipeline
+        from .corpus.ray_loading import load_pipeline
 
         activate(device)
         self._shares_a_card, self._share = device == "gpu" and share < 1, share
@@ -103,8 +103,8 @@ class _Annotator:
     def __call__(self, batch: "Table", text_column: str, doc_column: str) -> "Table":
         import pyarrow
 
-        from .pipes.serving.ray_tries import annotate_counting_tries
-        from .pipes.serving.rows import Rows
+        from .corpus.ray_tries import annotate_counting_tries
+        from .corpus.rows import Rows
 
         _check_columns(batch.column_names, text_column, doc_column)
         # A component may have begun to use PyTorch as it loaded, or in any batch since.

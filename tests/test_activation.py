@@ -16,7 +16,7 @@ import ops_plugin
 from ops_plugin import CudaOps, activate, deactivate
 from ops_plugin.device.cuda import gpu
 from ops_plugin.emulator_ops import EmulatorOps
-from ops_plugin.patching import Rebindings
+from ops_plugin.upstream.rebinding import Rebindings
 
 DEVICES = [("emulator", EmulatorOps), pytest.param("gpu", CudaOps, marks=pytest.mark.gpu)]
 

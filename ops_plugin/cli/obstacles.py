@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from spacy.language import Language
 
 from ..fusion.explain import unfused_layers
-from ..pipes.pipeline import component_obstacle, model_of
+from ..nlp.pipeline import component_obstacle, model_of
 from .results import Obstacle
 
 

@@ -15,7 +15,7 @@ from ..acceleration import accelerate
 from ..activation import activate, deactivate
 from ..callbacks import is_our_hook
 from ..device.cuda import gpu
-from ..pipes.steps.characters import known_slots
+from ..nlp.layers.characters import known_slots
 from .errors import InputError
 from .results import CPU, EMULATOR, PLUGIN, STOCK
 from .user_code import describe_error

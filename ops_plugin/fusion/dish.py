@@ -5,8 +5,8 @@ from typing import Any
 
 from thinc.model import Model
 
+from ..upstream.thinc_internals import Forward, thinc_forward
 from .record import own_forward
-from .thinc_internals import Forward, thinc_forward
 
 _DISH, _LINEAR = map(thinc_forward, ("dish", "linear"))
 

@@ -11,11 +11,11 @@ from ..device.base import Device
 from ..device.recorder import NotRecordable, recording_on
 from ..device.recording import Recording
 from ..ops.support.checks import F32
+from ..upstream.thinc_internals import layers_with_state
 from .batch import Batch, Form
 from .exchange import Value, is_batch, is_float_matrix
 from .size_classes import Shelf, padded_rows
 from .step import Plan
-from .thinc_internals import layers_with_state
 from .watching import WeightArrays
 
 # A replay also copies its input and its output, so it pays only in place of several layers' launches.

@@ -15,17 +15,17 @@ from ..ops.fused.optimizer import Settings, Tensor, adam_step
 from ..ops.support.base import KernelMethods
 from ..ops.support.checks import F32
 from ..ops.updates import average_rate
-from .parameters import is_usable, resident
-from .record import device_of, on_card_of, own_forward
-from .residence import SPARSE_LINEAR, bring_state_along
-from .shims import Extent, ShimParameters, in_one_stream, parameters_of
-from .thinc_internals import (
+from ..upstream.thinc_internals import (
     has_proxy,
     layers_with_state,
     stored_gradient,
     stored_parameter,
     with_only_parameters,
 )
+from .parameters import is_usable, resident
+from .record import device_of, on_card_of, own_forward
+from .residence import SPARSE_LINEAR, bring_state_along
+from .shims import Extent, ShimParameters, in_one_stream, parameters_of
 
 Key = tuple[int, str]
 

@@ -7,7 +7,7 @@ from thinc.model import Model
 from ..device.arrays import Array, Shape
 from ..device.base import Device
 from ..ops.support.checks import F32
-from .thinc_internals import stored_gradient, stored_parameter
+from ..upstream.thinc_internals import stored_gradient, stored_parameter
 
 
 def is_usable(device: Device, array: Any) -> bool:

@@ -11,11 +11,11 @@ from thinc.model import Model
 
 from ..device.recorder import CURRENT
 from ..ops.support.base import KernelMethods
+from ..upstream.thinc_internals import Forward, forward_of, lifeline_of, thinc_forward, without_lifeline
 from .exchange import Value, export
 from .matrix_replay import MatrixReplays, replay_pays
 from .record import Record, Replacement, device_of, is_fusable, kind_of, on_card_of, record_of, replacement_of
 from .step import Plan, Result, Step, Unfused
-from .thinc_internals import Forward, forward_of, lifeline_of, thinc_forward, without_lifeline
 from .watching import Structure
 
 CHAIN, RESIZABLE = map(thinc_forward, ("chain", "resizable"))

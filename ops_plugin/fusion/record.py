@@ -10,7 +10,7 @@ from thinc.model import Model
 from ..device.base import Device
 from ..device.recorder import CURRENT
 from ..ops.support.base import KernelMethods
-from .thinc_internals import Forward, forward_of, has_proxy, layers_with_state, stored_parameter
+from ..upstream.thinc_internals import Forward, forward_of, has_proxy, layers_with_state, stored_parameter
 
 RuleT = TypeVar("RuleT")
 PRECISIONS = ("float32", "tf32", "float16", "bfloat16")

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from thinc.model import Model
 
 from ..layers import group_norm, prelu, stateless
+from ..upstream.thinc_internals import Forward, thinc_forward
 from .optimizer import FusedUpdateModel
 from .planner import FusedForward, Rule, forget_plan
 from .record import Record, own_forward, replacement_of
@@ -25,7 +26,6 @@ from .steps import (
     sums,
 )
 from .steps.activations import DENSE_LAYERS
-from .thinc_internals import Forward, thinc_forward
 
 # By the module of thinc.layers that defines the layer.
 _RULES: dict[str, Rule] = {

@@ -11,8 +11,8 @@ from thinc.model import Model
 from thinc.optimizers import Optimizer
 
 from ..ops.support.base import KernelMethods
+from ..upstream.thinc_internals import move_to_backend, thinc_forward
 from .record import own_forward
-from .thinc_internals import move_to_backend, thinc_forward
 
 SPARSE_LINEAR, WITH_CPU = map(thinc_forward, ("sparselinear", "with_cpu"))
 

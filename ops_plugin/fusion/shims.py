@@ -11,7 +11,7 @@ from thinc.shims import PyTorchShim, Shim
 
 from ..device.arrays import Shape
 from ..device.base import Device
-from .thinc_internals import has_overflowed, module_of
+from ..upstream.thinc_internals import has_overflowed, module_of
 
 if TYPE_CHECKING:
     import torch

@@ -10,11 +10,11 @@ from thinc.model import Model
 
 from ..device.errors import add_memory_advice
 from ..device.recorder import refuse_to_record
+from ..upstream.thinc_internals import with_sublayers_done
 from .batch import Batch, Form
 from .dish import unfused_forward
 from .exchange import Value, adopt, export
 from .record import device_of, is_fusable, own_forward, record_of
-from .thinc_internals import with_sublayers_done
 
 Backprop = Callable[[Value], Value]
 # An output and its backprop. Both may take and give a `Batch`.

@@ -6,8 +6,8 @@ from weakref import ref
 from thinc.model import Model
 
 from ..ops.support.base import KernelMethods
+from ..upstream.thinc_internals import layers_with_state, outline_of, parameter_reader, snapshot, structure_of
 from .record import replacement_of
-from .thinc_internals import layers_with_state, outline_of, parameter_reader, snapshot, structure_of
 
 
 class Structure:

@@ -20,7 +20,7 @@ from ops_plugin.cli.compare import run_comparison
 from ops_plugin.cli.gpu_memory import MemoryMeter
 from ops_plugin.cli.options import Options
 from ops_plugin.device.cuda import gpu
-from ops_plugin.pipes.steps.characters import known_slots
+from ops_plugin.nlp.layers.characters import known_slots
 
 __all__ = ["pipeline", "texts"]
 

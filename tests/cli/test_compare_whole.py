@@ -25,7 +25,7 @@ def on_card(*arguments):
 @pytest.fixture
 def save_transformer(tmp_path, monkeypatch, quick_subprocesses):
     """Gives a function that saves a tiny transformer with a tagger, and some texts for it."""
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "pipes" / "transformer")
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "nlp" / "transformer")
     monkeypatch.setenv("PYTHONPATH", quick_subprocesses)
     import tiny_pipelines
     from tiny_vocabularies import plain_texts

@@ -13,15 +13,15 @@ from packaging.requirements import Requirement
 SHORT_SET = [
     "tests/test_activation.py",
     "tests/test_callbacks.py",
-    "tests/pipes/docs/test_alignment.py",
-    "tests/pipes/components/test_components.py::test_matches_spacy",
-    "tests/pipes/components/test_components.py::test_listeners_match_spacy",
+    "tests/nlp/training/test_alignment.py",
+    "tests/nlp/components/test_components.py::test_matches_spacy",
+    "tests/nlp/components/test_components.py::test_listeners_match_spacy",
     "tests/fusion/test_layers.py::test_matches_thinc",
     "tests/fusion/test_optimizer.py",
-    "tests/pipes/test_parser_components.py",
-    "tests/pipes/test_parser_decoding.py::test_arcs",
-    "tests/pipes/test_parser_decoding.py::test_entities",
-    "tests/pipes/test_parser_training.py::test_loss_and_gradients_are_spacys",
+    "tests/nlp/parser/test_parser_components.py",
+    "tests/nlp/parser/test_parser_decoding.py::test_arcs",
+    "tests/nlp/parser/test_parser_decoding.py::test_entities",
+    "tests/nlp/parser/test_parser_training.py::test_loss_and_gradients_are_spacys",
 ]
 
 

@@ -141,7 +141,7 @@ EXAMPLES = {
     "spacy.CharEmbed.v1": called_with(3, 4, on=docs),
     "spacy.FeatureExtractor.v1": called_with(["ORTH", "LENGTH"], on=docs),
     "spacy.PrecomputableAffine.v1": called_with(
-        4, WIDTH, 3, 2, forward_only="its backprop takes the parser's states, as in tests/pipes"
+        4, WIDTH, 3, 2, forward_only="its backprop takes the parser's states, as in tests/nlp"
     ),
     "spacy.StaticVectors.v2": called_with(4, WIDTH, on=docs),
     "spacy.extract_spans.v1": called_with(on=spans),
@@ -165,6 +165,6 @@ LEFT_OUT = {
         "it runs on NumpyOps, whatever the backend of the model around it",
     ),
     "spacy-legacy.StaticVectors.v1": "spacy.StaticVectors.v2 calls the same ops",
-    "spacy.TransitionModel.v1": "it gives a model for the parser to drive, as tests/pipes does",
+    "spacy.TransitionModel.v1": "it gives a model for the parser to drive, as tests/nlp does",
     "with_flatten.v1": "it splits with the array library alone, and its gradient along the wrong axis",
 }

@@ -8,7 +8,8 @@ import json
 import sys
 from pathlib import Path
 
-from ops_plugin.pipes import registry, sources
+from ops_plugin.nlp import registry
+from ops_plugin.upstream import sources
 
 
 def restated_files():

@@ -5,9 +5,9 @@ from functools import wraps
 from spacy.language import Language
 
 import ops_plugin
-from ops_plugin.pipes.host.lemmatizer import _FastLemmatizer
-from ops_plugin.pipes.host.matching import batch_matcher
-from ops_plugin.pipes.host.sentencizer import Sentencizer
+from ops_plugin.nlp.rules.lemmatizer import _FastLemmatizer
+from ops_plugin.nlp.rules.matching import batch_matcher
+from ops_plugin.nlp.rules.sentencizer import Sentencizer
 
 from .whole_backend import accelerating_add_pipe
 

@@ -9,8 +9,8 @@ from ...layers import stateless
 from ...ops.activations import HARD_SWISH, HARD_SWISH_MOBILENET, softplus_parameters
 from ...ops.fused.dense import Activation
 from ...ops.support.checks import non_negative, real_number
+from ...upstream.thinc_internals import Forward, thinc_forward
 from ..record import kind_of
-from ..thinc_internals import Forward, thinc_forward
 
 _Reader = Callable[[Mapping[str, Any]], Activation]
 # thinc's Mish layer leaves this at the op's default.

@@ -7,9 +7,9 @@ from thinc.model import Model
 
 from ...ops.fused.blocks import MAX_PIECES, row_teamwork
 from ...ops.fused.dense import Activation
+from ...upstream.thinc_internals import Forward, thinc_forward
 from ..planner import in_sequence, kind_at
 from ..record import kind_of
-from ..thinc_internals import Forward, thinc_forward
 from .activations import DENSE_LAYERS, activation_reader, is_activation_layer
 
 WINDOW, MAXOUT, LINEAR, NORM, DROPOUT, RESIDUAL = map(

@@ -15,12 +15,12 @@ from ...ops.fused.blocks import BlockWeights, Product, Trace, backprop_block, fi
 from ...ops.fused.dense import IDENTITY, Activation
 from ...ops.fused.spacing import Spacing, close_up, no_spacing, space_out
 from ...ops.support.checks import F32
+from ...upstream.thinc_internals import parameter_reader
 from ..batch import Batch, Form, Ownership
 from ..exchange import Value, gradient_rows, input_gradient, is_batch
 from ..parameters import gradient, parameter_shape
 from ..record import record_of
 from ..step import Backprop, Result, Step, Unfused, no_backprop
-from ..thinc_internals import parameter_reader
 from .block_pattern import Block, find_blocks
 
 # Prediction takes rows in slabs whose temporaries fit in this. Smaller slabs would leave a large card idle.

@@ -11,12 +11,12 @@ from ...device.arrays import Array
 from ...ops.dropout import KEEP_ALL, draw
 from ...ops.fused.embed import Lookup, backprop_rows, look_up_rows
 from ...ops.support.checks import I32
+from ...upstream.thinc_internals import thinc_forward
 from ..batch import Batch, Form
 from ..exchange import Value, are_ids, gradient_rows
 from ..parameters import gradient, parameter, parameter_shape
 from ..planner import kind_at
 from ..step import Result, Step, Unfused
-from ..thinc_internals import thinc_forward
 from .hash_tables import HASH_EMBED, column_of
 
 _EMBED = thinc_forward("embed")

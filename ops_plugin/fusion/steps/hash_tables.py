@@ -13,13 +13,13 @@ from ...device.recorder import Mirrored
 from ...ops.batching import flatten
 from ...ops.dropout import KEEP_ALL, draw
 from ...ops.fused.embed import Lookup
+from ...upstream.thinc_internals import thinc_forward
 from ..batch import Batch, Layout
 from ..exchange import Value, adjacent_rows, gradient_rows
 from ..parameters import gradient, parameter, parameter_shape, set_gradient
 from ..planner import in_sequence
 from ..record import kind_of
 from ..step import Result
-from ..thinc_internals import thinc_forward
 
 COLUMN, HASH_EMBED, CONCATENATE = map(thinc_forward, ("array_getitem", "hashembed", "concatenate"))
 

@@ -12,12 +12,12 @@ from ...device.base import Device
 from ...ops.fused.padding import pad_rows, unpad_rows
 from ...ops.support.checks import I32
 from ...ops.support.schedule import longest_first, schedule_end_to_end
+from ...upstream.thinc_internals import thinc_forward
 from ..batch import Batch, Form, Layout
 from ..exchange import Value, adopt, export, gradient_rows, is_batch
 from ..planner import plan_for
 from ..record import kind_of
 from ..step import Plan, Result, Step
-from ..thinc_internals import thinc_forward
 from .lstm import Lstm, RowsResult, is_float_padded
 
 _DROPOUT = thinc_forward("dropout")

@@ -13,7 +13,7 @@ import srsly
 from thinc.api import NumpyOps
 
 from ops_plugin import accelerate, activate, deactivate, restore
-from ops_plugin.pipes.serving.pickling import dumps, loads
+from ops_plugin.serving.workers.pickling import dumps, loads
 
 from ..search import Difference
 from ..snapshot import differences, snapshot

@@ -1,0 +1,1 @@
+"""Annotating the rows of a corpus."""

@@ -1,0 +1,220 @@
+"""What the parser and the entity recognizer share: batches, new labels, and the decoding kernel."""
+
+import threading
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+import numpy
+from spacy.tokens import Doc
+from spacy.util import minibatch
+
+from ....device.recorder import NotRecordable
+from ....fusion.batch import lengths_of
+from ....fusion.planner import plan_for
+from ....fusion.record import device_of, on_card_of, record_of
+from ....fusion.step import Plan
+from ....ops.fused.decode import Network, RecordedDecoding, System, decode, results_of
+from ....upstream.spacy_internals import Component, share_training_state
+from ....upstream.thinc_internals import with_attributes
+from ...runner.padded_docs import Collector, Docs, PaddedDocs
+from ...runner.stage import Replayed
+from ...tokens.batch import Writer
+from ...tokens.columns import Attribute, forget_columns, has_tokens, read_columns, work_for_the_wait
+from ...tokens.stream import DocStream
+from .classes import Classes, Moves
+from .weights import (
+    Weights,
+    encoder_of,
+    model_obstacle,
+    network_of,
+    read_upper,
+    read_weights,
+    token_vectors,
+    upper_fits,
+    weights_fit,
+)
+
+ClassesT = TypeVar("ClassesT", bound=Classes)
+
+# A new label changes the moves and then the model, and a thread must not read one between the two.
+# Nothing that takes long runs under this lock, so all components can share it.
+_RESIZING = threading.RLock()
+
+
+class Snapshot(NamedTuple):
+    """The classes and the weights as they were at one moment."""
+
+    classes: Any
+    weights: Weights
+    unseen_classes: list[int]
+
+
+class Decoding(Replayed, Generic[ClassesT]):
+    """`pipe` and calls decode on the device. `predict` gives spaCy's states, so it keeps spaCy's loop."""
+
+    _summary, _fallback, _warns = "decodes in a kernel", "spaCy's own loop", True
+    moves: Moves
+    TransitionSystem: Any
+
+    _system: ClassVar[System]
+    _move_letters: ClassVar[str]
+    # The sizes of spaCy's two sets of state features.
+    _feature_counts: ClassVar[tuple[int, int]]
+    # What earlier components may have said of each token.
+    _preset_attributes: ClassVar[Sequence[Attribute]]
+    _classes_type: type[ClassesT]
+    _known_classes: ClassesT | None = None
+
+    def _encode(self, classes: ClassesT, presets: numpy.ndarray) -> numpy.ndarray:
+        """What the kernels need to know of each token's presets."""
+        raise NotImplementedError
+
+    def _write(
+        self, docs: Sequence[Doc], classes: ClassesT, presets: numpy.ndarray, results: numpy.ndarray
+    ) -> None:
+        raise NotImplementedError
+
+    def _add_preset_labels(self, docs: Sequence[Doc], presets: numpy.ndarray) -> None:
+        """Makes classes for the labels that the docs come with, where spaCy does."""
+
+    @classmethod
+    def _adopt(cls, stock: Component) -> Component:
+        return _rebuilt_as(cls, stock)
+
+    def _release(self) -> Component:
+        return _rebuilt_as(type(self).__bases__[-1], self)
+
+    def _obstacle(self) -> str | None:
+        if self.cfg["beam_width"] != 1:
+            return "it uses beam search"
+        if type(self.moves) is not self.TransitionSystem:
+            return "it has a custom transition system"
+        obstacle = model_obstacle(self.model)
+        if not obstacle and self.model.layers[1].get_dim("nF") not in self._feature_counts:
+            return "it has a custom set of state features"
+        return obstacle
+
+    def add_label(self, label: str) -> int:
+        with _RESIZING:
+            return self._stock.add_label(label)
+
+    def predict(self, docs: Any) -> Any:
+        # spaCy adds the docs' labels too, but with no lock. It then finds nothing left to add.
+        batch = [docs] if isinstance(docs, Doc) else docs
+        if has_tokens(batch):
+            presets = read_columns(batch, self._preset_attributes)
+            with _RESIZING:
+                self._add_preset_labels(batch, presets)
+        return self._stock.predict(docs)
+
+    def pipe(self, docs: Iterable[Doc], *, batch_size: int = 256) -> DocStream:
+        return super().pipe(docs, batch_size=batch_size)
+
+    def _annotate(self, docs: Sequence[Doc], batch_size: int) -> None:
+        """Decides afresh for each batch, since the model may be restored or moved while a stream is open."""
+        with on_card_of(self.model):
+            encoder = None if self._obstacle() else plan_for(encoder_of(self.model))
+            # Where a doc's neighbours change its vectors, it must have the neighbours that spaCy gives it.
+            are_independent = encoder is not None and encoder.keeps_docs_apart
+            snapshot = None
+            for group in [docs] if are_independent else _spacys_groups(docs, batch_size):
+                presets = read_columns(group, self._preset_attributes)
+                snapshot = self._take_snapshot(group, presets) if encoder and len(presets) else None
+                if encoder and snapshot:
+                    self._decode(group, encoder, snapshot, presets)
+                else:
+                    self._stock.set_annotations(group, self.predict(group))
+            if not are_independent or not snapshot:
+                # spaCy's loop runs the parser's hooks, which may even merge tokens.
+                forget_columns(docs)
+
+    def _classes(self) -> ClassesT:
+        with _RESIZING:
+            classes = self._known_classes
+            if classes is None or not classes.are_those_of(self.moves):
+                classes = self._known_classes = self._classes_type(
+                    self.moves, self._move_letters, self.vocab.strings
+                )
+            return classes
+
+    def _take_snapshot(self, docs: Sequence[Doc], presets: numpy.ndarray) -> Snapshot | None:
+        """Gives None if the weights do not fit the classes."""
+        device = device_of(self.model)
+        with _RESIZING:
+            self._add_preset_labels(docs, presets)
+            if not weights_fit(device, self.model):
+                return None
+            classes, weights = self._classes(), read_weights(device, self.model)
+            unseen_classes = list(self.model.attrs["unseen_classes"])
+        return Snapshot(classes, weights, unseen_classes) if weights.n_classes == len(classes.names) else None
+
+    def _network(self, snapshot: Snapshot) -> Network:
+        network = network_of(snapshot.weights, record_of(self.model).tf32)
+        network.class_bias[snapshot.unseen_classes] = -numpy.inf
+        return network
+
+    def _decode(self, docs: Sequence[Doc], encoder: Plan, snapshot: Snapshot, presets: numpy.ndarray) -> None:
+        device, classes = device_of(self.model), snapshot.classes
+        vectors = token_vectors(device, encoder.run(docs, False)[0], len(presets), snapshot.weights)
+        results = decode(
+            device,
+            self._system,
+            self._network(snapshot),
+            classes.actions,
+            vectors,
+            lengths_of(docs),
+            self._encode(classes, presets),
+            work_for_the_wait(docs),
+        )
+        self._write(docs, classes, presets, results)
+
+    def _record(self, docs: PaddedDocs) -> Collector:
+        docs.require_unwritten(self._preset_attributes)
+        presets = numpy.zeros((0, len(self._preset_attributes)), "uint64")
+        if not (first := self._take_snapshot([], presets)):
+            raise NotRecordable
+        classes, encoded = first.classes, self._record_model(encoder_of(self.model), docs)
+        vectors = token_vectors(docs.recorder, encoded, docs.n_rows, first.weights)
+        decoding = RecordedDecoding(
+            docs.recorder, self._system, self._network(first), classes.actions, vectors, docs.n_docs
+        )
+
+        model, sizes = self.model, (first.weights.n_classes, first.weights.W.shape[1])
+
+        def has_same_classes() -> bool:
+            return classes.are_those_of(self.moves)
+
+        def load(given: Docs) -> bool:
+            nonlocal presets
+            presets = read_columns(given.docs, self._preset_attributes)
+            with _RESIZING:
+                if has_same_classes():
+                    self._add_preset_labels(given.docs, presets)
+                if not has_same_classes() or not upper_fits(upper := read_upper(model), *sizes):
+                    return False
+                unseen_classes = list(model.attrs["unseen_classes"])
+            decoding.load_classes(*upper, unseen_classes)
+            decoding.load_docs(given.offsets, self._encode(classes, presets))
+            return True
+
+        def collect(given: Docs) -> Writer:
+            old, words = presets, decoding.copy_words(given.n_tokens)
+            return lambda: self._write(given.docs, classes, old, results_of(self._system, *words))
+
+        docs.loaders.append(load)
+        docs.conditions.append(has_same_classes)
+        return collect
+
+
+def _spacys_groups(docs: Sequence[Doc], batch_size: int) -> Iterable[Sequence[Doc]]:
+    return minibatch(sorted(docs, key=len), size=max(batch_size // 4, 2))
+
+
+def _rebuilt_as(cls: Any, component: Any) -> Component:
+    """A component of another class, with this one's state. spaCy's are C types, which cannot change class."""
+    # The constructor resizes its model, which replaces the lower layer of one that has no upper.
+    unresizable = with_attributes(component.model, resize_output=lambda model, n_classes: None)
+    twin = cls(component.vocab, unresizable, component.name, component.moves)
+    twin.model, twin.cfg, twin.scorer = component.model, component.cfg, component.scorer
+    share_training_state(component, twin)
+    return twin

@@ -1,0 +1,67 @@
+"""An example's gold annotation, as the oracles in kernels/ read it.
+
+That is an array of the system's `Gold`, with a first row for no token, and one of its `Link`. Tokens are
+numbered from 1. Labels are still hashes, since the classes may change while the arrays are remembered.
+"""
+
+from collections.abc import Sequence
+
+import numpy
+from spacy.attrs import ENT_IOB
+from spacy.strings import get_string_id
+from spacy.training import Example
+
+from ....ops.support.checks import I64
+from ....ops.support.sequences import offsets_of
+from ...training.alignment import frozen
+from ...training.memo import Arrays
+from .classes import Moves
+from .same_tokens import entity_tags_of, has_same_tokens
+
+# The columns that both systems' `Gold` starts with. A link of the recognizer also starts with its label.
+LABEL, FIRST_LINK, N_LINKS = range(3)
+# The other column of `Biluo::Gold`.
+MOVE = 3
+ENTITY_MOVES = "MBILUO"
+
+
+def _signed(hashes: list[int]) -> numpy.ndarray:
+    return numpy.array(hashes, "uint64").view(I64)
+
+
+def gold_rows(labels: list[int], owners: numpy.ndarray, width: int) -> numpy.ndarray:
+    """`owners` has the token that each link belongs to."""
+    gold = numpy.zeros((len(labels) + 1, width), I64)
+    gold[1:, LABEL] = _signed(labels)
+    gold[:, N_LINKS] = numpy.bincount(owners, minlength=len(gold))
+    gold[:, FIRST_LINK] = offsets_of(gold[:, N_LINKS])[:-1]
+    return gold
+
+
+def annotated_tokens(example: Example, moves: Moves) -> Arrays:
+    """Whether the recognizer has any gold, and whether each predicted token lies over an annotated one."""
+    example = frozen(example)
+    has_any, x2y = numpy.array(moves.has_gold(example)), example.alignment.x2y
+    n_annotated = offsets_of(example.reference.to_array(ENT_IOB)[x2y.data] != 0)
+    return has_any, numpy.diff(n_annotated[offsets_of(x2y.lengths[: len(example)])]) > 0
+
+
+def gold_entities(example: Example, moves: Moves) -> Arrays:
+    wrong = example.reference.spans.get(moves.neg_key) or []
+    aligned_tags: Sequence[str | None]
+    if not wrong and has_same_tokens(example):
+        aligned_tags = entity_tags_of(example)
+    else:
+        example = frozen(example)
+        wrong = example.get_aligned_spans_y2x(wrong, allow_overlap=True)
+        aligned_tags = example.get_aligned_ents_and_ner()[1]
+    tags = [tag if tag and tag != "-" else "M" for tag in aligned_tags]
+    labels = {tag: tag.partition("-")[2] for tag in set(tags)}
+    if wrong or any(label.startswith("!") for label in labels.values()):
+        # spaCy raises its own errors for an entity that is both gold and wrong, and for such a label.
+        moves.init_gold(moves.init_batch([example.predicted])[0], example)
+    wrong.sort(key=lambda span: span.start)
+    hashes = {tag: get_string_id(label) for tag, label in labels.items()}
+    gold = gold_rows([hashes[tag] for tag in tags], numpy.array([s.start + 1 for s in wrong], I64), MOVE + 1)
+    gold[1:, MOVE] = [ENTITY_MOVES.index(tag[0]) for tag in tags]
+    return gold, _signed([value for span in wrong for value in (span.label, span.end)]).reshape(-1, 2)

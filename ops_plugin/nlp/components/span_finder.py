@@ -1,0 +1,70 @@
+"""The span finder, with one download of scores for each batch, and starts and ends paired in bulk."""
+
+from collections.abc import Iterable
+from itertools import islice, repeat
+from typing import Any, cast
+
+import numpy
+import spacy.pipeline
+from spacy.tokens import Doc, Span
+from spacy.training import Example
+from thinc.types import Floats2d
+
+from ...fusion.batch import lengths_of
+from ...fusion.record import on_card_of
+from ...ops.support.sequences import ranges
+from ...upstream.spacy_internals import span_finder_truths
+from ..component import FastTrainable
+from ..host_ops import HOST_OPS
+
+# The columns of the scores.
+_START, _END = range(2)
+
+
+class SpanFinder(FastTrainable, spacy.pipeline.SpanFinder):
+    _writes = ()
+
+    def _obstacle(self) -> None:
+        """All its own work is on the host, so it applies wherever the model is."""
+
+    def set_annotations(self, docs: Iterable[Doc], scores: Floats2d) -> None:
+        docs, cfg = list(docs), self.cfg
+        lengths = lengths_of(docs)
+        if not lengths.any() or getattr(scores, "shape", None) != (lengths.sum(), 2):
+            self._stock.set_annotations(docs, scores)
+            return
+        is_boundary = HOST_OPS.asarray(scores) >= cfg["threshold"]
+        owners, starts, stops = _find_spans(is_boundary, lengths, cfg["min_length"], cfg["max_length"])
+        next_starts, next_stops = iter(starts.tolist()), iter(stops.tolist())
+        for doc, count in zip(docs, numpy.bincount(owners, minlength=len(docs)).tolist(), strict=True):
+            spans = map(Span, repeat(doc), islice(next_starts, count), islice(next_stops, count))
+            doc.spans[cfg["spans_key"]] = list(spans)
+
+    def get_loss(self, examples: Iterable[Example], scores: Any) -> tuple[float, Floats2d]:
+        # The loss has to come to the host anyway, and two scores for each token cost little more to fetch.
+        truths, is_known = span_finder_truths(self, examples, HOST_OPS)
+        d_scores = (HOST_OPS.asarray(scores) - truths) * is_known
+        with on_card_of(self.model):
+            return float(numpy.square(d_scores).sum()), cast(Floats2d, self.model.ops.asarray(d_scores))
+
+
+def _find_spans(
+    is_boundary: numpy.ndarray, lengths: numpy.ndarray, min_length: int | None, max_length: int | None
+) -> tuple[numpy.ndarray, numpy.ndarray, numpy.ndarray]:
+    """The number of each span's doc, and its start and stop there. They are ordered by those three.
+
+    The ends that suit a start are a run of all the batch's ends, so two searches find them.
+    """
+    starts, ends = numpy.flatnonzero(is_boundary[:, _START]), numpy.flatnonzero(is_boundary[:, _END])
+    stops, doc_stops = ends + 1, lengths.cumsum()
+    owners = doc_stops.searchsorted(starts, "right")
+    # No span is this long. Holding the limits to it keeps the sums below from overflowing.
+    too_long = len(is_boundary) + 1
+    shortest = 1 if min_length is None else min(max(min_length, 1), too_long)
+    longest = too_long if max_length is None else min(max_length, too_long)
+    firsts = stops.searchsorted(starts + shortest)
+    limits = stops.searchsorted(numpy.minimum(starts + longest, doc_stops[owners]), "right")
+    counts = numpy.maximum(limits - firsts, 0)
+    owners = owners.repeat(counts)
+    doc_starts = (doc_stops - lengths)[owners]
+    return owners, starts.repeat(counts) - doc_starts, stops[ranges(firsts, counts)] - doc_starts

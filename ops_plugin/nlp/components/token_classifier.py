@@ -1,0 +1,166 @@
+"""What the components that give each token a class share: choices and loss, a batch at a time."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
+from itertools import pairwise
+from typing import Any
+
+import numpy
+from spacy.errors import Errors
+from spacy.tokens import Doc
+from spacy.training import Example, validate_examples
+from thinc.api import Optimizer, set_dropout_rate
+
+from ...device.recorder import NotRecordable
+from ...fusion.batch import Batch, Form, lengths_of
+from ...fusion.exchange import Value, adopt, export, is_batch, split_on_host
+from ...fusion.planner import plan_for
+from ...fusion.record import device_of, on_card_of
+from ...fusion.step import Result
+from ...ops.fused.classes import best_classes, find_best_classes
+from ...ops.fused.losses import Truths, checked_categorical
+from ...ops.support.checks import I32, I64
+from ...upstream.spacy_internals import tagger_guesses
+from ..runner.padded_docs import Collector, Docs, PaddedDocs
+from ..runner.stage import Replayed
+from ..tokens.batch import Writer
+from ..tokens.columns import Attribute, has_tokens, work_for_the_wait
+from ..training.alignment import aligned
+
+# The truth of a token that has no gold class.
+MISSING = -1
+
+
+class TokenClassifier(Replayed):
+    """A token's truth is the number of its gold class, or MISSING, or n_classes + c if it is not class c."""
+
+    __slots__ = ()
+    # The attributes of the reference that decide the truth.
+    _gold_attributes: Sequence[Attribute]
+
+    def _truth_finder(self) -> Callable[..., int]:
+        """A function from a token's `_truth_keys` to its truth. A KeyError leaves the loss to spaCy."""
+        raise NotImplementedError
+
+    def _truth_keys(self, examples: Sequence[Example], gold: numpy.ndarray) -> numpy.ndarray:
+        return gold
+
+    def _smoothing(self) -> float:
+        return 0.0
+
+    def _run_model(self, docs: Sequence[Doc], is_train: bool) -> Result:
+        scores, backprop = plan_for(self.model).run(docs, is_train)
+        return adopt(device_of(self.model), scores), backprop
+
+    def _write_classes(self, docs: Sequence[Doc], classes: list[numpy.ndarray]) -> None:
+        """Takes each token's best class, doc by doc."""
+        component: Any = self
+        component.set_annotations(docs, classes)
+
+    def _record(self, docs: PaddedDocs) -> Collector:
+        scores = self._record_model(self.model, docs)
+        if not is_batch(scores, Form.LIST):
+            raise NotRecordable
+        best = docs.recorder.output((docs.n_rows,), I32)
+        find_best_classes(docs.recorder, best.address, scores.rows)
+
+        def collect(given: Docs) -> Writer:
+            classes = best.on_host[: given.n_tokens].astype(I64)
+            by_doc = [classes[start:end] for start, end in pairwise([0, *given.ends])]
+            return partial(self._write_classes, given.docs, by_doc)
+
+        return collect
+
+    def _find_truths(self, examples: Sequence[Example]) -> numpy.ndarray | None:
+        align = partial(aligned, attributes=self._gold_attributes)
+        found = [self._golds.recall(example, align, self._gold_attributes) for example in examples]
+        gold, is_known = (numpy.concatenate(parts) for parts in zip(*found, strict=True))
+        has_truth, truths = is_known.all(axis=1), numpy.full(len(gold), MISSING, I32)
+        keys = self._truth_keys(examples, gold)[has_truth]
+        try:
+            truths[has_truth] = list(map(cache(self._truth_finder()), *keys.T.tolist()))
+        except KeyError:
+            return None
+        return truths
+
+    def _suits_the_kernel(self, scores: Batch, truths: numpy.ndarray) -> bool:
+        """If not, spaCy's loss either refuses the batch or treats it in a way of its own."""
+        smoothing, n_classes = self._smoothing(), scores.width
+        if smoothing and (not 0 < smoothing < (n_classes - 1) / n_classes or truths.max() >= n_classes):
+            return False
+        return n_classes == len(self._stock.labels)
+
+    def _loss(self, examples: Sequence[Example], scores: Value, is_update: bool) -> tuple[float, Value]:
+        """Scores that are NaN or are no probabilities go to spaCy's code, which has an error for each."""
+        truths = self._find_truths(examples) if are_scores_of(scores, examples) else None
+        if truths is not None and self._suits_the_kernel(scores, truths):
+            device, smoothing = scores.device, float(self._smoothing())
+            right, wrong = 1 - smoothing, smoothing / max(scores.width - 1, 1)
+            labels = Truths([device.upload(truths)], MISSING, right, wrong, may_negate=True)
+            loss, d_scores = checked_categorical(device, scores.rows, labels)
+            if not numpy.isnan(loss):
+                return loss, Batch.of(device, d_scores, scores.layout)
+        scores = export(scores)
+        if is_update and any(self.model.ops.xp.isnan(each.sum()) for each in scores):
+            raise ValueError(Errors.E940)
+        return self._stock.get_loss(examples, scores)
+
+    def get_loss(self, examples: Iterable[Example], scores: Any) -> tuple[float, Any]:
+        if self._obstacle():
+            return self._stock.get_loss(examples, scores)
+        validate_examples(examples, f"{type(self).__name__}.get_loss")
+        with on_card_of(self.model):
+            scores = adopt(device_of(self.model), scores)
+            loss, d_scores = self._loss(list(examples), scores, is_update=False)
+            return loss, export(d_scores)
+
+
+def are_scores_of(scores: Value, docs: Sequence[Doc] | Sequence[Example]) -> bool:
+    """Whether kernels can read the scores, and there is a row of them for each token."""
+    return is_batch(scores, Form.LIST) and numpy.array_equal(scores.lengths, lengths_of(docs))
+
+
+def are_choices_of(choices: Any, docs: Any) -> bool:
+    """Whether these are what our `predict` gives. `set_annotations` is public, and takes other forms too."""
+    if not isinstance(docs, list | tuple) or set(map(type, choices)) != {numpy.ndarray}:
+        return False
+    return [each.shape for each in choices] == [(len(doc),) for doc in docs]
+
+
+class ArgmaxClassifier(TokenClassifier):
+    """spaCy's tagger and its subclasses, which take each token's best class."""
+
+    __slots__ = ()
+
+    def predict(self, docs: Sequence[Doc]) -> list[Any]:
+        if self._obstacle() or not has_tokens(docs):
+            return self._stock.predict(docs)
+        with on_card_of(self.model):
+            scores = self._run_model(docs, False)[0]
+            if not is_batch(scores, Form.LIST):
+                return tagger_guesses(self, export(scores))
+            best = best_classes(scores.device, scores.rows, work_for_the_wait(docs))
+        return split_on_host(best.astype(I64), scores.lengths)
+
+    def update(
+        self,
+        examples: Sequence[Example],
+        *,
+        drop: float = 0.0,
+        sgd: Optimizer | None = None,
+        losses: dict[str, float] | None = None,
+    ) -> dict[str, float]:
+        validate_examples(examples, "Tagger.update")
+        docs = [example.predicted for example in examples]
+        if self._obstacle() or not has_tokens(docs):
+            return self._stock.update(examples, drop=drop, sgd=sgd, losses=losses)
+        set_dropout_rate(self.model, drop)
+        with on_card_of(self.model):
+            scores, backprop = self._run_model(docs, True)
+            loss, d_scores = self._loss(list(examples), scores, is_update=True)
+            backprop(d_scores)
+        if sgd not in (None, False):
+            self._stock.finish_update(sgd)
+        losses = {} if losses is None else losses
+        losses[self.name] = losses.get(self.name, 0.0) + loss
+        return losses

@@ -1,0 +1,77 @@
+"""Stands in for `Scorer.score`, so that the components of a pipeline share one reading of the examples."""
+
+from collections.abc import Iterable, Sequence
+
+from spacy.scorer import Scorer
+from spacy.tokens import Doc
+from spacy.training import Example
+
+from ....upstream.spacy_internals import has_own_alignment
+from ...component import FastComponent
+from ...tokens.columns import vocabularies_of
+from .comparison import Comparison
+from .components import Measure, measures_of
+from .counting import Scores
+
+
+class BatchScorer:
+    """For one call of `Scorer.score`."""
+
+    def __init__(self, scorer: Scorer, examples: Sequence[Example]) -> None:
+        self._scorer, self._examples = scorer, examples
+        self._comparison: Comparison | None = None
+
+    @staticmethod
+    def takes(scorer: Scorer, examples: Iterable[Example]) -> bool:
+        """If an example has an alignment already, that may be the user's own."""
+        return (
+            type(scorer) is Scorer
+            and any(isinstance(component, FastComponent) for _, component in _components_of(scorer))
+            and type(examples) in (list, tuple)
+            and all(type(example) is Example and not has_own_alignment(example) for example in examples)
+        )
+
+    def score(self, *, per_component: bool = False) -> dict[str, object]:
+        scores: dict[str, object] = {}
+        for name, component in _components_of(self._scorer):
+            if hasattr(component, "score"):
+                own = self._count(measures_of(component, self._scorer.cfg))
+                if own is None:
+                    own = component.score(self._examples, **self._scorer.cfg)
+                    # Code that we do not know may have changed the docs.
+                    self._comparison = None
+                scores.update({name: own} if per_component else own)
+        return scores
+
+    def _count(self, measures: list[Measure] | None) -> Scores | None:
+        """None leaves the component to its own code."""
+        if not measures:
+            return None if measures is None else {}
+        comparison = self._comparison = self._comparison or _compare(self._examples)
+        if comparison is None:
+            return None
+        return {key: score for measure in measures for key, score in measure(comparison).items()}
+
+
+def _components_of(scorer: Scorer) -> list[tuple[str, object]]:
+    return [("tokenizer", scorer.nlp.tokenizer), *scorer.nlp.pipeline]
+
+
+def _compare(examples: Sequence[Example]) -> Comparison | None:
+    sides = [example.predicted for example in examples], [example.reference for example in examples]
+    if not all(map(_are_plain, sides)):
+        return None
+    try:
+        return Comparison(examples)
+    except ValueError:
+        # Texts that differ are an error only to the scorers that align that example, and theirs raise it.
+        return None
+
+
+def _are_plain(docs: list[Doc]) -> bool:
+    """Of a doc's hooks, only that for sentences has a part in the scores."""
+    return (
+        all(type(doc) is Doc and "sents" not in doc.user_hooks for doc in docs)
+        and any(map(len, docs))
+        and len(vocabularies_of(docs)) == 1
+    )

@@ -1,0 +1,121 @@
+"""The piece ids of a batch. The pipeline's own encoder is asked once about each distinct word."""
+
+from collections.abc import Sequence
+from copy import copy
+from itertools import chain, compress
+from typing import Any, NamedTuple
+
+import numpy
+from spacy.attrs import ORTH, SPACY
+from spacy.tokens import Doc
+from spacy.vocab import Vocab
+from spacy_curated_transformers.tokenization import (
+    bbpe_encoder,
+    char_encoder,
+    sentencepiece_adapters,
+    sentencepiece_encoder,
+    wordpiece_encoder,
+)
+from thinc.api import Model
+
+from ....fusion.record import own_forward
+from ....ops.support.checks import I64
+from ....ops.support.sequences import offsets_of
+from ....upstream.thinc_internals import snapshot, structure_of
+from ...host_ops import HOST_OPS
+from ...tokens.columns import read_columns
+from . import byte_pairs
+
+# A full cache holds about 25 MB, and then starts again.
+MOST_WORDS = 150_000
+# Longer words seldom come twice.
+_MOST_CACHED_PIECES = 24
+# An odd number that moves a word's id far from every other, for the same word after a space.
+_AFTER_SPACE = numpy.uint64(0x9E3779B97F4A7C15)
+
+# What each of these gives for a token depends only on its word. Byte-BPE also takes the space before it.
+_BYTE_BPE = bbpe_encoder.byte_bpe_encoder_forward
+_ENCODERS = (
+    _BYTE_BPE,
+    char_encoder.char_encoder_forward,
+    sentencepiece_encoder.sentencepiece_encoder_forward,
+    wordpiece_encoder.wordpiece_encoder_forward,
+)
+_ADAPTERS = sentencepiece_adapters.camembert_adapter_forward, sentencepiece_adapters.xlmr_adapter_forward
+
+
+class Pieces(NamedTuple):
+    """Those of all tokens, end to end, without the markers that go around each doc."""
+
+    ids: numpy.ndarray
+    per_token: numpy.ndarray
+    markers: tuple[int, int]
+
+
+def are_cacheable(layers: Sequence[Model]) -> bool:
+    forwards = list(map(own_forward, layers))
+    return bool(forwards) and forwards[0] in _ENCODERS and all(each in _ADAPTERS for each in forwards[1:])
+
+
+class PieceCache:
+    """For one vocabulary and one state of the encoder. It holds only numbers, which outlast memory zones."""
+
+    def __init__(self, layers: Sequence[Model], vocab: Vocab) -> None:
+        self._layers, self._vocab = layers, vocab
+        self._settings = [snapshot(structure_of(layer)) for layer in layers]
+        self._known: dict[int, tuple[int, ...]] = {}
+        (first,), (last,) = self._ask(Doc(vocab))
+        self._markers = first, last
+
+    def fits(self, vocab: Vocab) -> bool:
+        return vocab is self._vocab and list(map(structure_of, self._layers)) == self._settings
+
+    def _ask(self, doc: Doc) -> list[tuple[int, ...]]:
+        """The pieces of the first marker, each token, and the last marker."""
+        encoded: Any = [doc]
+        for layer in self._layers:
+            on_host = copy(layer)
+            on_host.ops = HOST_OPS
+            encoded = own_forward(layer)(on_host, encoded, False)[0]
+        ids, offsets = encoded[0].dataXd.tolist(), offsets_of(encoded[0].lengths).tolist()
+        return [tuple(ids[start:end]) for start, end in zip(offsets, offsets[1:], strict=False)]
+
+    def encode(self, docs: Sequence[Doc], tokens_per_doc: numpy.ndarray) -> Pieces:
+        words, spaces = read_columns(docs, [ORTH, SPACY]).T
+        follows_space = numpy.zeros(len(words) + 1, "uint64")
+        if own_forward(self._layers[0]) is _BYTE_BPE:
+            follows_space[1:] = spaces
+            follows_space[tokens_per_doc.cumsum()] = 0
+        keys = (words + _AFTER_SPACE * follows_space[:-1]).tolist()
+        found: list[Any] = list(map(self._known.get, keys))
+        if None in found:
+            places = {keys[place]: place for place, pieces in enumerate(found) if pieces is None}
+            asked = list(places.values())
+            new = dict(zip(places, self._encode_words(words[asked], follows_space[asked]), strict=True))
+            self._remember(new)
+            found = list(map(new.get, keys, found))
+        per_token = numpy.fromiter(map(len, found), I64, len(found))
+        return Pieces(numpy.fromiter(chain.from_iterable(found), I64), per_token, self._markers)
+
+    def _encode_words(self, words: numpy.ndarray, follows_space: numpy.ndarray) -> list[tuple[int, ...]]:
+        strings: list[Any] = list(map(self._vocab.strings.__getitem__, words.tolist()))
+        spaces = follows_space.astype(bool).tolist()
+        if len(self._layers) > 1 or own_forward(self._layers[0]) is not _BYTE_BPE:
+            return self._ask_about(strings, spaces)
+        processor = self._layers[0].attrs["byte_bpe_processor"]
+        are_plain = byte_pairs.can_go_together(processor, strings)
+        texts = [" " + word if space else word for word, space in zip(strings, spaces, strict=True)]
+        plain = iter(byte_pairs.encode_together(processor, list(compress(texts, are_plain))))
+        are_odd = [not is_plain for is_plain in are_plain]
+        odd = iter(self._ask_about(list(compress(strings, are_odd)), list(compress(spaces, are_odd))))
+        return [next(plain if is_plain else odd) for is_plain in are_plain]
+
+    def _ask_about(self, words: list[str], follows_space: list[bool]) -> list[tuple[int, ...]]:
+        """The first word comes twice, since only a token before it can give it a space."""
+        return self._ask(Doc(self._vocab, [words[0], *words], [*follows_space, False]))[2:-1] if words else []
+
+    def _remember(self, new: dict[int, tuple[int, ...]]) -> None:
+        if len(self._known) + len(new) > MOST_WORDS:
+            self._known.clear()
+        if len(new) <= MOST_WORDS:
+            self._known.update({key: ids for key, ids in new.items() if len(ids) <= _MOST_CACHED_PIECES})

@@ -1,1 +1,0 @@
-"""Runs a pipeline in several processes, or for many callers at once."""

@@ -1,0 +1,1 @@
+"""Serving many callers from one pipeline, and one caller from many processes."""

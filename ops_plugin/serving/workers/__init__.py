@@ -1,0 +1,1 @@
+"""Annotating in other processes: sending them a pipeline, and getting docs back."""

@@ -1,0 +1,1 @@
+"""Every rebinding, private name and source digest of thinc, spaCy and the transformer packages."""
