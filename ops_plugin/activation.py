@@ -13,7 +13,6 @@ import thinc.optimizers
 
 # Importing thinc.api also lets thinc's own modules bind the real CupyOps before it is rebound.
 from thinc.api import Ops, get_current_ops, get_ops, set_current_ops
-from thinc.backends import get_array_ops
 from thinc.util import is_numpy_array
 
 from .cuda_ops import CudaOps
@@ -34,8 +33,13 @@ class _CurrentOps:
         self._chosen = ContextVar("ops_plugin_current_ops", default=default)
         self._card = card
         self._thread = threading.local()
+        self._awaits_spacy = not _is_spacy_imported()
 
     def get(self) -> Ops:
+        # spaCy may be imported after `activate`. Its vocabulary asks for the ops before any ruler exists.
+        if self._awaits_spacy and _is_spacy_imported():
+            _log_patterns()
+            self._awaits_spacy = False
         # CUDA starts each thread on card 0. A thread that is elsewhere has chosen to be.
         if self._card is not None and not hasattr(self._thread, "on_card"):
             if gpu.current_card() == 0:
@@ -111,11 +115,23 @@ def extend_spacy() -> None:
     from .nlp.hooks import extend_training, pass_batches, score_in_batches, share_replays
     from .serving.workers.spawning import spawn_workers
 
+    _log_patterns()
     spawn_workers(activate)
     pass_batches()
     share_replays()
     score_in_batches()
     extend_training()
+
+
+def _is_spacy_imported() -> bool:
+    """False while the import is under way, since `blank` is the last thing that spaCy defines."""
+    return hasattr(sys.modules.get("spacy"), "blank")
+
+
+def _log_patterns() -> None:
+    from .upstream.pattern_log import log_patterns_of_new_rulers
+
+    log_patterns_of_new_rulers()
 
 
 def _choose_target(device: str, gpu_id: int | None) -> tuple[_Target, str | None]:
@@ -145,8 +161,10 @@ def _switch_to(target: _Target) -> Ops:
         ops = EmulatorOps()
         if ops.xp is numpy:
             # The optimizer chooses its backend by the array's type, and would choose NumpyOps.
-            WHILE_ACTIVE.replace(
-                thinc.optimizers, "get_array_ops", lambda X: ops if is_numpy_array(X) else get_array_ops(X)
+            WHILE_ACTIVE.wrap(
+                thinc.optimizers,
+                "get_array_ops",
+                lambda choose: lambda X: ops if is_numpy_array(X) else choose(X),
             )
     else:
         ops = get_ops("cpu")

@@ -20,6 +20,8 @@ from spacy.tokens.underscore import Underscore
 from spacy.vectors import Vectors
 from spacy.vocab import Vocab
 
+from .pattern_log import log_of
+
 __all__ = ["ArcEager", "BiluoPushDown", "SpanGroups", "Underscore"]
 
 # One step of `nlp.pipe`: a component with its options.
@@ -110,9 +112,12 @@ class MatcherRule(NamedTuple):
 
 
 def matcher_rules(matcher: Any) -> dict[int, MatcherRule]:
+    """The patterns are as they were when they were added, if that is known."""
+    log = log_of(matcher)
+    by_key = log.patterns() if log is not None and log.is_complete else matcher._patterns
     return {
         key: MatcherRule(patterns, matcher._callbacks[key], matcher._filter[key])
-        for key, patterns in matcher._patterns.items()
+        for key, patterns in by_key.items()
     }
 
 
@@ -145,7 +150,7 @@ def keys_in_pattern_order(matcher: Any) -> list[Any]:
 
 
 def set_greedy(matcher: Any, key: int, greedy: str | None) -> None:
-    matcher._filter[key] = greedy
+    matcher._filter.update({key: greedy})
 
 
 def fuzzy_compare_of(matcher: Any) -> Callable[..., bool]:

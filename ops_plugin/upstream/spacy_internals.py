@@ -98,11 +98,6 @@ def share_training_state(source: Any, target: Any) -> None:
     target._multitasks, target._rehearsal_model = source._multitasks, source._rehearsal_model
 
 
-def patterns_of(matcher: Any) -> dict[int, list[Any]]:
-    """By key. The lists are the matcher's own."""
-    return matcher._patterns
-
-
 def attributes_tested_by(matcher: Any) -> set[int]:
     """Those that a pattern has ever compared with a plain value."""
     return matcher._seen_attrs

@@ -128,7 +128,7 @@ def test_private_attributes_have_one_owner(owner):
     others = [
         path
         for path in PACKAGE.rglob("*.py")
-        if path.name not in (Path(owner.__file__).name, "private_state.py")
+        if path.name not in (Path(owner.__file__).name, "private_state.py", "pattern_log.py")
     ]
     uses = [(path.name, re.findall(rf"(?<!self)\.({names})\b", path.read_text())) for path in others]
     assert [use for use in uses if use[1]] == []

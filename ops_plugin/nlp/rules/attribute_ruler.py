@@ -30,7 +30,7 @@ from ..tokens.batch import Attribute, DocBatch, is_one_short_doc
 from ..tokens.columns import places_of, write_columns, write_morphology
 from .matching.automaton import Matches
 from .matching.batch_matcher import BatchMatcher, matcher_obstacle
-from .rule_component import FastRules, Remainder
+from .rule_component import FastRuler, Remainder
 
 # What can be read and written back as a column with no other effect.
 _COLUMNS = LEMMA, POS, TAG, DEP, MORPH, ENT_TYPE, ENT_ID, ENT_KB_ID
@@ -76,7 +76,7 @@ class _Rules:
         )
 
 
-class AttributeRuler(FastRules[_Rules], spacy.pipeline.AttributeRuler):
+class AttributeRuler(FastRuler[_Rules], spacy.pipeline.AttributeRuler):
     # The batch is told of each column that is written, and forgets them all if spaCy takes a doc.
     _writes = ()
     _restated_methods = "match", "set_annotations"

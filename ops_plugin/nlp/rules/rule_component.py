@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from spacy.tokens import Doc
 from spacy.vocab import Vocab
 
+from ...upstream.pattern_log import start_log
 from ...upstream.spacy_internals import Component
 from ..component import FastStage
 from ..tokens.batch import DocBatch, Relay
@@ -107,3 +108,18 @@ class FastRules(FastStage, Generic[Prepared]):
         else:
             batch.settle(writes)
             yield batch
+
+
+class FastRuler(FastRules[Prepared]):
+    """A component with a Matcher, which needs a log of its patterns even if the plugin is not active."""
+
+    __slots__ = ()
+
+    @classmethod
+    def _adopt(cls, stock: Component) -> Component:
+        start_log(vars(stock)["matcher"])
+        return super()._adopt(stock)
+
+    def clear(self) -> None:
+        self._stock.clear()
+        start_log(vars(self)["matcher"])

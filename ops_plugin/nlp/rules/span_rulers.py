@@ -15,13 +15,13 @@ from ...upstream.spacy_internals import span_ruler_labels
 from ..tokens.batch import DocBatch
 from ..tokens.columns import places_of
 from .matching.batch_matcher import BatchMatcher, matcher_obstacle
-from .rule_component import FastRules, Remainder
+from .rule_component import FastRuler, Remainder
 
 # A matcher's key, and where in its doc the match starts and ends.
 Match = tuple[int, int, int]
 
 
-class _SpanRuler(FastRules[BatchMatcher]):
+class _SpanRuler(FastRuler[BatchMatcher]):
     __slots__ = ()
     nlp: Language
     matcher: Matcher

@@ -10,6 +10,7 @@ from spacy.tokenizer import Tokenizer
 from spacy.vocab import Vocab
 
 from ...upstream import private_state
+from ...upstream.pattern_log import start_log
 from ...upstream.private_state import DependencyRules, MatcherRule, Phrases
 from ...upstream.spacy_internals import TOKENIZER_SETTINGS
 from .recipes import Recipe, construct, get_attributes, set_attributes
@@ -49,6 +50,7 @@ def _fill_matcher(
 ) -> None:
     vocab, validate, fuzzy_compare, rules, order = state
     Matcher.__init__(matcher, vocab, validate=validate, fuzzy_compare=fuzzy_compare)
+    start_log(matcher)
     _add_rules(matcher, rules, order)
 
 
@@ -64,19 +66,22 @@ def _add_rules(matcher: Any, rules: dict[int, MatcherRule], order: list[int]) ->
 
 
 def omitted_from_matcher(matcher: Matcher) -> tuple[Callable[..., None], object]:
-    greedy = {key: rule.greedy for key, rule in private_state.matcher_rules(matcher).items()}
-    return _complete_matcher, (greedy, private_state.keys_in_pattern_order(matcher))
+    rules, order = private_state.matcher_rules(matcher), private_state.keys_in_pattern_order(matcher)
+    return _complete_matcher, (rules, order)
 
 
-def _complete_matcher(matcher: Any, state: tuple[dict[int, str | None], list[int]]) -> None:
-    greedy, order = state
-    for key, choice in greedy.items():
-        private_state.set_greedy(matcher, key, choice)
-    if private_state.keys_in_pattern_order(matcher) != order:
-        rules = private_state.matcher_rules(matcher)
+def _complete_matcher(matcher: Any, state: tuple[dict[int, MatcherRule], list[int]]) -> None:
+    rules, order = state
+    for key, rule in rules.items():
+        private_state.set_greedy(matcher, key, rule.greedy)
+    # spaCy has compiled the copy from the patterns as they are now, and key by key.
+    copied = private_state.matcher_rules(matcher)
+    is_edited = any(rule.patterns != copied[key].patterns for key, rule in rules.items())
+    if is_edited or private_state.keys_in_pattern_order(matcher) != order:
         for key in rules:
             matcher.remove(key)
         _add_rules(matcher, rules, order)
+    start_log(matcher, is_unedited=True)
 
 
 def for_phrase_matcher(matcher: Any) -> Recipe:

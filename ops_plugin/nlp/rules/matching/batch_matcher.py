@@ -1,7 +1,6 @@
 """Stands in for one of spaCy's matchers, for as long as that has the same patterns."""
 
 from functools import partial
-from operator import is_
 
 import numpy
 from spacy.attrs import DEP, LEMMA, MORPH, POS, TAG
@@ -9,11 +8,11 @@ from spacy.matcher import Matcher
 
 from ....fusion.batch import lengths_of
 from ....ops.support.sequences import offsets_of
+from ....upstream.pattern_log import log_of
 from ....upstream.spacy_internals import (
     attributes_tested_by,
     empty_matcher_like,
     has_match_hooks,
-    patterns_of,
 )
 from ...tokens.batch import DocBatch, is_one_short_doc
 from .automaton import Automaton, Match, Matches, as_arrays, joined
@@ -30,6 +29,10 @@ _LEAST_WORK = 2500
 def matcher_obstacle(matcher: object) -> str | None:
     if type(matcher) is not Matcher:
         return f"its matcher is a {type(matcher).__name__}"
+    if (log := log_of(matcher)) is None:
+        return "its patterns were added before `activate`, and may have been edited since"
+    if not log.is_complete:
+        return "one of its patterns cannot be copied"
     return "its matcher has callbacks or greedy patterns" if has_match_hooks(matcher) else None
 
 
@@ -37,7 +40,9 @@ class BatchMatcher:
     """A rule is all the patterns under one key. `keys` has them in the order of the rules' numbers."""
 
     def __init__(self, matcher: Matcher) -> None:
-        self._matcher, by_key = matcher, dict(patterns_of(matcher))
+        log = log_of(matcher)
+        assert log is not None
+        self._matcher, self._log, self._version, by_key = matcher, log, log.version, log.patterns()
         self.keys, self._lists = list(by_key), list(by_key.values())
         self._counts = list(map(len, self._lists))
         new_matcher = partial(empty_matcher_like, matcher)
@@ -61,10 +66,7 @@ class BatchMatcher:
         self._automata = [Automaton(group, new_matcher) for group in groups if group]
 
     def stands_for(self, matcher: Matcher) -> bool:
-        """spaCy only ever adds to a key's list of patterns, or drops the whole list."""
-        lists = list(patterns_of(matcher).values())
-        is_same = matcher is self._matcher and list(map(len, lists)) == self._counts
-        return is_same and all(map(is_, lists, self._lists))
+        return matcher is self._matcher and self._log.version == self._version
 
     def is_worth_it(self, docs: DocBatch) -> bool:
         return sum(map(len, docs)) * sum(self._counts) >= _LEAST_WORK
