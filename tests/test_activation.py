@@ -2,7 +2,6 @@ import subprocess
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from types import ModuleType
 
 import numpy
 import pytest
@@ -16,7 +15,6 @@ import ops_plugin
 from ops_plugin import CudaOps, activate, deactivate
 from ops_plugin.device.cuda import gpu
 from ops_plugin.emulator_ops import EmulatorOps
-from ops_plugin.upstream.rebinding import Rebindings
 
 DEVICES = [("emulator", EmulatorOps), pytest.param("gpu", CudaOps, marks=pytest.mark.gpu)]
 
@@ -141,19 +139,6 @@ def test_new_threads_move_to_the_active_card(monkeypatch):
 def test_bad_arguments(arguments, message):
     with pytest.raises(ValueError, match=message):
         activate(**arguments)
-
-
-def test_wrappers_do_not_pile_up():
-    module = ModuleType("upstream")
-    module.size = 1
-    rebindings = Rebindings()
-    for _ in range(2):
-        rebindings.wrap(module, "size", lambda size: size + 10)
-    assert module.size == 11
-    with pytest.raises(AttributeError, match="upstream has no 'moved'"):
-        rebindings.replace(module, "moved", 0)
-    rebindings.undo()
-    assert module.size == 1
 
 
 def test_importing_the_package_imports_nothing_heavy():

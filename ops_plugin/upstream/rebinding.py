@@ -1,37 +1,105 @@
-"""Replaces attributes of upstream's modules and classes, in a way that can be undone."""
+"""Replaces attributes of upstream's modules and classes, and undoes that without harm to others' wrappers."""
 
 import threading
 from collections.abc import Callable
-from types import ModuleType
+from functools import wraps
+from types import FunctionType, ModuleType
 from typing import Any
 
 Owner = ModuleType | type
+Wrapper = Callable[[Any], object]
+
+
+class _Rebinding:
+    """Whoever wraps `bound` keeps hold of it. So where it can, it hands each use on to `_value`."""
+
+    def __init__(self, owner: Owner, name: str, wrapper: Wrapper, can_pass_through: bool) -> None:
+        self.owner, self.name, self.beneath = owner, name, vars(owner)[name]
+        self.use(wrapper)
+        self.bound = self._forwarder() if can_pass_through else self._value
+
+    def use(self, wrapper: Wrapper | None) -> None:
+        """With None, it passes straight through."""
+        self._value: Any = wrapper(self.beneath) if wrapper else self.beneath
+        self.wrapper = wrapper
+
+    def _forwarder(self) -> object:
+        if isinstance(self._value, property):
+            return property(lambda x: self._value.__get__(x), lambda x, new: self._value.__set__(x, new))
+        if isinstance(self._value, classmethod):
+            return classmethod(lambda cls, /, *args, **kw: self._value.__get__(None, cls)(*args, **kw))
+        if isinstance(self._value, FunctionType):
+            return wraps(self.beneath)(lambda *args, **kw: self._value(*args, **kw))
+        return self._value
+
+    def is_gone(self) -> bool:
+        """Whether somebody has put back what was there before. Anything else counts as a wrapper of ours."""
+        found = vars(self.owner).get(self.name)
+        return found is self.beneath or is_upstreams_function(self.owner, self.name)
+
+    def take_off(self) -> bool:
+        """False if it is beneath a wrapper that is not the plugin's."""
+        if vars(self.owner).get(self.name) is self.bound:
+            setattr(self.owner, self.name, self.beneath)
+        for above in _IN_PLACE:
+            if above.beneath is self.bound and (above.owner, above.name) == (self.owner, self.name):
+                above.beneath = self.beneath
+                above.use(above.wrapper)
+                return True
+        return self.is_gone()
+
+
+# Oldest first. One that was undone stays here for as long as another's wrapper covers it.
+_IN_PLACE: list[_Rebinding] = []
+_LOCK = threading.RLock()
+
+
+def _take_off_undone() -> None:
+    for rebinding in _IN_PLACE[::-1]:
+        if rebinding.wrapper is None and rebinding.take_off():
+            _IN_PLACE.remove(rebinding)
+
+
+def is_upstreams_function(owner: Owner, name: str) -> bool:
+    """Whether nobody has wrapped or replaced it. A wrapper can take its name, but not its globals."""
+    module = owner.__name__ if isinstance(owner, ModuleType) else owner.__module__
+    return getattr(vars(owner).get(name), "__globals__", {}).get("__name__") == module
 
 
 class Rebindings:
-    """Replaced attributes, with what it takes to put them back."""
+    """Replaced attributes that are put back together. Sets that share a name may go in any order."""
 
     def __init__(self) -> None:
-        self._originals: dict[tuple[Owner, str], object] = {}
-        self._lock = threading.Lock()
+        self._mine: dict[tuple[Owner, str], _Rebinding] = {}
 
     def replace(self, owner: Owner, name: str, value: object) -> None:
-        self.wrap(owner, name, lambda original: value)
+        """Binds that very value, which therefore cannot pass through. A second call changes nothing."""
+        self._bind(owner, name, lambda beneath: value, can_pass_through=False)
 
-    def wrap(self, owner: Owner, name: str, wrapper: Callable[[Any], object]) -> None:
-        """Bind `name` to `wrapper(original)`. A second call replaces the first, so wrappers never pile up."""
+    def wrap(self, owner: Owner, name: str, wrapper: Wrapper) -> None:
+        """Binds `wrapper(what is there)`. A second call takes the first one's place, so none pile up."""
+        self._bind(owner, name, wrapper, can_pass_through=True)
+
+    def _bind(self, owner: Owner, name: str, wrapper: Wrapper, can_pass_through: bool) -> None:
         if name not in vars(owner):
             raise AttributeError(f"{owner.__name__} has no {name!r}: this version is not supported")
-        with self._lock:
-            original = self._originals.setdefault((owner, name), vars(owner)[name])
-            setattr(owner, name, wrapper(original))
+        with _LOCK:
+            if old := self._mine.get((owner, name)):
+                if not old.is_gone():
+                    return old.use(wrapper)
+                old.use(None)
+            _take_off_undone()
+            new = self._mine[owner, name] = _Rebinding(owner, name, wrapper, can_pass_through)
+            _IN_PLACE.append(new)
+            setattr(owner, name, new.bound)
 
     def undo(self) -> None:
-        with self._lock:
-            # Each entry stays until all are back, so that a second call can finish an interrupted one.
-            for (owner, name), original in self._originals.items():
-                setattr(owner, name, original)
-            self._originals.clear()
+        with _LOCK:
+            # Each step can be repeated, so that a second call can finish an interrupted one.
+            for rebinding in self._mine.values():
+                rebinding.use(None)
+            self._mine.clear()
+            _take_off_undone()
 
 
 # Every rebinding that `deactivate` undoes.

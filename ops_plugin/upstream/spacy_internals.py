@@ -1,4 +1,4 @@
-"""Every use of spaCy's private names, but for the rebindings in hooks.py and serving/private_state.py.
+"""Every use of spaCy's private names, but for the rebindings in hooks.py and private_state.py.
 
 The names in `PRIVATE_IMPORTS` can be imported from here. Each loads on first use, so one that spaCy has moved
 takes down only the fast forms that need it.
