@@ -22,7 +22,7 @@ _ITERATED = ".0"
 def _variables_of(generator: object, module: ModuleType) -> dict[str, Any]:
     """Empty unless the generator is that module's. The user's own can do anything."""
     if inspect.isgenerator(generator) and generator.gi_frame and generator.gi_frame.f_globals is vars(module):
-        return inspect.getgeneratorlocals(generator)
+        return dict(inspect.getgeneratorlocals(generator))
     return {}
 
 
