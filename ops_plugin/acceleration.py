@@ -10,6 +10,7 @@ from thinc.model import Model
 
 from .activation import extend_spacy, fell_back_to_cpu
 from .fusion.explain import describe_model
+from .fusion.in_use import between_uses
 from .fusion.record import PRECISIONS, device_of, is_fusable
 from .fusion.registry import THINC_RULES, fuse, precision_of, unfuse
 from .ops.support.base import KernelMethods
@@ -63,16 +64,21 @@ def check_precision(precision: str | None) -> None:
 
 
 def restore(x: Target) -> Target:
-    """Undo `accelerate`. The weights and the backend stay as they are."""
-    nlp, models = _parts_of(x)
-    for model in models:
-        unfuse(model)
-    if nlp is not None:
-        from .nlp import pipeline
-        from .serving.workers.copies import leave_copies_to_spacy
+    """Undo `accelerate`. The weights and the backend stay as they are.
 
-        leave_copies_to_spacy(nlp)
-        pipeline.restore_components(nlp)
+    It waits for the calls and batches that other threads have begun.
+    """
+    nlp, models = _parts_of(x)
+    components = [] if nlp is None else [component for _, component in nlp.components]
+    with between_uses([x, *components, *(node for model in models for node in model.walk())]):
+        for model in models:
+            unfuse(model)
+        if nlp is not None:
+            from .nlp import pipeline
+            from .serving.workers.copies import leave_copies_to_spacy
+
+            leave_copies_to_spacy(nlp)
+            pipeline.restore_components(nlp)
     return x
 
 

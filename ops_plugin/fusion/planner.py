@@ -13,6 +13,7 @@ from ..device.recorder import CURRENT
 from ..ops.support.base import KernelMethods
 from ..upstream.thinc_internals import Forward, forward_of, lifeline_of, thinc_forward, without_lifeline
 from .exchange import Value, export
+from .in_use import InUse
 from .matrix_replay import MatrixReplays, replay_pays
 from .record import Record, Replacement, device_of, is_fusable, kind_of, on_card_of, record_of, replacement_of
 from .step import Plan, Result, Step, Unfused
@@ -37,6 +38,10 @@ class FusedForward(Replacement[Rule]):
     def __call__(self, model: Model, X: Value, is_train: bool) -> Result:
         if self._is_idle_in_prediction and not is_train:
             return X, _unchanged
+        with InUse(model):
+            return self._run(model, X, is_train)
+
+    def _run(self, model: Model, X: Value, is_train: bool) -> Result:
         # A wrapper such as with_debug is the layer's forward function now, and calls the one it replaced.
         is_in_charge = self._gains_alone and forward_of(model) is self and is_fusable(model)
         only_way = None if is_in_charge else self._only_way(model)

@@ -8,6 +8,7 @@ from spacy.tokens import Doc
 from spacy.vocab import Vocab
 from thinc.api import Model
 
+from ..fusion.in_use import each_in_use
 from ..fusion.record import is_fusable
 from ..upstream.spacy_internals import Component
 from .tokens.batch import Attribute, DocBatch
@@ -86,11 +87,15 @@ def _run_stage(
     component: Any, batch_size: int, followers: Sequence[object], batches: Iterable[DocBatch]
 ) -> Output:
     for batch in batches:
-        # `restore` may have given the component its own class back since the last batch.
-        if isinstance(component, FastStage):
-            yield from component._process(batch, batch_size, followers)
-        else:
-            yield from component.pipe(list(batch), batch_size=batch_size)
+        yield from each_in_use(component, _run_batch(component, batch, batch_size, followers))
+
+
+def _run_batch(component: Any, batch: DocBatch, batch_size: int, followers: Sequence[object]) -> Output:
+    # `restore` may have given the component its own class back since the last batch.
+    if isinstance(component, FastStage):
+        yield from component._process(batch, batch_size, followers)
+    else:
+        yield from component.pipe(list(batch), batch_size=batch_size)
 
 
 class FastTrainable(FastStage):

@@ -12,6 +12,7 @@ from spacy.tokens import Doc
 from spacy.training import Example
 from thinc.api import Config
 
+from ..fusion.in_use import InUse
 from ..upstream import spacy_internals
 from ..upstream.rebinding import WHILE_ACTIVE
 from .component import FastStage
@@ -23,9 +24,10 @@ def _pipe_keeping_batches(
     docs: Iterable[Doc], proc: Any, kwargs: dict[str, Any], **options: Any
 ) -> Iterator[Doc]:
     """spaCy's own function wraps each component's stream in a generator, which hides the batches in it."""
-    if not isinstance(proc, FastStage):
-        return spacy_internals.pipe_through(docs, proc=proc, kwargs=kwargs, **options)
-    return proc.pipe(docs, **kwargs)
+    with InUse(proc):
+        if not isinstance(proc, FastStage):
+            return spacy_internals.pipe_through(docs, proc=proc, kwargs=kwargs, **options)
+        return proc.pipe(docs, **kwargs)
 
 
 def pass_batches() -> None:
@@ -41,9 +43,10 @@ def share_replays() -> None:
     def looking_ahead(original: Callable[..., Doc]) -> Callable[..., Doc]:
         @wraps(original)
         def call(self: Language, text: str | Doc, **options: object) -> Doc:
-            if not options and (look_ahead := LookAhead(self.pipeline)):
-                options["component_cfg"] = look_ahead
-            return original(self, text, **options)
+            with InUse(self):
+                if not options and (look_ahead := LookAhead(self.pipeline)):
+                    options["component_cfg"] = look_ahead
+                return original(self, text, **options)
 
         return call
 
