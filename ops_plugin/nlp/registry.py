@@ -167,6 +167,13 @@ LAYERS = {
         "transformers.curated.listener:LastLayerListener",
         *_sources(f"{_CURATED}.models", "listeners output pooling"),
     ),
+    **{
+        f"{_CURATED}.models.listeners.{name}_listener_forward": _form(
+            "transformers.curated.listener:AllLayersListener",
+            *_sources(f"{_CURATED}.models", "listeners output"),
+        )
+        for name in ("scalar_weighting", "transformer_layers")
+    },
     f"{_WRAPPING}.layers.transformer_model.forward": _form(
         "transformers.huggingface.model:HuggingFaceModel",
         *_sources(_WRAPPING, "layers.transformer_model truncate"),

@@ -2,15 +2,22 @@
 
 import numpy as np
 import pytest
+import spacy
 from against_stock import accelerated, floats, on_stock
 from fusion.compare import assert_close, host
 from spacy.language import Language
 from spacy.tokens import Doc
 from spacy_curated_transformers.models.output import DocTransformerOutput
-from tiny_pipelines import PACKAGES, tagging, whole
+from tiny_checkpoints import DEPTH
+from tiny_pipelines import PACKAGES, curated, curated_listener, tagger, tagging, weighting_listener, whole
 from tiny_vocabularies import plain_texts
 
+import ops_plugin
+
 each_package = pytest.mark.parametrize("package", PACKAGES)
+each_change = pytest.mark.parametrize(
+    "changes", [["tests_merge"], ["tests_split"], ["tests_merge", "tests_split"]], ids=str
+)
 TEXTS = ["Ann unpronounceable " + text for text in plain_texts(5, 12)]
 
 
@@ -28,11 +35,11 @@ def split(doc):
     return doc
 
 
-def pieces_by_token(doc):
+def pieces_by_token(doc, layer=-1):
     """Each token's characters, and the rows of its pieces."""
     data = doc._.trf_data
     if isinstance(data, DocTransformerOutput):
-        rows, lengths = data.all_outputs[-1].dataXd, data.all_outputs[-1].lengths
+        rows, lengths = data.all_outputs[layer].dataXd, data.all_outputs[layer].lengths
     else:
         rows, lengths = data.tensors[0].reshape(-1, data.width)[data.align.data.ravel()], data.align.lengths
     parts = np.split(rows, np.cumsum(lengths)[:-1])
@@ -57,9 +64,7 @@ def listener_of(nlp):
 
 
 @each_package
-@pytest.mark.parametrize(
-    "changes", [["tests_merge"], ["tests_split"], ["tests_merge", "tests_split"]], ids=str
-)
+@each_change
 def test_each_token_has_its_own_pieces(ops, package, changes):
     """A merge and a split together leave the number of tokens as it was."""
     pieces = on_stock(whole(package), lambda nlp: [pieces_by_token(doc) for doc in nlp.pipe(TEXTS)])
@@ -73,6 +78,32 @@ def test_each_token_has_its_own_pieces(ops, package, changes):
             W, b = (host(tagger.model.get_ref("softmax").get_param(name)) for name in "Wb")
             expected = [[tagger.labels[i] for i in (each @ W.T + b).argmax(axis=1)] for each in vectors]
             assert [[token.tag_ for token in doc] for doc in docs] == expected
+
+
+@each_change
+@pytest.mark.parametrize("kind", ["weighting", "layers"])
+def test_listeners_to_all_layers(ops, changes, kind):
+    def layers_by_doc(nlp):
+        return [[pieces_by_token(doc, layer) for layer in range(DEPTH + 1)] for doc in nlp.pipe(TEXTS)]
+
+    pipes = [curated(pipe={"all_layer_outputs": True}), tagger(weighting_listener())]
+    pieces = on_stock(pipes, layers_by_doc)
+    with accelerated(ops, pipes) as nlp:
+        for name in changes:
+            nlp.add_pipe(name, before="tagger")
+        docs = list(nlp.pipe(TEXTS, disable=["tagger"]))
+        expected = [
+            [own_vectors(doc, layer) for layer in each] for doc, each in zip(docs, pieces, strict=True)
+        ]
+        if kind == "layers":
+            config = {"model": curated_listener("TransformerLayers", layers=DEPTH)}
+            listener = ops_plugin.accelerate(spacy.registry.resolve(config)["model"])
+            assert_close([list(map(floats, layers)) for layers in listener.predict(docs)], expected)
+        else:
+            state = listener_of(nlp).layers[0].shims[0]._model.state_dict()
+            weights = (state["layer_weights"].softmax(-1) * state["scale"]).cpu().numpy()
+            expected = [np.tensordot(weights, layers, 1) for layers in expected]
+            assert_close(list(map(floats, listener_of(nlp).predict(docs))), expected)
 
 
 def test_training_on_the_output_of_a_frozen_transformer(ops):

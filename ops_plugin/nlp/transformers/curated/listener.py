@@ -1,4 +1,4 @@
-"""The listener to a curated transformer's last layer."""
+"""The listeners to a curated transformer."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,8 +11,8 @@ from thinc.api import Model
 
 from ....device.arrays import Array
 from ....fusion.exchange import Value
-from ....fusion.record import own_forward
-from ....fusion.step import Step, Unfused
+from ....fusion.record import device_of, own_forward
+from ....fusion.step import Result, Step, Unfused
 from ...tokens.columns import batch_id
 from ..pooling import Heard, PieceRows, PoolingListener, shared_by_batch
 from .outputs import OutputRealigner, PackedOutput, read_pieces, split_like
@@ -59,3 +59,18 @@ class LastLayerListener(PoolingListener):
         if set(map(type, outputs)) != {DocTransformerOutput}:
             return None
         return read_pieces(self.device, [output.last_hidden_layer_state for output in outputs])
+
+
+class AllLayersListener(Unfused):
+    """The package's own function does the work, once each doc's `trf_data` has followed its tokens."""
+
+    @classmethod
+    def match(cls, nodes: Sequence[Model]) -> Step:
+        step = cls(nodes[0], "it reads every layer of the transformer")
+        step.device = device_of(step.node)
+        return step
+
+    def run(self, X: Sequence[Doc], is_train: bool) -> Result:
+        if not is_train and ListenerStateUtils.use_doc_annotations_for_prediction(self.node):
+            OutputRealigner(self.node.ops).follow_tokens(X)
+        return self.run_unfused(X, is_train)
