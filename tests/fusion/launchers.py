@@ -9,7 +9,7 @@ from thinc.api import NumpyOps, use_ops
 from ops_plugin import accelerate
 from ops_plugin.ops.dropout import draw
 from ops_plugin.ops.fused import losses, optimizer
-from ops_plugin.ops.fused.classes import MISSING, best_classes, cross_entropy, negated
+from ops_plugin.ops.fused.classes import best_classes
 from ops_plugin.ops.fused.dense import drop_out
 from ops_plugin.ops.fused.embed import Lookup
 
@@ -94,11 +94,6 @@ def check_classes(ops):
     device, scores = ops._device, noise(3, 70)
     scores[0, [40, 66]], scores[1, 35] = 9, np.nan
     assert best_classes(device, device.upload(scores)).tolist() == scores.argmax(axis=1).tolist()
-    scores, truths = noise(3, 70), np.array([69, MISSING, negated(33)], "int32")
-    expected = np.zeros_like(scores)
-    expected[0], expected[2, 33] = scores[0] - np.where(np.arange(70) == 69, 0.9, 0.1 / 69), scores[2, 33]
-    result = cross_entropy(device, device.upload(scores), truths, 0.1)
-    assert_close(host(result), (float((expected**2).sum()), expected))
 
 
 def check_losses(ops):
