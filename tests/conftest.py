@@ -64,10 +64,7 @@ def quick_loading():
 
 @pytest.fixture(autouse=True)
 def own_allocator(request):
-    """On a card, building a `PyTorchShim` makes CuPy take its memory from PyTorch, for the whole process.
-
-    While thinc's current backend is the CPU, that allocator hands out host memory, on which a kernel faults.
-    """
+    """On a card, building a `PyTorchShim` makes CuPy take its memory from PyTorch, for the whole process."""
     if not request.node.get_closest_marker("gpu"):
         yield
         return

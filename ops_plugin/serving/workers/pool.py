@@ -143,7 +143,8 @@ def _start(
     files: list[SharedFile],
 ) -> None:
     global _pipeline, _shared, _files
-    threading.Thread(target=_leave_with_parent, daemon=True).start()
+    # By this name, a transformer knows that the thread never uses the card, and may capture its graphs.
+    threading.Thread(target=_leave_with_parent, name="ops_plugin.parent_watcher", daemon=True).start()
     activate(*place)
     # All that the imports made lives on. Searching it would slow each full collection, and the exit.
     gc.freeze()

@@ -21,14 +21,6 @@ import ops_plugin
 from ops_plugin.nlp.transformers.encoder import graphs
 
 
-@pytest.fixture(autouse=True)
-def without_older_threads(monkeypatch):
-    """Other tests leave idle threads behind."""
-    all_threads = threading.enumerate
-    older = set(all_threads()) - {threading.current_thread()}
-    monkeypatch.setattr(threading, "enumerate", lambda: [t for t in all_threads() if t not in older])
-
-
 @contextmanager
 def another_thread_waiting_for_the_card(ops):
     def wait_again_and_again():
