@@ -16,8 +16,9 @@ from .zone import SharedZone
 _ZONES: dict[int, SharedZone] = {}
 _GUARDS = Rebindings()
 _CHANGING = threading.RLock()
-# The threads that were in a zone do not survive a fork.
-os.register_at_fork(after_in_child=_ZONES.clear)
+# The threads that were in a zone do not survive a fork. Windows cannot fork.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_ZONES.clear)
 
 
 def outside_zones(nlp: Language) -> AbstractContextManager[None]:

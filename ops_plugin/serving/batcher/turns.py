@@ -34,7 +34,8 @@ class Turn:
 
 # All the batchers of a pipeline share one turn. After a fork, the thread that had it is gone.
 _TURNS: WeakKeyDictionary[Language, Turn] = WeakKeyDictionary()
-os.register_at_fork(after_in_child=_TURNS.clear)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_TURNS.clear)
 
 
 def turn_of(nlp: Language) -> Turn:
