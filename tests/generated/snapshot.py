@@ -10,6 +10,7 @@ import numpy as np
 
 STRING_ATTRIBUTES = ("ORTH", "NORM", "LEMMA", "TAG", "POS", "MORPH", "DEP", "ENT_TYPE", "ENT_ID", "ENT_KB_ID")
 NUMBER_ATTRIBUTES = ("IDX", "SPACY", "HEAD", "SENT_START", "ENT_IOB", "IS_STOP", "IS_ALPHA", "IS_SPACE")
+_COLUMNS = {*STRING_ATTRIBUTES, *NUMBER_ATTRIBUTES, *(f"{name} keys" for name in STRING_ATTRIBUTES)}
 # Of an array's largest value, or of one if that is smaller: float32 sums, through a dozen layers.
 ROUNDING = 2e-5
 
@@ -72,7 +73,9 @@ def _with_types(value, ops):
 
 def differences(actual, expected, rounding=ROUNDING):
     """For each part in which two snapshots differ, the first place where they do."""
-    found = {part: next(_mismatches(actual[part], expected[part], rounding), None) for part in expected}
+    # Comparing item by item is slow, and a column's items have only one type.
+    parts = [part for part in expected if part not in _COLUMNS or actual[part] != expected[part]]
+    found = {part: next(_mismatches(actual[part], expected[part], rounding), None) for part in parts}
     return {part: mismatch for part, mismatch in found.items() if mismatch}
 
 

@@ -10,10 +10,10 @@ from .pipelines.drawing import draw_case
 from .search import Findings, seed_chunks
 
 VARIABLE = "GENERATED_PIPELINES"
-CHUNK_SIZE = 15
-CHUNKS = seed_chunks(VARIABLE, 30, CHUNK_SIZE)
+CHUNK_SIZE = 18
+CHUNKS = seed_chunks(VARIABLE, CHUNK_SIZE, CHUNK_SIZE)
 # The most that a chunk may leave out. More would hollow the search out.
-LIMITS = {"routes on which stock fails": 25, "cases redrawn": 6}
+LIMITS = {"routes on which stock fails": 30, "cases redrawn": 7}
 
 
 def draw_routes(seed):

@@ -1,5 +1,7 @@
 """Builds a drawn pipeline: first with random weights on the CPU, then again from what that one saves."""
 
+from contextlib import contextmanager
+
 import numpy as np
 import spacy
 from spacy.training import Example
@@ -22,10 +24,13 @@ ATTRIBUTE_PATTERNS = [
 ]
 # Rulers match on this flag, which the user sets on the vocabulary after loading.
 STOP_WORDS = ("via", "of")
+# The share by which each weight moves in the search for a near tie: some ten times a score's rounding error.
+NUDGE = 1e-5
+NUDGES = [(seed, size) for seed in range(3) for size in (NUDGE, -NUDGE)]
 
 
 def _blank(case):
-    nlp = spacy.blank("xx")
+    nlp = spacy.blank(case.language)
     for factory, config in case.components:
         nlp.add_pipe(factory, config=config)
     return nlp
@@ -41,16 +46,17 @@ def add_rules(nlp):
     return nlp
 
 
-def build_stock(case):
+def build(case):
+    """On the current backend, with the same weights on any."""
     nlp, rng = _blank(case), np.random.default_rng(case.seed)
     if case.vectors:
         nlp.vocab.vectors = _vectors(nlp, case.vectors, rng)
     examples = [Example(nlp.make_doc(doc.text), doc) for doc in gold_docs(nlp.vocab)]
     for _, component in nlp.pipeline:
-        if hasattr(component, "model"):
+        if getattr(component, "model", None):
             component.initialize(lambda: examples)
     for node, name in parameters(nlp):
-        node.set_param(name, _random_weights(name, node.get_param(name).shape, rng))
+        node.set_param(name, node.ops.asarray(_random_weights(name, node.get_param(name).shape, rng)))
     return nlp
 
 
@@ -60,8 +66,22 @@ def load(case, saved):
 
 
 def parameters(nlp):
-    nodes = [node for _, pipe in nlp.pipeline if hasattr(pipe, "model") for node in pipe.model.walk()]
+    nodes = [node for _, pipe in nlp.pipeline if getattr(pipe, "model", None) for node in pipe.model.walk()]
     return [(node, name) for node in nodes for name in node.param_names if node.has_param(name)]
+
+
+@contextmanager
+def nudged(nlp, seed, size):
+    """Changes every weight slightly, for a while."""
+    rng = np.random.default_rng(seed)
+    weights = [(node, name, node.get_param(name)) for node, name in parameters(nlp)]
+    for node, name, array in weights:
+        node.set_param(name, array * (1 + size * rng.standard_normal(array.shape, "float32")))
+    try:
+        yield
+    finally:
+        for node, name, array in weights:
+            node.set_param(name, array)
 
 
 def _vectors(nlp, mode, rng):

@@ -17,12 +17,9 @@ from ops_plugin.serving.workers.pickling import dumps, loads
 
 from ..search import Difference
 from ..snapshot import differences, snapshot
-from .building import add_rules, build_stock, load, parameters
+from .building import NUDGES, add_rules, build, load, nudged
 from .docs import learn_labels, make_input
 
-# The share by which each weight moves in the search for a near tie: some ten times a score's rounding error.
-NUDGE = 1e-5
-N_NUDGES = 3
 COPIERS = {
     # Some of spaCy's layers are closures, which need srsly's pickler.
     "pickle": lambda nlp: pickle.loads(srsly.pickle_dumps(nlp)),
@@ -81,7 +78,7 @@ class Stock:
     """The pipeline on the CPU. `expected` has the snapshots for each serial route on which it works."""
 
     def __init__(self, case, routes):
-        self.case, self._nlp, self.expected = case, build_stock(case), {}
+        self.case, self._nlp, self.expected = case, build(case), {}
         self.saved = self._nlp.to_bytes()
         add_rules(self._nlp)
         for route in dict.fromkeys(route.serial for route in routes):
@@ -95,20 +92,12 @@ class Stock:
 
     def has_near_tie(self, route):
         """Whether a slight change of the weights, one way or the other, changes any of stock's choices."""
-        weights = [(node, name, node.get_param(name)) for node, name in parameters(self._nlp)]
-        try:
-            for seed in range(N_NUDGES):
-                for size in (NUDGE, -NUDGE):
-                    rng = np.random.default_rng(seed)
-                    for node, name, array in weights:
-                        node.set_param(name, array * (1 + size * rng.standard_normal(array.shape, "float32")))
-                    pairs = zip(self._snapshots(route), self.expected[route], strict=True)
-                    if any(differences(*pair, rounding=math.inf) for pair in pairs):
-                        return True
-            return False
-        finally:
-            for node, name, array in weights:
-                node.set_param(name, array)
+        for nudge in NUDGES:
+            with nudged(self._nlp, *nudge):
+                pairs = zip(self._snapshots(route), self.expected[route], strict=True)
+            if any(differences(*pair, rounding=math.inf) for pair in pairs):
+                return True
+        return False
 
 
 def differences_from(stock, device, routes):

@@ -71,7 +71,7 @@ def make_input(nlp, source):
     doc = Doc(vocab, list(source.words), [rng.random() < 0.8 for _ in source.words])
     # The parse comes last, since spaCy refuses to move a parsed doc's sentence boundaries.
     for preset in sorted(source.presets, key="parse".__eq__):
-        _PRESETTERS[preset](doc, rng, 0.4)
+        PRESETTERS[preset](doc, rng, 0.4)
     return doc
 
 
@@ -81,7 +81,7 @@ def gold_docs(vocab):
     docs = [Doc(vocab, rng.sample(WORDS, 20)) for _ in range(3)]
     for doc in docs:
         for name in ("tags", "morphology", "lemmas", "parse", "spans", "cats"):
-            _PRESETTERS[name](doc, rng, 1)
+            PRESETTERS[name](doc, rng, 1)
         _set_ents(doc, rng, 1, ENTITY_TYPES)
     return docs
 
@@ -183,7 +183,7 @@ def _set_user_data(doc, rng, share):
     doc.sentiment = 0.25
 
 
-_PRESETTERS = {
+PRESETTERS = {
     "tags": _set_tags,
     "morphology": _set_morphology,
     "lemmas": _set_lemmas,

@@ -28,10 +28,11 @@ class Case(NamedTuple):
     host_tensors: bool
     sources: list[Source]
     seed: int  # Of the weights.
+    language: str = "xx"
 
     def __str__(self):
         lines = [f"{factory}({_describe(config)})" for factory, config in self.components]
-        lines.append(f"vectors={self.vectors}, host_tensors={self.host_tensors}")
+        lines.append(f"{self.language}, vectors={self.vectors}, host_tensors={self.host_tensors}")
         return "\n".join([*lines, f"docs: {', '.join(map(str, self.sources))}"])
 
 
