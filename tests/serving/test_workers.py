@@ -3,6 +3,7 @@
 import errno
 import gc
 import itertools
+import os
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ import pytest
 import spacy
 from sending import whole
 from spacy.language import Language
+from spacy.matcher import Matcher
 from spacy.tokens import Doc, Span, Token
 from spacy.training import Example
 from spacy.util import ignore_error
@@ -130,6 +132,38 @@ def test_a_rich_pipeline_gives_the_same_whole_docs(device, request):
         single._.array = ops.to_numpy(single._.array)
         assert whole(doc) == whole(single)
         assert doc.user_hooks["similarity"].__self__ is nlp.get_pipe("annotator_for_workers")
+
+
+class Finder:
+    """Adds one dict for each word, and edits it in between."""
+
+    def __init__(self, vocab, copied):
+        self.matcher, token = Matcher(vocab), {}
+        for word in ("Rome", "Oslo"):
+            token["ORTH"] = word
+            self.matcher.add("CITY", [[copied(token)]])
+
+    def __call__(self, doc):
+        doc.user_data.update(found=[span.text for span in self.matcher(doc, as_spans=True)], pid=os.getpid())
+        return doc
+
+
+Language.factory(
+    "finder_for_workers", func=lambda nlp, name, reuses: Finder(nlp.vocab, (lambda x: x) if reuses else dict)
+)
+
+
+@pytest.mark.parametrize("reuses", [True, False])
+def test_a_pattern_that_was_edited_and_added_again_keeps_its_meaning(reuses, recwarn):
+    ops_plugin.activate("emulator")
+    nlp = spacy.blank("xx")
+    nlp.add_pipe("tok2vec", config={"model": ENCODER})
+    nlp.add_pipe("finder_for_workers", config={"reuses": reuses})
+    nlp.initialize()
+    docs = list(ops_plugin.accelerate(nlp).pipe(["Rome via Oslo"] * 3, n_process=2, batch_size=2))
+    assert [doc.user_data["found"] for doc in docs] == [["Rome", "Oslo"]] * 3
+    has_warned = any("uses no workers" in str(warning.message) for warning in recwarn)
+    assert has_warned == (docs[0].user_data["pid"] == os.getpid()) == reuses
 
 
 class Refused(Exception):

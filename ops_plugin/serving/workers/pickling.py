@@ -71,7 +71,18 @@ _OMISSIONS: dict[type, Callable[[Any], tuple[Callable[[Any, Any], None], object]
     BiluoPushDown: rule_recipes.omitted_from_moves,
 }
 # What a doc may refer to, but does not own.
-_SHARED_TYPES = (Language, Vocab, StringStore, Vectors, Lookups, Tokenizer, Pipe, Model, KnowledgeBase)
+_SHARED_TYPES = (
+    Language,
+    Vocab,
+    StringStore,
+    Vectors,
+    Lookups,
+    Tokenizer,
+    Pipe,
+    Model,
+    KnowledgeBase,
+    Matcher,
+)
 
 
 class Unpicklable(TypeError):

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import threading
 import traceback
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
@@ -15,6 +16,7 @@ from typing import NamedTuple
 
 from spacy.errors import Errors
 from spacy.language import Language
+from spacy.matcher import Matcher
 from spacy.tokens import Doc
 from spacy.util import minibatch, raise_error
 from thinc.api import Model, get_current_ops
@@ -25,10 +27,15 @@ from ...fusion.record import on_card_of
 from ...upstream.private_state import Stage, ensure_doc
 from .messages import Pipeline, pack_batch, pack_error, pack_pipeline
 from .pickling import loads
+from .rule_recipes import looks_edited
 from .shared_files import SharedFile
 
 # One batch to work on and one waiting, so that no worker idles while the parent reads results.
 _BATCHES_PER_WORKER = 2
+_EDITED_PATTERNS = (
+    "nlp.pipe uses no workers, since a Matcher got the same list or dict for two equal patterns. If that was "
+    "edited in between, only this process knows what the first one meant. Give each pattern its own objects"
+)
 
 # In a worker: what it runs, its list of the objects that it shares with the parent, and where replies go.
 _pipeline: Pipeline
@@ -71,6 +78,10 @@ def pipe_in_workers(
         pipeline_file, *files = (stack.enter_context(closing(SharedFile())) for _ in range(1 + n_pending))
         # As an argument it would go to each worker in turn, and hang the parent if one died reading it.
         shared = _write_pipeline(pipeline_file, nlp, pipes, first)
+        if any(looks_edited(part) for part in shared if isinstance(part, Matcher)):
+            warnings.warn(_EDITED_PATTERNS, RuntimeWarning, stacklevel=1)
+            yield from _through(nlp, pipes, chain(first, chain.from_iterable(batches)))
+            return
         pool = ProcessPoolExecutor(
             n_process, multiprocessing.get_context("spawn"), _start, (activate, place, pipeline_file, files)
         )
@@ -94,6 +105,13 @@ def pipe_in_workers(
             ) from error
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def _through(nlp: Language, stages: list[Stage], texts: Iterable[str | Doc]) -> Iterator[Doc]:
+    stream: Iterator[Doc] = (ensure_doc(nlp, text) for text in texts)
+    for stage in stages:
+        stream = stage(stream)
+    return stream
 
 
 def _write_pipeline(
@@ -156,9 +174,7 @@ def _start(
 def _annotate(data: bytes, file_number: int) -> _Reply:
     texts, shared = loads(data, _shared)
     _pipeline.lend_strings(shared[len(_shared) :])
-    stream: Iterator[Doc] = (ensure_doc(_pipeline.nlp, text) for text in texts)
-    for stage in _pipeline.stages:
-        stream = stage(stream)
+    stream = _through(_pipeline.nlp, _pipeline.stages, texts)
     docs: list[Doc] = []
     try:
         for doc in stream:

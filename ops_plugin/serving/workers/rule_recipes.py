@@ -1,6 +1,6 @@
 """How to send tokenizers, matchers and transition systems, with what spaCy's own pickle leaves out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import Any
 
@@ -43,6 +43,29 @@ def for_matcher(matcher: Any) -> Recipe:
     rules, order = private_state.matcher_rules(matcher), private_state.keys_in_pattern_order(matcher)
     options = (matcher.vocab, matcher.validate, private_state.fuzzy_compare_of(matcher))
     return Recipe(fill=_fill_matcher, state=(*options, rules, order))
+
+
+def looks_edited(matcher: Matcher) -> bool:
+    """Whether a list or dict seems to have been added, edited and added again, so that a meaning is lost.
+
+    That leaves two patterns that are equal and share the edited part. Logged patterns share nothing.
+    """
+    seen: set[tuple[str, int]] = set()
+    for rule in private_state.matcher_rules(matcher).values():
+        for pattern in rule.patterns:
+            text = repr(pattern)
+            parts = {(text, id(part)) for part in _editable_parts(pattern)}
+            if not seen.isdisjoint(parts):
+                return True
+            seen |= parts
+    return False
+
+
+def _editable_parts(value: object) -> Iterator[object]:
+    if isinstance(value, list | dict):
+        yield value
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _editable_parts(part)
 
 
 def _fill_matcher(
