@@ -1,92 +1,82 @@
-"""Results on disk: a JSON file per benchmark and card, with one row per line."""
+"""Results on disk. A run has a file of JSON Lines: its machine, and then each row as it is measured."""
 
-import argparse
 import json
+import os
 import platform
 import re
 import subprocess
-from collections.abc import Iterable
 from datetime import datetime, timezone
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+# A row has its workload's "name", and under "figures" each figure's value on each side.
 Row = dict[str, Any]
 
 RESULTS = Path(__file__).parent / "results"
-PACKAGES = ("thinc-cuda-ops", "thinc", "spacy", "numpy", "torch")
+PACKAGES = "thinc-cuda-ops", "thinc", "spacy", "numpy", "torch"
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", type=Path, default=RESULTS, metavar="DIR")
-    parser.add_argument("--dry-run", action="store_true", help="tiny sizes on the emulator; saves nothing")
-
-
-def matching(parser: argparse.ArgumentParser, only: str, names: Iterable[str]) -> list[str]:
-    """The names that `--only` selects. It is an error if there are none."""
-    try:
-        chosen = [name for name in names if re.search(only, name)]
-    except re.error as error:
-        parser.error(f"--only {only!r} is not a regular expression: {error}")
-    if not chosen:
-        parser.error(f"--only {only!r} matches no case")
-    return chosen
-
-
-def describe_run(on_gpu: bool = True) -> dict[str, Any]:
-    """The time, card, driver and versions."""
-    versions = {"python": platform.python_version()}
-    versions |= {name: found for name in PACKAGES if (found := _version(name))}
-    run = {
-        "time": datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ"),
-        "card": "CPU",
-        "versions": versions,
-    }
+def describe_run(on_gpu: bool) -> dict[str, Any]:
+    versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in PACKAGES}
+    time = datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+    run = {"time": time, "card": "CPU", "cores": os.cpu_count(), "versions": versions}
     if not on_gpu:
         return run
     import cupy
 
     versions |= {"cupy": cupy.__version__, "nvrtc": ".".join(map(str, cupy.cuda.nvrtc.getVersion()))}
     card = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())["name"].decode()
-    return run | {"card": card, "driver": _driver()}
+    query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
+    return run | {"card": card, "driver": subprocess.check_output(query, text=True).split()[0]}
 
 
-def _version(package: str) -> str | None:
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return None
-
-
-def _driver() -> str:
-    command = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
-    try:
-        return subprocess.check_output(command, text=True, timeout=10).split()[0]
-    except (OSError, subprocess.SubprocessError, IndexError) as error:
-        return f"unknown ({type(error).__name__} from nvidia-smi)"
-
-
-def load(name: str) -> dict[str, Any]:
-    return json.loads((RESULTS / f"{name}.json").read_text())
-
-
-def save(benchmark: str, folder: Path, run: dict[str, Any], rows: list[Row]) -> None:
-    """Replace these rows and keep the others. A new folder starts from the project's results."""
-    card = re.sub(r"\W+", "-", run["card"].lower())
-    path = folder / f"{benchmark}-{card}.json"
-    source = path if path.exists() else RESULTS / path.name
-    old = json.loads(source.read_text()) if source.exists() else {"runs": [], "rows": []}
-    merged = {row["name"]: row for row in old["rows"]}
-    merged |= {row["name"]: {**row, "run": run["time"]} for row in rows}
-    used = {row["run"] for row in merged.values()}
-    runs = {each["time"]: each for each in [*old["runs"], run] if each["time"] in used}
-    run_lines, row_lines = (",\n".join(map(json.dumps, part.values())) for part in (runs, merged))
+def start_file(folder: Path, run: dict[str, Any]) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
-    # A run that is killed part of the way through must not leave half a file.
-    draft = path.with_suffix(".tmp")
-    draft.write_text(f'{{"runs": [\n{run_lines}\n], "rows": [\n{row_lines}\n]}}\n')
-    draft.replace(path)
+    path = folder / f"{run['time'].replace(':', '')}.jsonl"
+    append(path, run)
+    return path
 
 
-def describe_error(error: BaseException) -> str:
-    return " ".join(f"{type(error).__name__}: {error}".split())[:600]
+def append(path: Path, record: Row) -> None:
+    with path.open("a", encoding="utf8") as file:
+        file.write(json.dumps(record, ensure_ascii=False) + "\n")
+
+
+def latest_rows(folder: Path) -> dict[str, Row]:
+    """Each workload's last whole row, with the record of its run under "run"."""
+    rows = {}
+    for path in sorted(folder.glob("*.jsonl")):
+        # A run that was killed as it wrote can have left half a line after the last newline.
+        run, *saved = map(json.loads, path.read_text(encoding="utf8").split("\n")[:-1])
+        rows |= {row["name"]: row | {"run": run} for row in saved if not row.get("partial")}
+    return rows
+
+
+def measure_of(figure: str) -> str:
+    """Whether a figure is one of "speed", "memory" or "score". Others, such as counts, are not compared."""
+    if re.search(r"\b(µs|ms|s|a second)\b", figure):
+        return "speed"
+    return "memory" if "MiB" in figure else "score" if "score" in figure else ""
+
+
+def gain(figure: str, values: dict[str, float], side: str) -> float | None:
+    """How many times better the plugin does than a side, in time or memory."""
+    if measure_of(figure) not in ("speed", "memory") or not (values.get("ours") and values.get(side)):
+        return None
+    return values["ours"] / values[side] if "a second" in figure else values[side] / values["ours"]
+
+
+def describe(row: Row, shown: str = "") -> str:
+    """For a terminal: a line for each figure whose name has `shown`, with each side's value and ratio."""
+    verdict = f"  [{'agrees' if row['agrees'] else 'DIFFERS'}: {row['check']}]" if "check" in row else ""
+    failed = f"  [FAILED: {', '.join(row['errors'])}]" if "errors" in row else ""
+    lines = [f"{row['name']}{'' if shown else verdict}{failed}"]
+    for figure, values in row["figures"].items():
+        ratios = {side: ratio for side in values if side != "ours" and (ratio := gain(figure, values, side))}
+        cells = [
+            f"{s} {value:g}" + (f" ({ratios[s]:.2f}x)" if s in ratios else "") for s, value in values.items()
+        ]
+        if shown in figure:
+            lines.append(f"    {figure}: {', '.join(cells)}")
+    return ("" if shown else "\n").join(lines)

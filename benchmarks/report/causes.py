@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 
 class Cause(NamedTuple):
-    """It covers the tables whose names start with `table`, and in them the rows that match `rows`."""
+    """It covers the figures whose "workload: figure" matches the regular expression `rows` from its start."""
 
-    table: str
     rows: str
     place: str
     reason: str
@@ -16,71 +15,63 @@ AT_COPY_BANDWIDTH = "Both sides run at the card's copy bandwidth"
 # The first cause that covers a row is the one that is shown.
 CAUSES = [
     Cause(
-        "components/rules",
-        "tokenizer",
-        "The tokenizer on new text",
-        "Each new word needs spaCy's own code for its lexeme. The plugin's cache pays once words recur",
+        "components/the tokenizer",
+        "The tokenizer",
+        "Each new word needs spaCy's own code for its lexeme, and a cache pays only once words recur",
     ),
+    Cause("pipelines/textcat, bag of words: µs", "A bag of words", "Tokenizing is nearly all of its work"),
     Cause(
-        "transformers/memory",
-        "one sentence per call",
+        "transformers/one sentence per call.*MiB",
         "One sentence through a transformer",
         "A recording and its cuBLAS workspace",
     ),
     Cause(
-        "training/command-scores",
-        "",
+        "commands/spacy train: score",
         "The timed `spacy train`",
-        "One run on each side, with different dropout masks. Over 14 seeds, the means are level",
+        "One run on each side, with different dropout masks. Compare the spread between seeds",
     ),
+    Cause("commands/.*: s$", "Short commands", "Importing spaCy and loading take the same time on each side"),
     Cause(
-        "training/seeds",
-        "",
+        "seeds/",
         "Mean scores after training",
         "The sides draw different dropout masks. Compare the spread between seeds",
     ),
     Cause(
-        "thinc/encoder",
-        "50,000 rows",
+        "encoder/.*50,000 rows",
         "The encoder on 50,000 rows",
         "The matrix products take the time, and are cuBLAS's on both sides",
     ),
     Cause(
-        "ops/activations",
-        "backprop_prelu.*/small",
+        "ops/.*backprop_prelu.*/small",
         "Small `backprop_prelu`",
         "Extra launches, for a sum that gives the same bits every time",
     ),
     Cause(
-        "ops/",
-        "scatter_add/small",
+        "ops/.*scatter_add/small",
         "Small `scatter_add`",
         "It uses no float atomics, so that it gives the same bits every time",
     ),
-    Cause("ops/", "flatten", "`flatten`", "Work on the host for each array, such as checking its alignment"),
-    Cause("ops/", "eye", "`eye`", "A kernel writes the zeros, where the others use the driver's fill"),
-    Cause("ops/activations", "/small", "Small activations", "Checking the arguments in Python"),
-    Cause("ops/activations", "/large|/f16", "Large activations", AT_COPY_BANDWIDTH),
-    Cause("ops/", "^(softmax|update_averages)/(large|n96)", "Other large ops", AT_COPY_BANDWIDTH),
-    Cause("ops/", "/small", "Other small ops", "The host's time for a call, which has not been profiled"),
+    Cause("ops/.*flatten", "`flatten`", "Work on the host for each array, such as checking its alignment"),
+    Cause("ops/.*eye", "`eye`", "A kernel writes the zeros, where the others use the driver's fill"),
+    Cause("ops/activations/.*/small", "Small activations", "Checking the arguments in Python"),
+    Cause("ops/activations/.*/(large|f16)", "Large activations", AT_COPY_BANDWIDTH),
+    Cause("ops/.*/(softmax|update_averages)/(large|n96)", "Other large ops", AT_COPY_BANDWIDTH),
+    Cause("ops/.*/small", "Other small ops", "The host's time for a call, which has not been profiled"),
     Cause(
-        "shapes/",
-        "^scatter_add",
+        "shapes/scatter_add",
         "`scatter_add` on awkward shapes",
         "It uses no float atomics, and views are usually copied first",
     ),
     Cause(
-        "shapes/",
-        "^SparseLinear",
+        "shapes/.*/SparseLinear",
         "`SparseLinear` on little input",
         "A launch and a wait, where thinc stays on the CPU",
     ),
     Cause(
-        "shapes/",
-        "^flatten",
+        "shapes/.*/flatten",
         "`flatten` on awkward shapes",
         "Checking that each array is aligned, since a misaligned read would end the CUDA context",
     ),
-    Cause("shapes/", "^gemm", "Matrix products", "Not profiled. Large ones are cuBLAS's on both sides"),
-    Cause("shapes/", "", "Other awkward shapes", "Not profiled"),
+    Cause("shapes/products", "Matrix products", "Not profiled. Large ones are cuBLAS's on both sides"),
+    Cause("shapes/", "Other awkward shapes", "Not profiled"),
 ]

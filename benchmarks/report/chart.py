@@ -2,8 +2,7 @@
 
 from html import escape
 
-from .figures import Figure
-from .headlines import Headlines
+from .headlines import Headline, Headlines
 from .tables import STOCK, machines, ratio
 
 # All sizes are in pixels. The labels' column has room for DejaVu Sans, the widest of the common fonts.
@@ -18,13 +17,13 @@ def _text(x: int, y: int, words: str, attributes: str = "") -> str:
     return f'<text x="{x}" y="{y}"{attributes}>{escape(words, quote=False)}</text>'
 
 
-def _group(name: str, figures: list[Figure], top: int, pixels_per_gain: float) -> list[str]:
+def _group(name: str, figures: list[Headline], top: int, pixels_per_gain: float) -> list[str]:
     parts = [
         f'<path d="M{MARGIN} {top - RULE_ABOVE}H{WIDTH - MARGIN}" stroke="{RULE}"/>',
         _text(MARGIN, top + BASELINE, name, ' font-weight="bold"'),
     ]
     for place, figure in enumerate(figures):
-        gain = figure.gain("stock")
+        gain = figure.gain
         y, length = top + LINE_HEIGHT * place, round(pixels_per_gain * gain)
         parts += [
             _text(LABELS_START, y + BASELINE, figure.label),
@@ -36,7 +35,7 @@ def _group(name: str, figures: list[Figure], top: int, pixels_per_gain: float) -
 
 def draw(headlines: Headlines) -> str:
     figures = [figure for group in headlines.values() for figure in group]
-    pixels_per_gain = LONGEST_BAR / max(1, *(figure.gain("stock") for figure in figures))
+    pixels_per_gain = LONGEST_BAR / max(1, *(figure.gain for figure in figures))
     title = f"Times as fast as {STOCK}, on {machines(figure.row for figure in figures)}"
     parts, top = [_text(MARGIN, 24, title, ' font-size="15" font-weight="bold"')], TOP
     for name, group in headlines.items():

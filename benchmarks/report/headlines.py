@@ -1,63 +1,95 @@
-"""What whole pipelines gain: the few figures in the README's table and chart."""
+"""The few figures in the README: its table and chart, and the range over pipelines and languages."""
 
-from .figures import Figure, labelled
-from .pipelines import SPEEDS
-from .saved import Saved
-from .serving import MEDIAN_CALL, server_figure
-from .tables import PLUGIN, STOCK, Line, Table, number, ratio
-from .training import command_figure
-from .transformers import with_weights
+from typing import NamedTuple
 
-Headlines = dict[str, list[Figure]]
+from ..results import Row, gain
+from .kinds import label_of
+from .tables import NO_RESULTS, PLUGIN, STOCK, Line, Table, number, ratio
 
-TRANSFORMER = {
-    "speed/paragraphs, float32": "Paragraphs, float32",
-    "speed/paragraphs, float16": "Paragraphs, float16",
-    "speed/sentences, float16": "Sentences, float16",
+NEW, SEEN = "µs a word", "µs a word, seen"
+# Under each use: the label, the workload and its figure.
+CHOSEN = {
+    "CNN pipeline": [
+        ("New text", "pipelines/en_core_web_sm", NEW),
+        ("New web text", "uses/web text", NEW),
+        ("Text that it has seen", "pipelines/en_core_web_sm", SEEN),
+    ],
+    "Transformer pipeline": [
+        ("Paragraphs, float32, random weights", "transformers/paragraphs, float32", NEW),
+        ("Paragraphs, float16, random weights", "transformers/paragraphs, float16", NEW),
+        ("Sentences, float16, random weights", "transformers/sentences, float16", NEW),
+    ],
+    "Training": [
+        ("CNN, a whole spacy train", "commands/spacy train", "s"),
+        ("Transformer step, bfloat16, random weights", "transformers/a training step, bfloat16", "ms"),
+    ],
+    # The server's gain shrinks as the load grows, so the heaviest load is shown too.
+    "Serving": [
+        ("CNN, a sentence per call", "calls/a sentence per call", "ms"),
+        ("CNN, HTTP server, 32 clients", "server/32 clients", "requests a second"),
+        ("CNN, HTTP server, 256 clients", "server/256 clients", "requests a second"),
+    ],
 }
-# The gain shrinks as the load grows, so the heaviest load is shown too.
-SERVER_LOADS = 32, 256
 
 
-def _transformer(saved: Saved, labels: dict[str, str]) -> list[Figure]:
-    rows = saved.named("transformers", *labels)
-    return [Figure.of(row, with_weights(labels[row["name"]], row)) for row in rows]
+class Headline(NamedTuple):
+    label: str
+    row: Row
+    figure: str
+    gain: float
 
 
-def _training(saved: Saved) -> list[Figure]:
-    commands = [
-        command_figure(row)._replace(label="CNN, a whole spacy train")
-        for row in saved.named("training", "four components/float32")
-    ]
-    return commands + _transformer(saved, {"speed/a training step, bfloat16": "Transformer step, bfloat16"})
+Headlines = dict[str, list[Headline]]
 
 
-def _serving(saved: Saved) -> list[Figure]:
-    figures = [Figure.of(row, "CNN, a sentence per call") for row in saved.named("serving", MEDIAN_CALL)]
-    for n_clients in SERVER_LOADS:
-        if rows := saved.rows("serving", f"server/.*/{n_clients}$"):
-            figure = server_figure(rows, "per_second")
-            figures.append(figure._replace(label=f"CNN, HTTP server, {figure.label}"))
-    return figures
+def _over_stock(row: Row, figure: str) -> float | None:
+    return gain(figure, row.get("figures", {}).get(figure, {}), "stock")
 
 
-def choose(saved: Saved) -> Headlines:
-    """The figures by group. Any that was not measured beside thinc's CupyOps is left out."""
+def choose(rows: dict[str, Row]) -> Headlines:
+    """Any that was not measured beside stock, or whose answers were wrong, is left out."""
     groups = {
-        "CNN pipeline": labelled(saved.named("pipelines", "whole/new text", "whole/new web text"), SPEEDS),
-        "Transformer pipeline": _transformer(saved, TRANSFORMER),
-        "Training": _training(saved),
-        "Serving": _serving(saved),
+        use: [
+            Headline(label, rows[name], figure, found)
+            for label, name, figure in chosen
+            if (found := _over_stock(rows.get(name, {}), figure)) and rows[name].get("agrees", True)
+        ]
+        for use, chosen in CHOSEN.items()
     }
-    compared = {name: [each for each in figures if each.gain("stock")] for name, figures in groups.items()}
-    return {name: figures for name, figures in compared.items() if figures}
+    return {use: headlines for use, headlines in groups.items() if headlines}
 
 
 def table(headlines: Headlines) -> Table:
     lines = []
-    for group, figures in headlines.items():
-        for figure in figures:
-            values = [number(figure.values[side]) for side in ("ours", "stock")]
-            heading = group if figure is figures[0] else ""
-            lines.append(Line([heading, figure.title, *values, ratio(figure.gain("stock"))], [figure.row]))
+    for use, group in headlines.items():
+        for each in group:
+            values = [number(each.row["figures"][each.figure][side]) for side in ("ours", "stock")]
+            work = f"{each.label} ({each.figure.partition(',')[0]})"
+            lines.append(Line([use if each is group[0] else "", work, *values, ratio(each.gain)], [each.row]))
     return Table(["Use", "Work", PLUGIN, STOCK, "Times as fast"], lines, text_columns=(0, 1))
+
+
+def _pipelines(rows: dict[str, Row]) -> list[Row]:
+    """From the least gain on new text to the most."""
+    timed = [row for name, row in rows.items() if name.startswith("pipelines/") and _over_stock(row, NEW)]
+    return sorted(timed, key=lambda row: _over_stock(row, NEW))
+
+
+def range_sentence(rows: dict[str, Row]) -> str:
+    if not (timed := _pipelines(rows)):
+        return NO_RESULTS
+    least, most = (f"{ratio(_over_stock(row, NEW))} ({label_of(row)})" for row in (timed[0], timed[-1]))
+    if len(timed) == 1:
+        return f"On new text, the gain over {STOCK} is {least}."
+    return (
+        f"The gain depends on the pipeline and the language. On new text, over the {len(timed)} "
+        f"[pipelines that are timed](#speed), it runs from **{least}** to **{most}**."
+    )
+
+
+def range_table(rows: dict[str, Row]) -> Table:
+    lines = [
+        Line([label_of(row), *(ratio(_over_stock(row, each)) for each in (NEW, SEEN))], [row])
+        for row in _pipelines(rows)
+    ]
+    return Table(["Pipeline", "Times as fast on new text", "On text that it has seen"], lines)

@@ -13,20 +13,20 @@ SINGLE_OPS = "ops/", "shapes/"
 MOST_CASES_NAMED = 4
 
 
-def is_listed(table_name: str, comparison: Comparison) -> bool:
+def is_listed(comparison: Comparison) -> bool:
     if comparison.measure == "score":
         return comparison.gain < 0
-    if comparison.measure == "memory" or table_name.startswith(SINGLE_OPS):
+    if comparison.measure == "memory" or comparison.name.startswith(SINGLE_OPS):
         return comparison.gain < 1
     return comparison.gain < SMALL_GAIN
 
 
-def find_cause(table_name: str, comparison: Comparison) -> Cause:
+def find_cause(comparison: Comparison) -> Cause:
     """A new loss is listed under its own name until someone finds its cause."""
     for cause in CAUSES:
-        if table_name.startswith(cause.table) and re.search(cause.rows, comparison.row_name):
+        if re.match(cause.rows, comparison.name):
             return cause
-    return Cause(table_name, comparison.row_name, comparison.label, "Not profiled")
+    return Cause("", comparison.label, "Not profiled")
 
 
 def _outcome(rival: str, comparisons: list[Comparison]) -> str:
@@ -38,16 +38,16 @@ def _outcome(rival: str, comparisons: list[Comparison]) -> str:
     return f"**{extent}** against {rival} ({cases})"
 
 
-def summarize(tables: dict[str, Table]) -> str:
-    """Comparisons that share a cause and a measure share a line."""
+def summarize(tables: list[tuple[str, Table]]) -> str:
+    """Takes each table with its page. Comparisons that share a cause and a measure share a line."""
     grouped = defaultdict(lambda: defaultdict(list))
-    for name, table in tables.items():
+    for page, table in tables:
         for comparison in table.comparisons:
-            if is_listed(name, comparison):
-                grouped[find_cause(name, comparison), comparison.measure][comparison.rival].append(comparison)
+            if is_listed(comparison):
+                grouped[page, find_cause(comparison), comparison.measure][comparison.rival].append(comparison)
     lines = []
-    for (cause, measure), by_rival in grouped.items():
-        link = f"[{cause.place}](benchmarks/{cause.table.partition('/')[0]}.md)"
+    for (page, cause, measure), by_rival in grouped.items():
+        link = f"[{cause.place}](benchmarks/{page})"
         outcomes = "<br>".join(_outcome(*item) for item in by_rival.items())
         lines.append([link, measure, outcomes, cause.reason])
     if not lines:

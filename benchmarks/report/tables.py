@@ -3,22 +3,23 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from ..results import Row
+from ..sides import SIDES
 
-PLUGIN, STOCK, ONE_CORE, PYTORCH = "This plugin", "thinc's CupyOps", "One CPU core", "PyTorch"
-SPACY_ON_CPU = "spaCy on the CPU"
+PLUGIN, STOCK = SIDES["ours"].title, SIDES["stock"].title
 NO_RESULTS = "No results have been saved."
 
 
 class Comparison(NamedTuple):
     """The plugin beside a rival. `gain` is a ratio, or points for a score, and more is better."""
 
-    row_name: str
+    # The workload and the figure, with a colon between them.
+    name: str
     label: str
     rival: str
-    measure: Literal["speed", "memory", "score"]
+    measure: str
     gain: float
 
 
@@ -75,6 +76,8 @@ def dates(rows: Iterable[Row]) -> str:
 def number(value: float | None) -> str:
     if value is None:
         return ""
+    if isinstance(value, bool):
+        return "yes" if value else "**no**"
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
@@ -84,12 +87,3 @@ def ratio(value: float | None) -> str:
         return ""
     decimals = 2 if value < 2 else 1 if value < 9.95 else 0
     return f"{value:,.{decimals}f}x"
-
-
-def yes_or_no(value: bool) -> str:
-    return "yes" if value else "**no**"
-
-
-def changed(counts: dict[str, list[int]]) -> list[str]:
-    """How many annotations of each kind differ, from how many are the same and how many there are."""
-    return [f"{total - same:,} of {total:,}" for same, total in counts.values()]

@@ -1,0 +1,105 @@
+"""What a side's process does for the runner: it builds workloads, times them and gives their answers."""
+
+import gc
+from dataclasses import replace
+from statistics import median
+
+import spacy
+
+from . import card
+from .data import Data
+from .sides import Side
+from .workload import Context, Figures, Timed
+from .workloads import WORKLOADS
+
+N_KERNELS_NAMED = 5
+
+# This process holds the workloads that are built and not yet released, by name and side.
+_built: dict[tuple[str, str], tuple[Context, Timed]] = {}
+_warm: set[tuple[str, str]] = set()
+_switched_on: tuple[str, bool] | None = None
+
+
+def _switch_on(context: Context) -> None:
+    global _switched_on
+    if (wanted := (context.side.name, context.has_card)) != _switched_on:
+        context.side.switch_on(context.has_card)
+        _switched_on = wanted
+
+
+def _enter(name: str, side: Side, data: Data, dry_run: bool, is_profiled: bool = False) -> Context:
+    has_card = WORKLOADS[name].needs_card and not dry_run
+    context = Context(side, data, dry_run, has_card, is_profiled, is_warm=(name, side.name) in _warm)
+    _switch_on(context)
+    return context
+
+
+def set_up(name: str, side: Side, data: Data, dry_run: bool) -> None:
+    context = _enter(name, side, data, dry_run)
+    with context.cleanup:
+        WORKLOADS[name].setup(context)
+
+
+def build(name: str, side: Side, data: Data, dry_run: bool, is_profiled: bool) -> bool:
+    """Returns whether the workload has this side."""
+    release(name, side)
+    context = _enter(name, side, data, dry_run, is_profiled)
+    if is_profiled and context.on_card:
+        # The profiler's first use takes seconds, which all the processes can spend at once.
+        card.copy_bytes_a_second()
+    with context.cleanup:
+        timed = WORKLOADS[name].build(context)
+        card.wait(context)
+        if timed is None:
+            return False
+        _built[name, side.name] = replace(context, cleanup=context.cleanup.pop_all()), timed
+    _warm.add((name, side.name))
+    if WORKLOADS[name].process != "shared" and not dry_run:
+        # What building has left behind is not the timed calls' to collect.
+        gc.collect()
+    return True
+
+
+def _take(name: str, side: Side) -> tuple[Context, Timed]:
+    context, timed = _built[name, side.name]
+    _switch_on(context)
+    return context, timed
+
+
+def measure(name: str, side: Side) -> Figures:
+    context, timed = _take(name, side)
+    seconds = [card.seconds_for(context, call) for call in timed.calls]
+    unit = WORKLOADS[name].unit
+    figures = {unit: median(seconds) * timed.scale} if seconds and unit else {}
+    return figures | (timed.figures(seconds) if timed.figures else {})
+
+
+def profile(name: str, side: Side) -> tuple[Figures, dict[str, float]]:
+    """The card's busy time in the workload's unit, and the part of it that the longest kernels take."""
+    context, timed = _take(name, side)
+    kernels = card.busy_seconds(timed.calls, context.on_card)
+    if context.on_card and not kernels:
+        raise RuntimeError("the profiler saw no work on the card")
+    n_calls = len(timed.calls)
+    figures = {f"busy {WORKLOADS[name].unit}": kernels.total() / n_calls * timed.scale}
+    if timed.moved_bytes and context.on_card:
+        rate = timed.moved_bytes * n_calls / kernels.total()
+        figures["% of copy bandwidth"] = 100 * rate / card.copy_bytes_a_second()
+    longest = kernels.most_common(N_KERNELS_NAMED)
+    return figures, {kernel[:60]: seconds / n_calls * timed.scale for kernel, seconds in longest}
+
+
+def answer(name: str, side: Side) -> object:
+    return _take(name, side)[1].answer()
+
+
+def release(name: str, side: Side) -> None:
+    if built := _built.pop((name, side.name), None):
+        built[0].cleanup.close()
+
+
+def probe(name: str, side: Side, data: Data, dry_run: bool) -> None:
+    """Raises if the card can no longer be used. At first, it has the process import and set up everything."""
+    card.wait(_enter(name, side, data, dry_run))
+    # spaCy imports the packages that extend it when it makes its first pipeline.
+    spacy.blank("en")

@@ -1,1 +1,0 @@
-"""Each op beside stock CupyOps and PyTorch."""

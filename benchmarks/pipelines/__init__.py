@@ -1,1 +1,0 @@
-"""Whole components and pipelines beside stock CupyOps."""

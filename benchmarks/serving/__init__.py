@@ -1,1 +1,0 @@
-"""One short text at a time: single calls, the batcher, the example server, and a long soak."""

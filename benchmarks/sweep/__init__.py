@@ -1,1 +1,0 @@
-"""Every op and fused layer on awkward shapes, beside stock CupyOps."""

@@ -1,1 +1,0 @@
-"""Four models in the manner of thinc's tutorials, trained with thinc's own losses and optimizer."""

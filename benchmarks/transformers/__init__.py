@@ -1,1 +1,0 @@
-"""Transformer pipelines beside stock: their speed, their GPU memory and their answers."""

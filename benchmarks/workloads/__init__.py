@@ -1,0 +1,17 @@
+"""Every workload, by its name. Within a group they run in this order, so the most valuable come first."""
+
+from . import (
+    commands,
+    components,
+    encoder,
+    growth,
+    ops,
+    pipelines,
+    serving,
+    steps,
+    thinc_models,
+    transformers,
+)
+
+_MODULES = pipelines, serving, steps, transformers, commands, components, growth, thinc_models, encoder, ops
+WORKLOADS = {workload.name: workload for module in _MODULES for workload in module.WORKLOADS}
