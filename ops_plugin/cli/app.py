@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from .errors import InputError
+from ..corpus.errors import InputError
 from .options import DEFAULT_CPU_SECONDS, Options
 from .terminal import plain_warnings, print_to_stderr, stdout_to_stderr
 from .texts import DEFAULT_MAX_WORDS
@@ -74,12 +74,18 @@ def compare(
         bool, typer.Option("--train", help="Also compare a few steps of training. Saves nothing.")
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
+    format: Annotated[
+        str | None, typer.Option(help="As a file's name would end: csv, jsonl.gz. Default: its own name's.")
+    ] = None,
+    encoding: Annotated[str, typer.Option(help="The texts' encoding, such as cp1252.")] = "utf-8",
 ) -> None:
     """Run a pipeline on the CPU, on stock CuPy and on this plugin, and print speed and agreement."""
     from .compare import run_comparison
     from .report import print_json, print_report
 
-    options = Options(pipeline, texts, code, field, max_words, cpu_seconds, batch_size, precision, train)
+    options = Options(
+        pipeline, texts, code, field, max_words, cpu_seconds, batch_size, precision, train, format, encoding
+    )
     with _running_user_code():
         comparison = run_comparison(options)
     if as_json:

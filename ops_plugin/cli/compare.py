@@ -7,10 +7,11 @@ from spacy.tokens import DocBin
 
 from ..acceleration import check_precision
 from ..activation import deactivate
+from ..corpus.errors import InputError
+from ..corpus.reading import Source
 from ..device.cuda import gpu
 from ..device.emulator.host_compiler import compiler_problem
 from .agreement import count_annotations, measure_likeness
-from .errors import InputError
 from .options import Options
 from .progress import make_progress, showing
 from .results import CPU, PLUGIN, Compared, Comparison, Input, SideResult
@@ -57,7 +58,8 @@ def _check_options(options: Options) -> None:
 def _read(options: Options, has_gpu: bool) -> Reading:
     if options.texts is None:
         return Reading(sample_texts() * (_SAMPLE_COPIES_ON_GPU if has_gpu else 1), is_cut=False)
-    return read_texts(options.texts, options.field, options.max_words)
+    source = Source(options.texts, options.field, options.format, options.encoding)
+    return read_texts(source, options.max_words)
 
 
 def _compare_sides(

@@ -18,3 +18,5 @@ class Options:
     batch_size: int | None
     precision: str
     with_training: bool
+    format: str | None = None
+    encoding: str = "utf-8"

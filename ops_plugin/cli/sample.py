@@ -10,7 +10,7 @@ from spacy.training import Example
 from spacy.vocab import Vocab
 from thinc.api import fix_random_seed, use_ops
 
-from .texts import Text
+from ..corpus.files import Text
 
 _EPOCHS = 20
 _BATCH_SIZE = 8

@@ -14,9 +14,9 @@ from thinc.api import require_gpu, use_ops
 from ..acceleration import accelerate
 from ..activation import activate, deactivate
 from ..callbacks import is_our_hook
+from ..corpus.errors import InputError
 from ..device.cuda import gpu
 from ..nlp.layers.characters import known_slots
-from .errors import InputError
 from .results import CPU, EMULATOR, PLUGIN, STOCK
 from .user_code import describe_error
 

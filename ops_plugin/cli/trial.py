@@ -9,8 +9,8 @@ from spacy.language import Language
 from spacy.tokens import Doc
 from spacy.util import minibatch
 
+from ..corpus.errors import InputError
 from .agreement import Annotated, collect_annotations
-from .errors import InputError
 from .gpu_memory import MemoryMeter
 from .obstacles import find_obstacles
 from .passes import Advance, time_calls, time_components, time_pipe

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from .errors import InputError
+from ..corpus.errors import InputError
 
 # spaCy's own commands give the file this name.
 _MODULE_NAME = "python_code"

@@ -1,1 +1,1 @@
-"""Annotating the rows of a corpus."""
+"""Reads users' files, and annotates the rows of a corpus."""

@@ -42,7 +42,9 @@ def test_a_users_pipeline_and_texts(pipeline, texts):
 
 def test_a_field_of_standard_input_up_to_a_number_of_words(pipeline):
     records = '{"body": "One two"}\n{"body": "three"}\n{"body": "four"}\n'
-    output = compare(pipeline, "-", "--field", "body", "--max-words", 3, input=records).output
+    output = compare(
+        pipeline, "-", "--format", "jsonl", "--field", "body", "--max-words", 3, input=records
+    ).output
     assert "Texts: 2 (3 words) from standard input\nThe rest was left unread. --max-words" in output
 
 

@@ -1,4 +1,4 @@
-"""Plain text and JSON Lines as the first release read them, and what holds for every format."""
+"""Plain text and JSON Lines, and what holds for every format."""
 
 import bz2
 import gzip
@@ -18,9 +18,9 @@ import pytest
 import spacy
 from spacy.tokens import DocBin
 
-from ops_plugin.cli.errors import InputError
 from ops_plugin.cli.texts import check_lengths, read_texts
-from ops_plugin.cli.texts.decoding import FRAGMENT_CHARACTERS
+from ops_plugin.corpus.errors import InputError
+from ops_plugin.corpus.reading import Source
 
 TEXTS = ["The café opens early.", "Zürich is cold\u2028in March 🥶", "{braces} are text too"]
 RECORDS = [{"id": 1, "text": text} for text in TEXTS]
@@ -43,6 +43,7 @@ FILES = {
     "a.csv": "id,text\n" + "".join(f"1,{text}\n" for text in TEXTS),
     "a.tsv": "id\ttext\n" + "".join(f"1\t{text}\n" for text in TEXTS),
 }
+NOT_TEXT = "this is not utf-8 text. Name its encoding with --encoding"
 COMPRESSIONS = {".gz": gzip.compress, ".bz2": bz2.compress, ".xz": lzma.compress}
 
 
@@ -79,8 +80,12 @@ def samples():
     return {name: content.encode() for name, content in FILES.items()} | {"a.spacy": doc_bin.to_bytes()}
 
 
+def read(path, max_words=100_000, **options):
+    return read_texts(Source(Path(path), **options), max_words)
+
+
 def contents(path, **options):
-    return [text.content for text in read_texts(Path(path), **options).texts]
+    return [text.content for text in read(path, **options).texts]
 
 
 def write(path, data):
@@ -90,7 +95,7 @@ def write(path, data):
 
 
 def forever(first, repeated):
-    yield first.encode()
+    yield (first + repeated).encode()
     while True:
         yield repeated.encode() * 1000
 
@@ -98,24 +103,25 @@ def forever(first, repeated):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(
     ("name", "lines"),
-    [("my texts", TEXTS), ("a.JSONL", JSON_LINES), ("a.json", JSON_LINES), ("a.txt", JSON_LINES)],
+    [("my texts", TEXTS), ("a.JSONL", JSON_LINES), ("a.json", JSON_LINES)],
 )
-def test_encodings_and_layouts_of_the_first_release(name, lines, layout, tmp_path):
+def test_encodings_and_layouts(name, lines, layout, tmp_path):
     content = LAYOUTS[layout](lines)
     assert contents(write(tmp_path / name, content)) == TEXTS
     for encoding in ENCODINGS:
-        assert contents(write(tmp_path / name, f"\ufeff{content}".encode(encoding))) == TEXTS
+        assert (
+            contents(write(tmp_path / name, f"\ufeff{content}".encode(encoding)), encoding=encoding) == TEXTS
+        )
 
 
 @pytest.mark.parametrize(
     ("name", "lines"),
     [
-        ("unpacked by the browser.gz", TEXTS),
         ("a.txt", ["BZh9 starts no archive", "%PDF- is a signature"]),
         ("a.txt", ["%PDF- is a signature", "PK"]),
         ("a.txt", ["[1] A footnote", '["a", "list"]']),
         ("a.txt", ["Call, text, or write to us", "One, two, three"]),
-        ("a.txt", ["a", "word " * FRAGMENT_CHARACTERS + "end", "Ctrl-Z\x1a", "z\x0cz\x85z"]),
+        ("a.txt", ["a", "word " * 2**16 + "end", "Ctrl-Z\x1a", "z\x0cz\x85z"]),
     ],
 )
 def test_lines_that_look_like_something_else_stay_lines(name, lines, tmp_path, pipe_in, caplog):
@@ -125,14 +131,22 @@ def test_lines_that_look_like_something_else_stay_lines(name, lines, tmp_path, p
     assert not caplog.records
 
 
-@pytest.mark.parametrize(("sample", "kind"), [("a.tsv", "a table"), ("a.json", "JSON")])
-def test_a_table_or_array_under_another_suffix_needs_a_field(sample, kind, tmp_path, caplog):
-    # Excel saves "Unicode text" so: UTF-16, with tabs, as a .txt file.
-    path = write(tmp_path / "export.txt", FILES[sample].encode("utf-16"))
-    assert contents(path, field="text") == TEXTS
-    assert not caplog.records
-    assert contents(path) == [line.strip() for line in FILES[sample].strip().split("\n")]
-    assert f"export.txt is read as plain text, but it starts like {kind}" in caplog.text
+@pytest.mark.parametrize("sample", ["a.tsv", "a.csv", "a.json", "a.jsonl", "strings.json"])
+def test_a_table_or_json_under_another_suffix_needs_a_format(sample, tmp_path):
+    path = write(tmp_path / "export.txt", FILES[sample])
+    with pytest.raises(InputError, match="export.txt starts like JSON or a table. Pass --format"):
+        read(path)
+    assert contents(path, format=sample.split(".")[1]) == TEXTS
+    assert contents(path, format="txt") == [line.strip() for line in FILES[sample].strip().split("\n")]
+
+
+def test_an_unknown_format_or_encoding_is_named(tmp_path):
+    path = write(tmp_path / "a.txt", "café".encode("cp1252"))
+    assert contents(path, encoding="cp1252") == ["café"]
+    with pytest.raises(InputError, match="--format must be one of txt, .* not 'xlsx'"):
+        read(path, format="xlsx")
+    with pytest.raises(InputError, match="unknown encoding: ansii"):
+        read(path, encoding="ansii")
 
 
 @pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.csv"])
@@ -148,34 +162,32 @@ def test_every_format_from_a_file_and_from_a_slow_pipe(suffix, samples, tmp_path
         data = COMPRESSIONS.get(suffix, bytes)(data)
         assert contents(write(tmp_path / f"{name}{suffix}".upper(), data)) == TEXTS
         pipe_in(bytes([byte]) for byte in data)
-        assert contents("-") == TEXTS
+        assert contents("-", format=name.split(".")[1] + suffix) == TEXTS
 
 
-@pytest.mark.parametrize("compress", COMPRESSIONS.values())
-def test_joined_and_misnamed_archives(compress, tmp_path):
-    data = compress(b"one\n") + compress(b"two\n")
-    for name in ("a.txt", "a.txt.gz", "a.xz"):
-        assert contents(write(tmp_path / name, data)) == ["one", "two"]
+@pytest.mark.parametrize(("suffix", "compress"), COMPRESSIONS.items())
+def test_joined_archives(suffix, compress, tmp_path):
+    path = write(tmp_path / f"a{suffix}", compress(b"one\n") + compress(b"two\n"))
+    assert contents(path) == contents(path, format="txt") == ["one", "two"]
 
 
 @pytest.mark.parametrize("suffix", COMPRESSIONS)
 def test_broken_archives(suffix, tmp_path):
     data = COMPRESSIONS[suffix]("".join(f"Line {number}\n" for number in range(1000)).encode())
     path = tmp_path / f"a.txt{suffix}"
-    with pytest.raises(InputError, match=f"a.txt{suffix}: the {suffix} data is cut short"):
-        read_texts(write(path, data[:-20]))
-    with pytest.raises(InputError, match=f"a.txt{suffix}: the {suffix} data is damaged"):
-        read_texts(write(path, data[:10] + b"\xff" * 20 + data[30:]))
-    with pytest.raises(InputError, match=f"Despite its name, it is not a {suffix} file"):
-        read_texts(write(path, data[10:]))
+    with pytest.raises(InputError, match=f"a.txt{suffix} cannot be read: Compressed file ended before"):
+        read(write(path, data[:-20]))
+    for damaged in (data[:10] + b"\xff" * 20 + data[30:], data[10:]):
+        with pytest.raises(InputError, match=f"a.txt{suffix} cannot be read: .+"):
+            read(write(path, damaged))
 
 
 def test_a_python_without_lzma_reads_the_rest(tmp_path, monkeypatch):
     path = write(tmp_path / "a.xz", lzma.compress(b"one"))
     monkeypatch.setitem(sys.modules, "lzma", None)
     assert contents(write(tmp_path / "a.gz", gzip.compress(b"one"))) == ["one"]
-    with pytest.raises(InputError, match="this Python has no lzma module"):
-        read_texts(path)
+    with pytest.raises(InputError, match="a.xz cannot be read: .*lzma"):
+        read(path)
 
 
 def zipped(member):
@@ -187,50 +199,45 @@ def zipped(member):
 @pytest.mark.parametrize(
     ("name", "data", "message"),
     [
-        ("a.txt", "one\r\n\r\ncafé au lait".encode("cp1252"), "line 3: byte 0xe9 is not valid UTF-8"),
-        ("a.txt", b"one\n" * 5000 + b"\xff", "line 5001: byte 0xff is not valid UTF-8"),
-        ("a.txt", b"\xef\xbb\xbfone\ncaf\xc3", r"line 2: byte 0xc3 is not valid UTF-8\."),
-        ("a.txt", "one\ntwo".encode("utf-16")[:-1], "line 2: byte 0x6f is not valid UTF-16"),
-        ("a.txt", "one\n\ud800a".encode("utf-16", "surrogatepass"), "line 2: .* not valid UTF-16"),
-        ("a.txt", "one\n".encode("utf-32") + b"\x7f" * 4, "line 2: byte 0x7f is not valid UTF-32"),
-        *[("a.txt", "one".encode(name), "line 1: .*with no byte-order mark") for name in ENCODINGS[1:]],
-        ("a.txt", b"one\ntwo\0", "line 2: found a NUL byte"),
-        ("a.csv", b"id;text\n1;caf\xe9", "line 2: byte 0xe9"),
-        ("a.json", b'[\n"caf\xe9"]', "line 2: byte 0xe9"),
+        ("a.txt", "one\r\n\r\ncafé au lait".encode("cp1252"), f"line 3: {NOT_TEXT}"),
+        ("a.txt", b"one\n" * 5000 + b"\xff", f"line 5001: {NOT_TEXT}"),
+        ("a.txt", b"\xef\xbb\xbfone\ncaf\xc3", f"line 2: {NOT_TEXT}"),
+        *[("a.txt", "one".encode(name), f"line 1: {NOT_TEXT}") for name in [*ENCODINGS[1:], "utf-16"]],
+        ("a.txt", b"one\ntwo\0", f"line 2: {NOT_TEXT}"),
+        ("a.csv", b"id;text\n1;caf\xe9", f"line 2: {NOT_TEXT}"),
+        ("a.json", b'[\n"caf\xe9"]', f"line 2: {NOT_TEXT}"),
         *[(name, b" \n\n", "holds no text") for name in FILES],
         ("a.bz2", bz2.compress(b""), "holds no text"),
         ("a.conllu.gz", gzip.compress(b"1\tOne"), "not supported"),
-        ("a.spacy", b"plain text", "not a .spacy file"),
-        ("a.xlsx", zipped("[Content_Types].xml"), "is not text: it is an Excel workbook"),
-        ("a.csv", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "is not text: it is an Excel workbook"),
-        ("a.gz", zipped("a.txt"), "it is a zip archive.* it is not a .gz file"),
-        ("a.tar.gz", gzip.compress(tarfile.TarInfo("a.txt").tobuf()), "it is a tar archive"),
-        ("a.gz", gzip.compress(gzip.compress(b"one")), "it is compressed twice"),
-        ("a.pkl", pickle.dumps(TEXTS), "it is a Python pickle"),
-        ("a.pdf", b"%PDF-1.7\n%\xe2\xe3\xcf\xd3", "it is a PDF document"),
+        ("a.spacy", b"plain text", "cannot be read: .*DocBin"),
+        ("a.xlsx", zipped("[Content_Types].xml"), "A workbook, .* must be exported"),
+        ("a.gz", b"unpacked by the browser", "Not a gzipped file"),
+        ("a.tar.gz", gzip.compress(tarfile.TarInfo("a.txt").tobuf()), "an archive must be"),
+        ("a.pkl", pickle.dumps(TEXTS), NOT_TEXT),
+        ("a.pdf", b"%PDF-1.7\n%\xe2\xe3\xcf\xd3", "a PDF"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_bad_files_are_named_with_line_and_cause(name, data, message, tmp_path):
     with pytest.raises(InputError, match=f"{name}.*{message}"):
-        read_texts(write(tmp_path / name, data))
+        read(write(tmp_path / name, data))
 
 
 def test_paths_that_cannot_be_opened(tmp_path):
-    with pytest.raises(InputError, match="missing.txt: No such file"):
-        read_texts(tmp_path / "missing.txt")
+    with pytest.raises(InputError, match="missing.txt cannot be read: .*No such file"):
+        read(tmp_path / "missing.txt")
     with pytest.raises(InputError, match="File name too long"):
-        read_texts(Path("A text in place of a path. " * 20))
+        read(Path("A text in place of a path. " * 20))
 
 
 def test_a_field_is_not_ignored(samples, tmp_path):
     for name, data in samples.items():
         with pytest.raises(InputError, match="'body' (field|column)|has no fields"):
-            read_texts(write(tmp_path / name, data), field="body")
+            read(write(tmp_path / name, data), field="body")
 
 
 def test_a_text_past_max_length_is_named(tmp_path):
-    texts = read_texts(write(tmp_path / "a.txt", f"short\n\n{'é' * 1001}\n")).texts
+    texts = read(write(tmp_path / "a.txt", f"short\n\n{'é' * 1001}\n")).texts
     check_lengths(texts, 1001)
     with pytest.raises(InputError, match=r"a.txt, line 3: .*1,001 characters.* 1,000 \(nlp.max_length\)"):
         check_lengths(texts, 1000)
@@ -250,45 +257,45 @@ def test_a_folder(tmp_path):
     (tmp_path / "a" / "loop").symlink_to(tmp_path)
     os.mkfifo(tmp_path / "pipe")
 
-    texts = read_texts(tmp_path, field="body").texts
+    texts = read(tmp_path, field="body").texts
     assert [text.content for text in texts] == ["one", "two", "three", "A whole file\nis one text.", "last"]
     assert [text.origin for text in texts[2:4]] == [f"{tmp_path}/a/2.jsonl.gz, line 2", f"{tmp_path}/b.txt"]
 
     write(tmp_path / "d.png", b"\x89PNG")
-    with pytest.raises(InputError, match="d.png is not text: it is an image"):
-        read_texts(tmp_path, field="body")
+    with pytest.raises(InputError, match="d.png, line 1: this is not utf-8 text"):
+        read(tmp_path, field="body")
     with pytest.raises(InputError, match="hidden holds no text"):
-        read_texts(write(tmp_path / "hidden" / ".DS_Store", b"\0").parent)
+        read(write(tmp_path / "hidden" / ".DS_Store", b"\0").parent)
 
 
 @pytest.mark.parametrize(("max_words", "n_texts"), [(1, 1), (4, 1), (5, 2), (11, 3), (14, 3), (15, 3)])
 def test_reading_stops_with_the_text_that_reaches_max_words(max_words, n_texts, samples, tmp_path):
     for name, data in samples.items():
-        reading = read_texts(write(tmp_path / name, data), max_words=max_words)
+        reading = read(write(tmp_path / name, data), max_words=max_words)
         assert [text.content for text in reading.texts] == TEXTS[:n_texts]
         assert reading.is_cut == (n_texts < len(TEXTS))
 
 
 def test_a_fault_past_max_words_is_left_unread(tmp_path):
-    reading = read_texts(write(tmp_path / "a.jsonl", '{"text": "one"}\n{"te'), max_words=1)
+    reading = read(write(tmp_path / "a.jsonl", '{"text": "one"}\n{"te'), max_words=1)
     assert (len(reading.texts), reading.is_cut) == (1, True)
 
 
 @pytest.mark.parametrize(
-    ("first", "repeated", "n_texts"),
+    ("format", "first", "repeated", "n_texts"),
     [
-        ("", "two words\n", 500),
-        ("", "没有空格。\n", 200),
-        ("", "x" * 500 + "\n", 100),
-        ("", '{"text": "two words"}\n', 500),
-        ("[", '{"text": "two words"},', 500),
-        ("id,text\n", "1,two words\n", 500),
+        (None, "", "two words\n", 500),
+        (None, "", "没有空格。\n", 200),
+        (None, "", "x" * 500 + "\n", 100),
+        ("jsonl", "", '{"text": "two words"}\n', 500),
+        ("json", "", '{"text": "two words"}\n', 500),
+        ("csv", "id,text\n", "1,two words\n", 500),
     ],
-    ids=["lines", "Chinese", "no words", "JSON Lines", "array", "table"],
+    ids=["lines", "Chinese", "no words", "JSON Lines", "JSON Lines named as JSON", "table"],
 )
-def test_an_endless_input_is_cut(first, repeated, n_texts, pipe_in):
+def test_an_endless_input_is_cut(format, first, repeated, n_texts, pipe_in):
     pipe = pipe_in(forever(first, repeated))
-    reading = read_texts(Path("-"), max_words=1000)
+    reading = read("-", max_words=1000, format=format)
     assert (len(reading.texts), reading.is_cut) == (n_texts, True)
     assert pipe.n_bytes_read < 4_000_000
 
@@ -296,30 +303,30 @@ def test_an_endless_input_is_cut(first, repeated, n_texts, pipe_in):
 def test_an_endless_archive_is_cut(pipe_in):
     member = gzip.compress(b"two words\n" * 1000)
     pipe_in(iter(lambda: member, None))
-    assert contents("-", max_words=10_000) == ["two words"] * 5000
+    assert contents("-", max_words=10_000, format="txt.gz") == ["two words"] * 5000
 
 
 @pytest.mark.parametrize(
-    ("first", "repeated", "message"),
+    ("format", "first", "repeated", "message"),
     [
-        ("one\n", "word ", "line 2: the line"),
-        ('{"text": "one"}\n{"text": "', "word ", "line 2: the line"),
-        ('[{"text": "one"},\n{"text": "', "word ", "line 2: the JSON value"),
-        ('id,text\n1,"', "word " * 200 + "\n", "line 2: the row"),
+        ("txt", "one\n", "word ", "the line is longer than 20,000,000 characters"),
+        ("jsonl", '{"text": "one"}\n{"text": "', "word ", "the line is longer than 20,000,000 characters"),
+        ("csv", 'id,text\n1,"', "word " * 200 + "\n", "a quote in this row does not close"),
     ],
-    ids=["lines", "JSON Lines", "array", "table"],
+    ids=["lines", "JSON Lines", "table"],
 )
-def test_an_endless_record_is_refused(first, repeated, message, pipe_in):
+def test_an_endless_record_is_refused(format, first, repeated, message, pipe_in):
     pipe = pipe_in(forever(first, repeated))
-    with pytest.raises(InputError, match=f"standard input, {message} is longer than 20,000,000 characters"):
-        read_texts(Path("-"))
+    with pytest.raises(InputError, match=f"standard input, line 2: {message}"):
+        read("-", format=format)
     assert pipe.n_bytes_read < 21_000_000
 
 
-def test_an_overlong_file_in_a_folder_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("ops_plugin.cli.texts.text.MAX_RECORD_CHARACTERS", 10)
-    with pytest.raises(InputError, match="a.txt, line 3: the file is longer than 10 characters"):
-        read_texts(write(tmp_path / "a.txt", "one\n" * 5).parent)
+@pytest.mark.parametrize(("name", "limit"), [("a.txt", "MAX_CHARACTERS"), ("a.json", "_MAX_JSON_CHARACTERS")])
+def test_a_file_that_is_read_whole_has_a_limit(name, limit, tmp_path, monkeypatch):
+    monkeypatch.setattr(f"ops_plugin.corpus.reading.{limit}", 10)
+    with pytest.raises(InputError, match=f"{name} is longer than 10 characters"):
+        read(write(tmp_path / name, "one\n" * 5).parent)
 
 
 def test_importing_needs_no_spacy():

@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from ops_plugin.cli.errors import InputError
-from ops_plugin.cli.texts import decoding, json_stream, read_texts
+from ops_plugin.cli.texts import read_texts
+from ops_plugin.corpus.errors import InputError
+from ops_plugin.corpus.reading import Source
 
 TEXTS = [" One ], {two}\n", 'Zürich "🥶" \\']
 RECORDS = [{"meta": {"text": [-1.5e-10, None, True, float("-inf")]}, "text": text} for text in TEXTS]
@@ -11,7 +12,7 @@ FORMS = {
     "array": json.dumps(RECORDS),
     "indented array": json.dumps(RECORDS, indent=2, ensure_ascii=False),
     "strings": json.dumps([*TEXTS, ""]),
-    "indented objects": "\n".join(json.dumps(record, indent=2) for record in RECORDS),
+    "a null": json.dumps([{"text": None}, *RECORDS]),
     "lines of strings": "\n".join(map(json.dumps, TEXTS)),
 }
 
@@ -20,18 +21,14 @@ FORMS = {
 def read(tmp_path):
     def read(content, field=None):
         (tmp_path / "a.json").write_text(content, encoding="utf-8")
-        return [text.content for text in read_texts(tmp_path / "a.json", field).texts]
+        return [text.content for text in read_texts(Source(tmp_path / "a.json", field)).texts]
 
     return read
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_wherever_the_window_ends(form, read, monkeypatch):
+def test_every_form(form, read):
     assert read(FORMS[form]) == TEXTS
-    for size in range(2, 100):
-        for module in (decoding, json_stream):
-            monkeypatch.setattr(module, "FRAGMENT_CHARACTERS", size)
-        assert read(FORMS[form]) == TEXTS
 
 
 @pytest.mark.parametrize(
@@ -52,24 +49,26 @@ def test_the_field(record, field, read):
     [
         (
             '{"text": "one"}\n\n{"id": 1, "body": "two"}',
-            r"line 3: no 'text' field \(fields found: 'id', 'body'\)",
+            r"line 3: no 'text' field among \['id', 'body'\]",
         ),
-        ('{"Text": "one", "TEXT": "two"}', r"line 1: several fields could be 'text' \('Text', 'TEXT'\)"),
-        ('{"text": null}', "line 1: 'text' must be a string, not null"),
+        ('{"Text": "one", "TEXT": "two"}', r"line 1: several fields could be 'text': \['Text', 'TEXT'\]"),
+        ('{"text": 3}', "line 1: the text must be a string, not 3"),
+        ('{"data": [{"text": "one"}]}', "If 'data' holds the records, take them out with jq"),
+        ('{\n"text": "one"}\n{\n"text": "two"}', "line 3: .*Extra data.* one record on each line"),
         ('{"text": "one"}\n{"text": "tw', r"line 2: not valid JSON \(Unterminated string"),
-        ('// Reviews\n{"text": "one"}', "line 1: not valid JSON .* at '// Reviews'"),
+        ('// Reviews\n{"text": "one"}', "line 1: not valid JSON .*'// Reviews"),
         ('{"text": "\\ud83d"}', "line 1: .*surrogate"),
-        ('{"text": ' + "[" * 100_000, "line 1: .*nested too deeply"),
-        ("[" * 100_000, "line 1: .*nested too deeply"),
+        ('{"text": ' + "[" * 100_000, "line 1: .*not valid JSON"),
+        ("[" * 100_000, "line 1: .*not valid JSON"),
         ("[]", "holds no text"),
-        ('\n[\n"one",\n2]', "line 4, item 2: not a JSON object with a 'text' field: 2"),
-        ('[{"text": "one"}, {"body": "two"}]', "line 1, item 2: no 'text' field"),
-        ('[{\n"text":\none}]', r"line 3: not valid JSON \(Expecting value, at 'one}]'"),
-        ('["one"\n"two"]', "line 2: .*Expecting ',' or ']'"),
-        ('["one",\n]', "line 2: .*a comma follows the last item"),
-        ('["one",', "the file ends before the array does"),
-        ('["one"', "the file ends before the array does"),
-        ('["One", "token"]\n["each"]', "line 2: .*more follows the end of the array"),
+        ('\n[\n"one",\n2]', "item 2: the text must be a string, not 2"),
+        ('[{"text": "one"}, {"body": "two"}]', "item 2: no 'text' field"),
+        ('[{\n"text":\none}]', r"line 3: not valid JSON \(Expecting value: 'one}]'"),
+        ('["one"\n"two"]', "line 2: .*Expecting ','"),
+        ('["one",\n]', "not valid JSON"),
+        ('["one",', "line 1: not valid JSON"),
+        ('["one"', "line 1: not valid JSON"),
+        ('["One", "token"]\n["each"]', "line 2: .*Extra data"),
     ],
     ids=lambda value: value[:40],
 )

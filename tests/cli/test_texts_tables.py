@@ -3,8 +3,9 @@ import io
 
 import pytest
 
-from ops_plugin.cli.errors import InputError
 from ops_plugin.cli.texts import read_texts
+from ops_plugin.corpus.errors import InputError
+from ops_plugin.corpus.reading import Source
 
 TEXTS = ["The café, at last; it opens", 'She said "no".\n\nThen, "yes"', "text", "a | b\tc"]
 ROWS = [["id", "text", "score"], *([str(number), text, "1,5"] for number, text in enumerate(TEXTS))]
@@ -12,9 +13,7 @@ SHEETS = {
     "clean": ROWS,
     "title": [["Reviews, by week"], *ROWS],
     "padded title": [["Reviews", "", ""], ["", "", ""], *ROWS],
-    "title that names the column": [["Text", "", ""], *ROWS],
     "details": [["Format", "CSV"], ["Exported", "today"], *ROWS],
-    "wide details": [["By", "an", "export", "tool"], [], *ROWS],
     "group names": [["Review", "", "Result"], *ROWS],
     "empty rows": [[], ROWS[0], ["", "", ""], *ROWS[1:3], [], [" "], *ROWS[3:], ["", "", ""]],
     "empty cell": [*ROWS, ["Total", "", "6"]],
@@ -36,7 +35,9 @@ def export(rows, **dialect):
 def read(tmp_path):
     def read(content, field=None, encoding="utf-8"):
         (tmp_path / "a.csv").write_bytes(content.encode(encoding))
-        return [text.content for text in read_texts(tmp_path / "a.csv", field).texts]
+        return [
+            text.content for text in read_texts(Source(tmp_path / "a.csv", field, encoding=encoding)).texts
+        ]
 
     return read
 
@@ -55,7 +56,6 @@ def test_every_export_gives_the_clean_result(sheet, read):
     ("content", "field", "texts"),
     [
         ('text\n"One, two"\nCall, text, or write; now', None, ["One, two", "Call, text, or write; now"]),
-        ("# Exported today\ntext\none", None, ["one"]),
         ('id, full name, text\n1, A B, "one, two"', None, ["one, two"]),
         ("sep=^\nid^text\n1^one, two", None, ["one, two"]),
         ('id,text\n1,A 5" nail', None, ['A 5" nail']),
@@ -63,11 +63,8 @@ def test_every_export_gives_the_clean_result(sheet, read):
         ("text,Review Body\none,two", "review body", ["two"]),
         ("text,Text\none,two", "Text", ["two"]),
         ("id,type,body\n1,text,one", "body", ["one"]),
-        ("type,text,\nimage,one,\ntext,two,check\nimage,three,", None, ["one", "two", "three"]),
         ("id;text\n1;Hello, text, you\n2;Bye", None, ["Hello, text, you", "Bye"]),
         ("text\nred,text,blue\ngreen", None, ["red,text,blue", "green"]),
-        ("Reviews, 2024\nid,text\n1,one", None, ["one"]),
-        ("Title,Monthly export\nDate,2024-01-01\nid,text\n1,one", None, ["one"]),
         ("Monthly report\nid, text, created at\n1, one, 2024", None, ["one"]),
     ],
 )
@@ -90,7 +87,7 @@ def test_a_long_cell_leaves_the_csv_module_as_it_was(read):
 
 def test_a_text_is_named_by_the_line_that_its_row_starts_on(tmp_path):
     (tmp_path / "a.csv").write_text('\nTitle\nid,text\n1,"a\nb"\n\n2,c')
-    origins = [text.origin for text in read_texts(tmp_path / "a.csv").texts]
+    origins = [text.origin for text in read_texts(Source(tmp_path / "a.csv")).texts]
     assert origins == [f"{tmp_path}/a.csv, line {number}" for number in (4, 7)]
 
 
@@ -99,33 +96,36 @@ def test_a_text_is_named_by_the_line_that_its_row_starts_on(tmp_path):
     [
         (
             "id,body\n1,one",
-            r"line 1: no 'text' column \(columns found: 'id', 'body'\). Name one with --field",
+            r"no 'text' column among \['id', 'body'\]. Name one with --field",
         ),
-        ("Title, 2024;\n\nid;body\n1;a\n2;Call, text, or write", "line 3: .*found: 'id', 'body'"),
-        ("id,body\n1,a\n2,b,c", "line 1: .*found: 'id', 'body'"),
-        ("body\nOne, and two\ntext\nthree", r"found: 'body'\)"),
-        ("name,type,body\na,text,one", "found: 'name', 'type', 'body'"),
-        (",type,body\n\n0,text,one", "found: 'type', 'body'"),
-        (",".join(f"c{number}" for number in range(100)), "'c29', and 70 more"),
-        ("type,body\r\r\nimage,one\r\r\ntext,two\r\r\nimage,three\r\r\n", "found: 'type', 'body'"),
-        ("type,score\nimage,1\ntext,none\nimage,2", "found: 'type', 'score'"),
-        ("Reviews\ntext\none", "found: 'Reviews'.* If the header is line 2, remove the lines above it"),
+        ("Title, 2024;\n\nid;body\n1;a\n2;Call, text, or write", r"among \['id', 'body'"),
+        ("id,body\n1,a\n2,b,c", r"among \['id', 'body'"),
+        ("body\nOne, and two\ntext\nthree", r"among \['body'\]"),
+        ("name,type,body\na,text,one", r"among \['name', 'type', 'body'"),
+        (",type,body\n\n0,text,one", r"among \['type', 'body'"),
+        (",".join(f"c{number}" for number in range(100)), "'c29', ..."),
+        ("type,body\r\r\nimage,one\r\r\ntext,two\r\r\nimage,three\r\r\n", r"among \['type', 'body'"),
+        ("type,score\nimage,1\ntext,none\nimage,2", r"among \['type', 'score'"),
+        ("Reviews\ntext\none", r"among \['Reviews'.* If the header is line 2, remove the lines above it"),
+        ("Reviews, 2024\nid,text\n1,one", "If the header is line 2, remove the lines above it"),
+        ("By,an,export,tool\nid,text\n1,one", "If the header is line 2, remove the lines above it"),
+        ("Text,,\nid,text,score\n1,one,5", "line 1 and line 2 could each be the header"),
         ("Format,text\nid,text,score\n1,one,5", "line 1 and line 2 could each be the header"),
         ("id,text\n1,one\n\nid,type,text\n2,a,two", "line 1 and line 4 could each be the header"),
         ("type,text,\ntext,one,a\nimage,two,b", "line 1 and line 2 could each be the header"),
-        ("id,text\n1,one,\n2,two,", "line 2: .*If the rows end in a delimiter, add one to the header"),
-        ("id,text\n1,one\nTotal: 1 row", "line 3: .*Remove it if it is a footer"),
-        ("text,Text\none,two", r"several columns could be 'text' \('text', 'Text'\). Name one"),
+        ("id,text\n1,one,\n2,two,", "line 2: .*any delimiter that ends a row"),
+        ("id,text\n1,one\nTotal: 1 row", "line 3: .*Remove a footer"),
+        ("text,Text\none,two", r"several columns could be 'text': \['text', 'Text'\]. Name one"),
         ("text,text\none,two", "several columns .* Rename one"),
         ("id,text\n1,one\n2,two, three", "line 3: the header has 2 cells, and this row has 3"),
         ("id,text,note\n1,one, two,", "line 2: the header has 3 cells, and this row has 4"),
         ("id,text\n1,text,more", "line 2: the header has 2 cells, and this row has 3"),
-        ("id,text\n1,one\ntwo", "line 3: .*this row has 1, starting with 'two'"),
-        ('id,text\n1,"one\n2,two', "line 2: a quote that opens in this row is not closed"),
-        ('id,text\n1,"one\n2,"two"', "line 2: a quote that opens in this row is not closed"),
-        ('id\ttext\n1\t"one', "line 2: a quote that opens in this row is not closed"),
-        ('id\ttext\n1\t"One.\n2\tTwo."', "line 2: .* closes in a later one.*`cut`"),
-        ('id,text\n1,"a \\"b\\" c"', "line 2: a quoted cell goes on after its closing quote"),
+        ("id,text\n1,one\ntwo", "line 3: .*this row has 1"),
+        ('id,text\n1,"one\n2,two', "line 2: a quote in this row does not close"),
+        ('id,text\n1,"one\n2,"two"', "line 2: a quote in this row does not close"),
+        ('id\ttext\n1\t"one', "line 2: a quote in this row does not close"),
+        ('id\ttext\n1\t"One.\n2\tTwo."', "line 2: .* closes in a later one"),
+        ('id,text\n1,"a \\"b\\" c"', "line 2: a quote in this row does not close"),
         ("id,text\n", "holds no text"),
         (",,\n", "holds no text"),
         ("sep=;\n", "holds no text"),
