@@ -105,15 +105,13 @@ def fell_back_to_cpu() -> bool:
 
 
 def extend_spacy() -> None:
-    """Until `deactivate`, give spaCy our workers, batches, scoring and training. Imports no spaCy."""
+    """Until `deactivate`, give spaCy our workers, scoring and training. Imports no spaCy."""
     if _active is None or "spacy.language" not in sys.modules:
         return
-    from .nlp.hooks import extend_training, pass_batches, score_in_batches, share_replays
+    from .nlp.hooks import extend_training, score_in_batches
     from .serving.workers.spawning import spawn_workers
 
     spawn_workers(activate)
-    pass_batches()
-    share_replays()
     score_in_batches()
     extend_training()
 

@@ -20,6 +20,14 @@ Value = Any
 _dtype_of, _shape_of = attrgetter("dtype"), attrgetter("shape")
 
 
+class StandIn:
+    """Passes between fused steps in place of a list of objects, such as docs."""
+
+    def export(self) -> Value:
+        """The objects themselves, for a layer that may do anything to them."""
+        raise NotImplementedError
+
+
 def is_batch(value: Value, form: Form) -> TypeGuard[Batch]:
     return type(value) is Batch and value.form is form
 
@@ -112,6 +120,8 @@ def export(value: Value) -> Value:
         return tuple(map(export, value))
     if type(value) is RaggedIds:
         return Ragged(value.ids, value.layout.lengths.for_thinc)  # type: ignore[arg-type]
+    if isinstance(value, StandIn):
+        return value.export()
     if type(value) is not Batch:
         return value
     if value.original is not None:

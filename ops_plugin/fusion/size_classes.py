@@ -19,10 +19,6 @@ _RECORDING = threading.Lock()
 ReplayT = TypeVar("ReplayT")
 
 
-class SizeClass:
-    """Stands in for a list of objects, such as docs, while the work on them is recorded."""
-
-
 def padded_rows(n_rows: int, fewest: int) -> int | None:
     """None for a batch that is too large."""
     return max(power_of_two(n_rows), fewest) if n_rows <= MOST_ROWS else None

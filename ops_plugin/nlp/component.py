@@ -1,27 +1,34 @@
-"""What every fast form of a component has in common."""
+"""What every fast form of a component has in common, and what the runner asks of a stage."""
 
-from collections.abc import Collection, Iterable, Sequence
-from functools import cached_property, partial
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from typing import Any
 
+from spacy.pipeline import TrainablePipe
 from spacy.tokens import Doc
-from spacy.vocab import Vocab
-from thinc.api import Model
 
-from ..fusion.record import is_fusable
+from ..device.errors import is_out_of_memory
 from ..upstream.spacy_internals import Component
-from .tokens.batch import Attribute, DocBatch
-from .tokens.stream import DocStream, Intake, Output
-from .training.memo import ExampleMemo
+from .tokens.columns import Tokens
+
+# Takes a text's place in its batch and its doc, and does the rest of what the component's `__call__` does.
+Finish = Callable[[int, Doc], Doc | None]
+ErrorHandler = Callable[[str, object, Sequence[Doc], Exception], object]
 
 
-class FastComponent:
-    """The first base of a fast form, whose last base is the class of spaCy's that it stands in for.
+def is_doc_by_doc(component: object) -> bool:
+    """spaCy gives a batch only to a component with a model."""
+    return not isinstance(component, TrainablePipe)
+
+
+class Stage:
+    """The first base of a fast component, whose last base is the class of spaCy's that it stands in for.
 
     The names here are private, so that they cannot clash with those of spaCy or of its users.
     """
 
     __slots__ = ()
+    name: str
+    get_error_handler: Callable[[], ErrorHandler]
     # What `explain` says of the component when nothing stands in the way.
     _summary = "works on whole batches"
     # What `explain` calls spaCy's way.
@@ -44,90 +51,32 @@ class FastComponent:
 
     def _release(self) -> Component:
         """Undoes `_adopt`."""
-        component: Any = self
-        component.__class__ = type(self).__bases__[-1]
-        return component
+        self.__class__ = type(self).__bases__[-1]
+        return self  # type: ignore[return-value]
 
     def _obstacle(self) -> str | None:
         """Why spaCy's own code runs just now. It may change from one batch to the next."""
         return None
 
+    def _takes(self, tokens: Tokens) -> bool:
+        """Whether `_run` can annotate this batch, which has tokens and one vocabulary. It changes nothing."""
+        return not self._obstacle()
 
-class FastStage(FastComponent):
-    """A component that takes its docs in batches, and hands each batch whole to the next such component."""
+    def _run(self, tokens: Tokens, batch_size: int) -> Finish | None:
+        """Annotates the batch, and writes to it only once nothing more can fail.
 
-    __slots__ = ()
-    name: str
-    # The token attributes that it may write. None means anything, so the next stage reads them afresh.
-    _writes: ClassVar[Collection[Attribute] | None] = None
-    # Whether spaCy's class takes docs one at a time, and so loses none of them when its input fails.
-    _is_doc_by_doc: ClassVar[bool] = False
-    # Whether its `__call__` takes a `Relay`, and whether it has anything to start one with.
-    _takes_relay: ClassVar[bool] = False
-    _starts_relay: ClassVar[bool] = False
-
-    def _process(self, batch: DocBatch, batch_size: int, followers: Sequence[object]) -> Output:
-        """Annotates the docs, and deals with errors as spaCy's `pipe` does."""
+        A stage that works doc by doc may return what is left to do on each doc.
+        """
         raise NotImplementedError
 
-    def pipe(self, stream: Iterable[Doc], *, batch_size: int = 128) -> DocStream:
-        if not isinstance(batch_size, int) or batch_size < 1:
-            return self._stock.pipe(stream, batch_size=batch_size)
-        intake = Intake(stream, batch_size, self._is_doc_by_doc)
-        intake.announce(self)
-        return DocStream(intake, partial(_run_stage, self, batch_size, intake.followers))
+    def _version(self) -> object:
+        """For a stage that works doc by doc, a value that stays equal for as long as its rules do."""
+        return object()
 
-    def _handle_error(self, docs: list[Doc], error: Exception) -> Any:
-        component: Any = self
-        return component.get_error_handler()(self.name, self, docs, error)
+    def _may_retry(self, error: Exception) -> bool:
+        """Whether spaCy's class gets the batch after `_run` has raised this. If not, the error stands."""
+        return not is_out_of_memory(error)
 
-
-def _run_stage(
-    component: Any, batch_size: int, followers: Sequence[object], batches: Iterable[DocBatch]
-) -> Output:
-    for batch in batches:
-        # `restore` may have given the component its own class back since the last batch.
-        if isinstance(component, FastStage):
-            yield from component._process(batch, batch_size, followers)
-        else:
-            yield from component.pipe(list(batch), batch_size=batch_size)
-
-
-class FastTrainable(FastStage):
-    __slots__ = ()
-    model: Model
-    vocab: Vocab
-    cfg: dict[str, Any]
-
-    @cached_property
-    def _golds(self) -> ExampleMemo:
-        return ExampleMemo()
-
-    def _release(self) -> Component:
-        vars(self).pop("_golds", None)
-        return super()._release()
-
-    def _obstacle(self) -> str | None:
-        return None if is_fusable(self.model) else "its model is not fused"
-
-    def _annotate(self, docs: list[Doc], batch_size: int) -> None:
-        component: Any = self
-        component.set_annotations(docs, component.predict(docs))
-
-    def _annotate_batch(self, batch: DocBatch, batch_size: int, followers: Sequence[object]) -> None:
-        self._annotate(batch, batch_size)
-
-    def _process(self, batch: DocBatch, batch_size: int, followers: Sequence[object]) -> Output:
-        try:
-            self._annotate_batch(batch, batch_size, followers)
-        except Exception as error:
-            self._handle_error(list(batch), error)
-        else:
-            batch.settle(None if has_own_methods(self) else self._writes)
-            yield batch
-
-
-def has_own_methods(component: object) -> bool:
-    """Whether the user has put functions on this very object, which could do anything to the docs."""
-    attributes = getattr(component, "__dict__", ())
-    return "predict" in attributes or "set_annotations" in attributes
+    def _report(self, docs: Sequence[Doc], error: Exception, is_call: bool) -> None:
+        """Deals with an error that stands, as spaCy's `__call__` or `pipe` does."""
+        self.get_error_handler()(self.name, self, docs, error)

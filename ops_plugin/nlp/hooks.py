@@ -1,53 +1,17 @@
 """Every rebinding in spaCy's `Language`, its module and its `Scorer`. Each lasts until `deactivate`."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import wraps
 from typing import Any
 
-import spacy.language
 from spacy.language import Language
 from spacy.scorer import Scorer
-from spacy.tokens import Doc
 from spacy.training import Example
 from thinc.api import Config
 
-from ..upstream import spacy_internals
 from ..upstream.rebinding import WHILE_ACTIVE
-from .component import FastStage
 from .registry import SCORER, TRAINING, Unavailable, load
-from .runner.calls import LookAhead
-
-
-def _pipe_keeping_batches(
-    docs: Iterable[Doc], proc: Any, kwargs: dict[str, Any], **options: Any
-) -> Iterator[Doc]:
-    """spaCy's own function wraps each component's stream in a generator, which hides the batches in it."""
-    if not isinstance(proc, FastStage):
-        return spacy_internals.pipe_through(docs, proc=proc, kwargs=kwargs, **options)
-    return proc.pipe(docs, **kwargs)
-
-
-def pass_batches() -> None:
-    """Lets fast components that follow each other in `nlp.pipe` share what they have read of a batch."""
-    # Should spaCy drop the name, each component reads the docs for itself.
-    if "_pipe" in vars(spacy.language):
-        WHILE_ACTIVE.replace(spacy.language, "_pipe", _pipe_keeping_batches)
-
-
-def share_replays() -> None:
-    """Tells components in a call of `nlp` which others follow them, so that one replay serves them all."""
-
-    def looking_ahead(original: Callable[..., Doc]) -> Callable[..., Doc]:
-        @wraps(original)
-        def call(self: Language, text: str | Doc, **options: object) -> Doc:
-            if not options and (look_ahead := LookAhead(self.pipeline)):
-                options["component_cfg"] = look_ahead
-            return original(self, text, **options)
-
-        return call
-
-    WHILE_ACTIVE.wrap(Language, "__call__", looking_ahead)
 
 
 def score_in_batches() -> None:

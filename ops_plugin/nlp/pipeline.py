@@ -14,8 +14,9 @@ from ..fusion.planner import Rule
 from ..fusion.record import is_fusable, own_forward
 from ..upstream.spacy_internals import Component, replace_component
 from ..upstream.thinc_internals import Forward
-from .component import FastComponent
-from .registry import COMPONENTS, LAYERS, SCORER, TRAINING, Unavailable, find, load
+from .component import Stage
+from .registry import COMPONENTS, LAYERS, RUNNER, SCORER, TRAINING, Unavailable, find, load
+from .runner.language import remove_runner
 from .training.kept import forget_corpora
 
 # For each reason why fast forms are unavailable, the names of what it affects.
@@ -58,7 +59,7 @@ def _fast_form(name: str, component: Any, setbacks: Setbacks) -> Any:
 
 
 def _stock_form(component: Any) -> Any:
-    return component._release() if isinstance(component, FastComponent) else component
+    return component._release() if isinstance(component, Stage) else component
 
 
 def scoring_obstacle() -> str | None:
@@ -73,6 +74,10 @@ def accelerate_components(nlp: Language, host_tensors: bool | None, setbacks: Se
     nlp.tokenizer = _fast_form("tokenizer", nlp.tokenizer, setbacks)
     for place, (name, component) in enumerate(nlp.components):
         replace_component(nlp, place, _fast_form(name, component, setbacks))
+    try:
+        load(RUNNER)(nlp)
+    except Unavailable as reason:
+        setbacks[str(reason)].append("passing columns between components")
     if reason := scoring_obstacle():
         setbacks[reason].append("scoring")
     encoders: list[Any] = [each for _, each in nlp.components if hasattr(each, "_host_tensors")]
@@ -94,6 +99,7 @@ def note_training_setbacks(setbacks: Setbacks) -> None:
 
 def restore_components(nlp: Language) -> None:
     forget_corpora(nlp)
+    remove_runner(nlp)
     nlp.tokenizer = _stock_form(nlp.tokenizer)
     for place, (_, component) in enumerate(nlp.components):
         replace_component(nlp, place, _stock_form(component))
@@ -103,7 +109,7 @@ def slow_components(nlp: Language) -> Iterator[str]:
     """A message for each component that is many times slower than its user may expect."""
     for name, component in nlp.components:
         model, obstacle = model_of(component), None
-        if isinstance(component, FastComponent):
+        if isinstance(component, Stage):
             obstacle = component._obstacle() if component._warns else None
         elif isinstance(component, Parser) and not find(COMPONENTS, type(component)):
             obstacle = f"{type(component).__name__} has no fused form"
@@ -112,12 +118,12 @@ def slow_components(nlp: Language) -> Iterator[str]:
 
 
 def steps_its_model(component: object) -> bool:
-    return isinstance(component, FastComponent) and component._steps_its_model
+    return isinstance(component, Stage) and component._steps_its_model
 
 
 def component_obstacle(component: object) -> str | None:
     """Why `accelerate` leaves a component or tokenizer to its own code, if it does."""
-    if isinstance(component, FastComponent):
+    if isinstance(component, Stage):
         return component._obstacle()
     if form := find(COMPONENTS, type(component)):
         try:
@@ -132,7 +138,7 @@ def component_obstacle(component: object) -> str | None:
 
 def describe_component(component: object) -> str:
     obstacle = component_obstacle(component)
-    if isinstance(component, FastComponent):
+    if isinstance(component, Stage):
         return f"{component._fallback}, since {obstacle}" if obstacle else component._summary
     if obstacle is None:
         return "not accelerated"

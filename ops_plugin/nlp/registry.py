@@ -178,6 +178,7 @@ LAYERS = {
     f"{_WRAPPING}.layers.trfs2arrays.forward": _form("transformers.huggingface.listener:Pooling", *_POOLING),
 }
 
+RUNNER = _form("runner.language:add_runner", "language.py")
 # This form restates `Scorer`, and the scoring functions of the components that it names.
 SCORER = _form(
     "training.scoring.scorer:BatchScorer",

@@ -49,12 +49,9 @@ def without_components(nlp: Language) -> Language:
     return bare
 
 
-def ensure_doc(nlp: Language, text: str | Doc) -> Doc:
-    return nlp._ensure_doc(text)
-
-
-def name_of(stage: Any) -> str:
-    return stage.keywords["name"]
+def parts_of(stage: Any) -> tuple[str, object, dict[str, object]]:
+    """The name, the component, and the arguments for its `pipe`."""
+    return stage.keywords["name"], stage.keywords["proc"], stage.keywords["kwargs"]
 
 
 def extensions() -> dict[str, dict[str, Any]]:

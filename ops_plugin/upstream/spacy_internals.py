@@ -54,6 +54,27 @@ def replace_component(nlp: Language, place: int, component: Component) -> None:
     nlp._components[place] = nlp._components[place][0], component
 
 
+def ensure_doc(nlp: Language, item: str | Doc | bytes) -> Doc:
+    return nlp._ensure_doc(item)
+
+
+def set_context(doc: Any, context: object) -> None:
+    """With `as_tuples`, each text's context travels through the pipeline on its doc."""
+    doc._context = context
+
+
+def take_context(doc: Any) -> object:
+    context, doc._context = doc._context, None
+    return context
+
+
+def is_spacys_own(method: Callable[..., object]) -> bool:
+    """Whether this method of `Language` has no wrapper but ours. A wrapper cannot take its globals."""
+    while (module := getattr(method, "__globals__", {}).get("__name__", "")).startswith("ops_plugin."):
+        method = method.__wrapped__  # type: ignore[attr-defined]
+    return module == Language.__module__
+
+
 def has_own_alignment(example: Any) -> bool:
     return example._cached_alignment is not None
 

@@ -17,6 +17,7 @@ def restated_files():
         *registry.COMPONENTS.values(),
         *registry.LAYERS.values(),
         *registry.TRAINING.values(),
+        registry.RUNNER,
         registry.SCORER,
     ]
     modules = *registry.HUGGING_FACE_MODELS.values(), registry.HUGGING_FACE_SHARED_MODULE

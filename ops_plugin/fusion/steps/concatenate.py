@@ -8,9 +8,8 @@ from thinc.model import Model
 from ...device.arrays import Array
 from ...ops.fused.dense import side_by_side
 from ..batch import Batch, Form, Layout
-from ..exchange import Value, adopt, gradient_rows, input_gradient, is_ids_input
+from ..exchange import StandIn, Value, adopt, gradient_rows, input_gradient, is_ids_input
 from ..planner import plan_for
-from ..size_classes import SizeClass
 from ..step import Backprop, Result, Step, finish_in_own_forward
 
 
@@ -73,7 +72,7 @@ class Concatenate(Step):
 
 
 def _is_list_of_objects(X: Value) -> bool:
-    return isinstance(X, SizeClass) or (isinstance(X, list) and len(X) > 0 and not hasattr(X[0], "shape"))
+    return isinstance(X, StandIn) or (isinstance(X, list) and len(X) > 0 and not hasattr(X[0], "shape"))
 
 
 def _fit_side_by_side(outputs: Sequence[Value]) -> bool:

@@ -1,16 +1,16 @@
 """The morphologizer, whose classes are a part of speech together with its features."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy
 import spacy.pipeline
 from spacy.attrs import MORPH, POS
 from spacy.morphology import Morphology
 
-from ..tokens.columns import fill_columns, vocabularies_of, write_columns
+from ...fusion.exchange import split_on_host
+from ..tokens.columns import Tokens
 from ..training.labels import DistinctLabels
-from .token_classifier import MISSING, ArgmaxClassifier, are_choices_of
+from .token_classifier import MISSING, ArgmaxClassifier
 
 
 class Morphologizer(DistinctLabels, ArgmaxClassifier, spacy.pipeline.Morphologizer):
@@ -32,15 +32,13 @@ class Morphologizer(DistinctLabels, ArgmaxClassifier, spacy.pipeline.Morphologiz
 
         return find
 
-    def set_annotations(self, docs: Any, batch_tag_ids: Any) -> None:
-        if self.cfg["extend"] or not are_choices_of(batch_tag_ids, docs):
-            return super().set_annotations(docs, batch_tag_ids)
-        choices, labels = numpy.concatenate(batch_tag_ids), self.labels
-        meanings = numpy.zeros((len(labels), 2), "uint64")
-        chosen = numpy.unique(choices).tolist()
-        # `from_array` looks each analysis up in the doc's own vocabulary.
-        for vocab in vocabularies_of(docs):
-            for i in chosen:
-                morph = vocab.morphology.add(self.cfg["labels_morph"].get(labels[i], 0))
-                meanings[i] = self.cfg["labels_pos"].get(labels[i], 0), morph
-        (write_columns if self.cfg["overwrite"] else fill_columns)(docs, [POS, MORPH], meanings[choices])
+    def _write_classes(self, tokens: Tokens, classes: numpy.ndarray) -> None:
+        cfg, labels = self.cfg, self.labels
+        if cfg["extend"]:
+            return self._set_on_docs(tokens, split_on_host(classes, tokens.lengths))
+        parts_of_speech, morphs = numpy.zeros((2, len(labels)), "uint64")
+        for i in numpy.flatnonzero(numpy.bincount(classes)).tolist():
+            parts_of_speech[i] = cfg["labels_pos"].get(labels[i], 0)
+            morphs[i] = tokens.vocab.morphology.add(cfg["labels_morph"].get(labels[i], 0))
+        tokens.write(POS, parts_of_speech[classes], overwrite=cfg["overwrite"])
+        tokens.write(MORPH, morphs[classes], overwrite=cfg["overwrite"])

@@ -1,7 +1,7 @@
 """The span finder, with one download of scores for each batch, and starts and ends paired in bulk."""
 
 from collections.abc import Iterable
-from itertools import islice, repeat
+from itertools import repeat
 from typing import Any, cast
 
 import numpy
@@ -10,35 +10,31 @@ from spacy.tokens import Doc, Span
 from spacy.training import Example
 from thinc.types import Floats2d
 
-from ...fusion.batch import lengths_of
 from ...fusion.record import on_card_of
 from ...ops.support.sequences import ranges
 from ...upstream.spacy_internals import span_finder_truths
-from ..component import FastTrainable
 from ..host_ops import HOST_OPS
+from ..tokens.columns import Tokens
+from .trainable import Trainable
 
 # The columns of the scores.
 _START, _END = range(2)
 
 
-class SpanFinder(FastTrainable, spacy.pipeline.SpanFinder):
-    _writes = ()
+class SpanFinder(Trainable, spacy.pipeline.SpanFinder):
+    def _run(self, tokens: Tokens, batch_size: int) -> None:
+        scores, cfg = self._scores_on_host(tokens), self.cfg
+        if scores.shape != (tokens.n_tokens, 2):
+            return self._set_on_docs(tokens, scores)
+        is_boundary, key = scores >= cfg["threshold"], cfg["spans_key"]
+        owners, starts, stops = _find_spans(is_boundary, tokens.lengths, cfg["min_length"], cfg["max_length"])
+        bounds = owners.searchsorted(numpy.arange(len(tokens) + 1)).tolist()
 
-    def _obstacle(self) -> None:
-        """All its own work is on the host, so it applies wherever the model is."""
+        def write(place: int, doc: Doc) -> None:
+            own = slice(bounds[place], bounds[place + 1])
+            doc.spans[key] = list(map(Span, repeat(doc), starts[own].tolist(), stops[own].tolist()))
 
-    def set_annotations(self, docs: Iterable[Doc], scores: Floats2d) -> None:
-        docs, cfg = list(docs), self.cfg
-        lengths = lengths_of(docs)
-        if not lengths.any() or getattr(scores, "shape", None) != (lengths.sum(), 2):
-            self._stock.set_annotations(docs, scores)
-            return
-        is_boundary = HOST_OPS.asarray(scores) >= cfg["threshold"]
-        owners, starts, stops = _find_spans(is_boundary, lengths, cfg["min_length"], cfg["max_length"])
-        next_starts, next_stops = iter(starts.tolist()), iter(stops.tolist())
-        for doc, count in zip(docs, numpy.bincount(owners, minlength=len(docs)).tolist(), strict=True):
-            spans = map(Span, repeat(doc), islice(next_starts, count), islice(next_stops, count))
-            doc.spans[cfg["spans_key"]] = list(spans)
+        tokens.defer(write)
 
     def get_loss(self, examples: Iterable[Example], scores: Any) -> tuple[float, Floats2d]:
         # The loss has to come to the host anyway, and two scores for each token cost little more to fetch.

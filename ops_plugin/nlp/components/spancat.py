@@ -20,10 +20,11 @@ from ...fusion.record import device_of, on_card_of
 from ...ops.support.checks import F32, I64
 from ...ops.updates import sum_of_squares
 from ...upstream.thinc_internals import thinc_forward
-from ..component import FastTrainable
 from ..host_ops import HOST_OPS
+from ..tokens.columns import Tokens
 from ..training.alignment import frozen
 from ..training.memo import Arrays
+from .trainable import Trainable
 
 Suggester = Callable[..., Ragged]
 
@@ -60,7 +61,7 @@ def _find_rows(bounds: numpy.ndarray, counts: numpy.ndarray, spans: Ragged) -> n
     return numpy.where(suggested[rows] == wanted, rows, -1)
 
 
-class SpanCategorizer(FastTrainable, spacy.pipeline.SpanCategorizer):
+class SpanCategorizer(Trainable, spacy.pipeline.SpanCategorizer):
     @property
     def suggester(self) -> Suggester:
         own = vars(self)["suggester"]
@@ -78,6 +79,10 @@ class SpanCategorizer(FastTrainable, spacy.pipeline.SpanCategorizer):
         layers = in_sequence(self.model)
         passes_spans = kind_at(layers, 0) is _WITH_GETITEM and layers[0].attrs["idx"] == 0
         return passes_spans and kind_at(layers, 1) is extract_spans_forward
+
+    def _run(self, tokens: Tokens, batch_size: int) -> None:
+        docs = tokens.export()
+        self.set_annotations(docs, self.predict(docs))
 
     def get_loss(self, examples: Iterable[Example], spans_scores: tuple[Ragged, Any]) -> tuple[float, Any]:
         examples, (spans, scores) = list(examples), spans_scores

@@ -2,19 +2,15 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, NamedTuple
 
 import numpy
 import spacy.pipeline
 from spacy.attrs import TAG
 from spacy.strings import get_string_id
 
-from ..tokens.columns import fill_columns, write_columns
+from ..tokens.columns import Tokens
 from ..training.labels import DistinctLabels
-from .token_classifier import MISSING, ArgmaxClassifier, are_choices_of
-
-# For shorter docs, spaCy's loop over the tokens costs less than the two calls that move whole columns.
-_BULK_TOKENS = 96
+from .token_classifier import MISSING, ArgmaxClassifier
 
 
 class Tagger(DistinctLabels, ArgmaxClassifier, spacy.pipeline.Tagger):
@@ -34,36 +30,10 @@ class Tagger(DistinctLabels, ArgmaxClassifier, spacy.pipeline.Tagger):
 
         return find
 
-    def set_annotations(self, docs: Any, batch_tag_ids: Any) -> None:
-        hashes, overwrite = _hashes(self.labels), self.cfg["overwrite"]
-        are_long = sum(map(len, batch_tag_ids)) >= _BULK_TOKENS * len(batch_tag_ids)
-        if are_long and are_choices_of(batch_tag_ids, docs):
-            tags = numpy.array(hashes, "uint64")[numpy.concatenate(batch_tag_ids)]
-            (write_columns if overwrite else fill_columns)(docs, [TAG], tags)
-        else:
-            choices = [ids.tolist() if type(ids) is numpy.ndarray else ids for ids in batch_tag_ids]
-            _HashedTagger(hashes, overwrite).set_annotations(docs, choices)
+    def _write_classes(self, tokens: Tokens, classes: numpy.ndarray) -> None:
+        tokens.write(TAG, _hashes(self.labels)[classes], overwrite=self.cfg["overwrite"])
 
 
 @lru_cache(maxsize=16)
-def _hashes(labels: tuple[str, ...]) -> tuple[int, ...]:
-    return tuple(map(get_string_id, labels))
-
-
-class _HashesByNumber(NamedTuple):
-    strings: tuple[int, ...]
-
-
-class _HashedTagger(spacy.pipeline.Tagger):
-    """Only writes tags. Half of the time in spaCy's loop goes to hashing labels, so these come hashed."""
-
-    # The labels are numbers, and the vocabulary gives the hash for each.
-    labels: Any = None
-    vocab: Any = None
-
-    def __init__(self, hashes: tuple[int, ...], overwrite: bool) -> None:
-        self.labels, self.vocab, self.cfg = (
-            tuple(range(len(hashes))),
-            _HashesByNumber(hashes),
-            {"overwrite": overwrite},
-        )
+def _hashes(labels: tuple[str, ...]) -> numpy.ndarray:
+    return numpy.array(list(map(get_string_id, labels)), "uint64")

@@ -1,22 +1,22 @@
 """The text classifiers, with one download of scores for each batch, where spaCy makes one for each score."""
 
-from collections.abc import Sequence
-from typing import Any
+from types import SimpleNamespace
 
 import spacy.pipeline
 import spacy.pipeline.textcat_multilabel
-from spacy.tokens import Doc
 
-from ..component import FastTrainable
-from ..host_ops import HOST_OPS
+from ..tokens.columns import Tokens
+from .trainable import Trainable
 
 
-class _Categorizing(FastTrainable):
+class _Categorizing(Trainable):
     __slots__ = ()
-    _writes = ()
 
-    def set_annotations(self, docs: Sequence[Doc], scores: Any) -> None:
-        self._stock.set_annotations(docs, HOST_OPS.asarray(scores))
+    def _run(self, tokens: Tokens, batch_size: int) -> None:
+        # spaCy touches only the `cats` of each doc.
+        found = [SimpleNamespace(cats={}) for _ in range(len(tokens))]
+        self._stock.set_annotations(found, self._scores_on_host(tokens))
+        tokens.defer(lambda place, doc: doc.cats.update(found[place].cats))
 
 
 class TextCategorizer(_Categorizing, spacy.pipeline.TextCategorizer):  # type: ignore[misc]

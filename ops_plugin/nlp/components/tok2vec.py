@@ -1,9 +1,10 @@
 """The shared tok2vec component, which here sums its listeners' gradients a batch at a time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy
 import spacy.pipeline
 from spacy.tokens import Doc
 from spacy.training import Example, validate_examples
@@ -12,7 +13,7 @@ from thinc.api import Optimizer, set_dropout_rate
 from ...device.arrays import Array
 from ...device.recorder import NotRecordable
 from ...fusion.batch import Batch, Form, Layout, Lengths, Ownership, lengths_of
-from ...fusion.exchange import Value, export, gradient_rows, is_batch, to_host
+from ...fusion.exchange import Value, adopt, export, gradient_rows, is_batch, to_host
 from ...fusion.planner import plan_for
 from ...fusion.record import Record, device_of, on_card_of, replacement_of
 from ...fusion.registry import fuse_layer
@@ -22,15 +23,14 @@ from ...ops.support.checks import F32
 from ...ops.updates import sum_of_squares
 from ...upstream.spacy_internals import Component
 from ..layers.listener import Listener, StableTensors
-from ..runner.padded_docs import Collector, Docs, PaddedDocs
-from ..runner.stage import Replayed
-from ..tokens.batch import Writer
-from ..tokens.columns import batch_id, has_tokens
+from ..runner.replay import Replayed
+from ..tokens.columns import Tokens, batch_id, has_tokens
+from ..tokens.padded_tokens import Collector, PaddedTokens
+from .trainable import Trainable
 
 
-class Tok2Vec(Replayed, spacy.pipeline.Tok2Vec):
+class Tok2Vec(Trainable, Replayed, spacy.pipeline.Tok2Vec):
     _host_tensors = False
-    _writes = ()
 
     def _release(self) -> Component:
         if self.__dict__.pop("_host_tensors", False):
@@ -38,33 +38,51 @@ class Tok2Vec(Replayed, spacy.pipeline.Tok2Vec):
             self._teach_listeners_to_upload()
         return super()._release()
 
-    def _record(self, docs: PaddedDocs) -> Collector:
-        tensors, device = self._record_model(self.model, docs), docs.recorder.device
-        if not is_batch(tensors, Form.LIST):
-            raise NotRecordable
-        docs.vectors[Listener], rows = tensors, tensors.rows
-        copies: list[Array] = []
+    def _run(self, tokens: Tokens, batch_size: int) -> None:
+        with on_card_of(self.model):
+            vectors = adopt(device_of(self.model), plan_for(self.model).run(tokens, False)[0])
+            if is_batch(vectors, Form.LIST) and numpy.array_equal(vectors.lengths, tokens.lengths):
+                self._write_vectors(tokens, vectors)
+            else:
+                self.set_annotations(tokens.export(), export(vectors))
 
-        def copy_tensors(given: Docs) -> None:
+    def _write_vectors(self, tokens: Tokens, vectors: Batch) -> None:
+        tensors = self._as_kept(export(vectors))
+        # The listeners read the same memory as the docs will have, with no look at the docs.
+        tokens.vectors = Batch(
+            vectors.device, vectors.matrix, vectors.shape, vectors.layout, Ownership.SHARED
+        )
+        tokens.defer(lambda place, doc: setattr(doc, "tensor", tensors[place]))
+
+    def _record(self, padded: PaddedTokens) -> Collector:
+        vectors, device = self._record_model(self.model, padded), padded.recorder.device
+        if not is_batch(vectors, Form.LIST):
+            raise NotRecordable
+        padded.vectors[Listener], rows = vectors, vectors.rows
+        copies: list[Batch] = []
+
+        def copy_vectors(given: Tokens) -> None:
             # The docs get memory of their own, since the next replay overwrites the recording's.
             kept = device.empty((given.n_tokens, rows.shape[1]), F32)
             device.assign(kept, rows[: given.n_tokens])
-            copies[:] = device.split(kept, given.ends)
+            copies[:] = [Batch.of(device, kept, Layout(Form.LIST, Lengths(device, given.lengths)))]
 
-        def collect(given: Docs) -> Writer:
-            writer = partial(self.set_annotations, given.docs, copies.copy())
-            copies.clear()
-            return writer
+        def collect(given: Tokens) -> Callable[[], None]:
+            return partial(self._write_vectors, given, copies.pop())
 
-        docs.follow_ups.append(copy_tensors)
+        padded.follow_ups.append(copy_vectors)
         return collect
 
-    def set_annotations(self, docs: Sequence[Doc], tokvecses: Any) -> None:
-        if self._host_tensors and isinstance(self.model.ops, KernelMethods):
-            self._teach_listeners_to_upload()
-            with on_card_of(self.model):
-                tokvecses = to_host(device_of(self.model), tokvecses)
-        super().set_annotations(docs, tokvecses)
+    def set_annotations(self, docs: Sequence[Doc], tokvecses: Sequence[Array]) -> None:
+        super().set_annotations(docs, self._as_kept(tokvecses))
+
+    def _as_kept(self, tensors: Sequence[Array]) -> Sequence[Array | numpy.ndarray]:
+        """The tensors on the side where the docs are to keep them."""
+        if not (self._host_tensors and isinstance(self.model.ops, KernelMethods)):
+            return tensors
+        self._teach_listeners_to_upload()
+        with on_card_of(self.model):
+            return to_host(device_of(self.model), tensors)
 
     def _teach_listeners_to_upload(self) -> None:
         """One that was added since `accelerate`, or wrapped, would give host arrays to layers on the card."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
-from itertools import pairwise
 from typing import Any
 
 import numpy
@@ -13,25 +12,25 @@ from thinc.api import Optimizer, set_dropout_rate
 
 from ...device.recorder import NotRecordable
 from ...fusion.batch import Batch, Form, lengths_of
-from ...fusion.exchange import Value, adopt, export, is_batch, split_on_host
+from ...fusion.exchange import Value, adopt, export, is_batch
 from ...fusion.planner import plan_for
 from ...fusion.record import device_of, on_card_of
 from ...fusion.step import Result
 from ...ops.fused.classes import best_classes, find_best_classes
 from ...ops.fused.losses import Truths, checked_categorical
-from ...ops.support.checks import I32, I64
+from ...ops.support.checks import I32
 from ...upstream.spacy_internals import tagger_guesses
-from ..runner.padded_docs import Collector, Docs, PaddedDocs
-from ..runner.stage import Replayed
-from ..tokens.batch import Writer
-from ..tokens.columns import Attribute, has_tokens, work_for_the_wait
+from ..runner.replay import Replayed
+from ..tokens.columns import Attribute, Tokens, has_tokens
+from ..tokens.padded_tokens import Collector, PaddedTokens
 from ..training.alignment import aligned
+from .trainable import Trainable
 
 # The truth of a token that has no gold class.
 MISSING = -1
 
 
-class TokenClassifier(Replayed):
+class TokenClassifier(Trainable, Replayed):
     """A token's truth is the number of its gold class, or MISSING, or n_classes + c if it is not class c."""
 
     __slots__ = ()
@@ -48,28 +47,31 @@ class TokenClassifier(Replayed):
     def _smoothing(self) -> float:
         return 0.0
 
-    def _run_model(self, docs: Sequence[Doc], is_train: bool) -> Result:
+    def _run_model(self, docs: Tokens | Sequence[Doc], is_train: bool) -> Result:
         scores, backprop = plan_for(self.model).run(docs, is_train)
         return adopt(device_of(self.model), scores), backprop
 
-    def _write_classes(self, docs: Sequence[Doc], classes: list[numpy.ndarray]) -> None:
-        """Takes each token's best class, doc by doc."""
-        component: Any = self
-        component.set_annotations(docs, classes)
+    def _write_classes(self, tokens: Tokens, classes: numpy.ndarray) -> None:
+        """Takes each token's best class."""
+        raise NotImplementedError
 
-    def _record(self, docs: PaddedDocs) -> Collector:
-        scores = self._record_model(self.model, docs)
+    def _write_scores(self, tokens: Tokens, scores: Value) -> None:
+        if are_scores_of(scores, tokens.lengths):
+            self._write_classes(tokens, best_classes(scores.device, scores.rows))
+        else:
+            self._set_on_docs(tokens, tagger_guesses(self, export(scores)))
+
+    def _run(self, tokens: Tokens, batch_size: int) -> None:
+        with on_card_of(self.model):
+            self._write_scores(tokens, self._run_model(tokens, False)[0])
+
+    def _record(self, padded: PaddedTokens) -> Collector:
+        scores = self._record_model(self.model, padded)
         if not is_batch(scores, Form.LIST):
             raise NotRecordable
-        best = docs.recorder.output((docs.n_rows,), I32)
-        find_best_classes(docs.recorder, best.address, scores.rows)
-
-        def collect(given: Docs) -> Writer:
-            classes = best.on_host[: given.n_tokens].astype(I64)
-            by_doc = [classes[start:end] for start, end in pairwise([0, *given.ends])]
-            return partial(self._write_classes, given.docs, by_doc)
-
-        return collect
+        best = padded.recorder.output((padded.n_rows,), I32)
+        find_best_classes(padded.recorder, best.address, scores.rows)
+        return lambda given: partial(self._write_classes, given, best.on_host[: given.n_tokens].copy())
 
     def _find_truths(self, examples: Sequence[Example]) -> numpy.ndarray | None:
         align = partial(aligned, attributes=self._gold_attributes)
@@ -92,7 +94,7 @@ class TokenClassifier(Replayed):
 
     def _loss(self, examples: Sequence[Example], scores: Value, is_update: bool) -> tuple[float, Value]:
         """Scores that are NaN or are no probabilities go to spaCy's code, which has an error for each."""
-        truths = self._find_truths(examples) if are_scores_of(scores, examples) else None
+        truths = self._find_truths(examples) if are_scores_of(scores, lengths_of(examples)) else None
         if truths is not None and self._suits_the_kernel(scores, truths):
             device, smoothing = scores.device, float(self._smoothing())
             right, wrong = 1 - smoothing, smoothing / max(scores.width - 1, 1)
@@ -115,32 +117,15 @@ class TokenClassifier(Replayed):
             return loss, export(d_scores)
 
 
-def are_scores_of(scores: Value, docs: Sequence[Doc] | Sequence[Example]) -> bool:
+def are_scores_of(scores: Value, lengths: numpy.ndarray) -> bool:
     """Whether kernels can read the scores, and there is a row of them for each token."""
-    return is_batch(scores, Form.LIST) and numpy.array_equal(scores.lengths, lengths_of(docs))
-
-
-def are_choices_of(choices: Any, docs: Any) -> bool:
-    """Whether these are what our `predict` gives. `set_annotations` is public, and takes other forms too."""
-    if not isinstance(docs, list | tuple) or set(map(type, choices)) != {numpy.ndarray}:
-        return False
-    return [each.shape for each in choices] == [(len(doc),) for doc in docs]
+    return is_batch(scores, Form.LIST) and numpy.array_equal(scores.lengths, lengths)
 
 
 class ArgmaxClassifier(TokenClassifier):
     """spaCy's tagger and its subclasses, which take each token's best class."""
 
     __slots__ = ()
-
-    def predict(self, docs: Sequence[Doc]) -> list[Any]:
-        if self._obstacle() or not has_tokens(docs):
-            return self._stock.predict(docs)
-        with on_card_of(self.model):
-            scores = self._run_model(docs, False)[0]
-            if not is_batch(scores, Form.LIST):
-                return tagger_guesses(self, export(scores))
-            best = best_classes(scores.device, scores.rows, work_for_the_wait(docs))
-        return split_on_host(best.astype(I64), scores.lengths)
 
     def update(
         self,

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy
+from spacy.attrs import IDS
 from spacy.ml.extract_ngrams import forward as ngrams_forward
 from spacy.tokens import Doc
 from thinc.api import Model
 
 from ...fusion.batch import Form, lengths_of
-from ...fusion.exchange import Value, export, is_batch
+from ...fusion.exchange import Value, export, is_batch, split_on_host
 from ...fusion.planner import CHAIN, RESIZABLE
 from ...fusion.record import own_forward, replacement_of
 from ...fusion.residence import SPARSE_LINEAR, move_guest
@@ -17,7 +18,7 @@ from ...fusion.step import Result, Step, Unfused
 from ...fusion.steps.sparse_linear import multiply
 from ...upstream.thinc_internals import thinc_forward
 from ..host_ops import HOST_OPS
-from ..tokens.columns import read_per_doc
+from ..tokens.columns import Tokens
 
 _ACTIVATIONS = thinc_forward("logistic"), thinc_forward("softmax_activation")
 
@@ -44,13 +45,21 @@ class WithCpu(Step):
         return Unfused(nodes[0], "it asks for the CPU")
 
     def takes(self, X: Value, is_train: bool) -> bool:
-        return isinstance(X, list | tuple) and len(X) > 0
+        return isinstance(X, Tokens | list | tuple) and len(X) > 0
 
-    def run(self, X: Sequence[Doc], is_train: bool) -> Result:
+    def run(self, X: Tokens | Sequence[Doc], is_train: bool) -> Result:
         if self._linear.ops.name != self.node.ops.name:
             move_guest(self._linear, self.node.ops)
-        keys = [self._keys_of(words) for words in read_per_doc(X, [self._ngrams.attrs["attr"]])]
+        keys = [self._keys_of(words) for words in self._words_by_doc(X)]
         return multiply(self.device, self._linear, numpy.concatenate(keys), None, lengths_of(keys))
+
+    def _words_by_doc(self, X: Tokens | Sequence[Doc]) -> list[numpy.ndarray]:
+        attribute = self._ngrams.attrs["attr"]
+        if not isinstance(X, Tokens):
+            return [doc.to_array([attribute]) for doc in X]
+        return split_on_host(
+            X.column(IDS[attribute.upper()] if isinstance(attribute, str) else attribute), X.lengths
+        )
 
     def _keys_of(self, words: numpy.ndarray) -> numpy.ndarray:
         # thinc's ngrams fails on a doc that is shorter than they are.

@@ -15,7 +15,7 @@ from ...fusion.step import Result, Step
 from ...ops.ends import take_rows
 from ...ops.support.checks import I64
 from ...ops.tables import add_rows
-from ..tokens.columns import has_tokens, read_column
+from ..tokens.columns import Tokens, as_tokens, has_tokens
 from ..tokens.id_table import UNKNOWN, IdTable
 
 _BYTE_VALUES = 256
@@ -32,17 +32,18 @@ class Characters(Step):
 
     def takes(self, X: Value, is_train: bool) -> bool:
         # A subclass of Doc may spell its words in a way of its own.
-        if not has_tokens(X) or set(map(type, X)) != {Doc}:
+        if not has_tokens(X) or (tokens := as_tokens(X)).has_doc_subclasses or len(tokens.vocabs) > 1:
             return False
         nC, nM = self.node.get_dim("nC"), self.node.get_dim("nM")
         return parameter_shape(self.device, self.node, "E") == (nC, _BYTE_VALUES, nM)
 
-    def run(self, X: Sequence[Doc], is_train: bool) -> Result:
-        device, node, lengths = self.device, self.node, lengths_of(X)
+    def run(self, X: Tokens | Sequence[Doc], is_train: bool) -> Result:
+        tokens = as_tokens(X)
+        device, node, lengths = self.device, self.node, tokens.lengths
         E = parameter(device, node, "E")
         nC, _, nM = E.shape
         owners = numpy.arange(len(X)).repeat(lengths)
-        slots = _slots_of_tokens(X, owners, nC)
+        slots = _slots_of_tokens(tokens, nC)
         shape, stacked_tables = (len(slots), nC * nM), E.reshape(-1, nM)
 
         def embed(start: int, stop: int) -> Array:
@@ -65,15 +66,13 @@ def known_slots(nC: int) -> list[IdTable]:
     return [IdTable(_MOST_WORDS) for _ in range(0, nC, _SLOTS_PER_TABLE)]
 
 
-def _slots_of_tokens(docs: Sequence[Doc], owners: numpy.ndarray, nC: int) -> numpy.ndarray:
-    """What `Doc.to_utf8_array` gives, for a whole batch. `owners` has the number of each token's doc."""
-    ids, tables = read_column(docs, ORTH), known_slots(nC)
+def _slots_of_tokens(batch: Tokens, nC: int) -> numpy.ndarray:
+    """What `Doc.to_utf8_array` gives, for a whole batch."""
+    ids, tables = batch.column(ORTH), known_slots(nC)
     packed = numpy.stack([table.get(ids) for table in tables], axis=1)
     if len(tokens := numpy.flatnonzero((packed == UNKNOWN).any(axis=1))):
-        new_ids, firsts, places = numpy.unique(ids[tokens], return_index=True, return_inverse=True)
-        # Only a doc that has a word is sure to know its text.
-        stores, holders = [doc.vocab.strings for doc in docs], owners[tokens[firsts]].tolist()
-        words = [stores[i][id_].encode() for i, id_ in zip(holders, new_ids.tolist(), strict=True)]
+        new_ids, places = numpy.unique(ids[tokens], return_inverse=True)
+        words = [batch.vocab.strings[id_].encode() for id_ in new_ids.tolist()]
         new = _slots_of_words(words, len(tables) * _SLOTS_PER_TABLE).view(numpy.uint64)
         for table, values in zip(tables, new.T, strict=True):
             table.add(new_ids, values)

@@ -6,14 +6,14 @@ from spacy.attrs import IDS
 from spacy.tokens import Doc
 from thinc.api import Model
 
-from ...fusion.batch import Form, Layout, Lengths, lengths_of
+from ...fusion.batch import Form, Layout, Lengths
 from ...fusion.exchange import Value
 from ...fusion.planner import kind_at
 from ...fusion.step import Result, Step, Unfused
 from ...fusion.steps.hash_tables import Table, embed, find_tables, tables_fit
 from ...upstream.thinc_internals import thinc_forward
-from ..runner.padded_docs import PaddedDocs
-from ..tokens.columns import Attribute, has_tokens, read_in_parts
+from ..tokens.columns import Attribute, Tokens, as_tokens, has_tokens
+from ..tokens.padded_tokens import PaddedTokens
 
 _LIST_TO_RAGGED, _WITH_ARRAY = map(thinc_forward, ("list2ragged", "with_array"))
 
@@ -44,10 +44,11 @@ class HashEmbeddings(Step):
         )
 
     def takes(self, X: Value, is_train: bool) -> bool:
-        return (type(X) is PaddedDocs or has_tokens(X)) and tables_fit(self.device, self._tables)
+        return (type(X) is PaddedTokens or has_tokens(X)) and tables_fit(self.device, self._tables)
 
-    def run(self, X: Sequence[Doc] | PaddedDocs, is_train: bool) -> Result:
-        if isinstance(X, PaddedDocs):
+    def run(self, X: Tokens | Sequence[Doc] | PaddedTokens, is_train: bool) -> Result:
+        if isinstance(X, PaddedTokens):
             return embed(self.device, self._tables, X.columns(self._attributes), X.layout(Form.RAGGED), False)
-        layout = Layout(Form.RAGGED, Lengths(self.device, lengths_of(X)))
-        return embed(self.device, self._tables, read_in_parts(X, self._attributes), layout, is_train)
+        tokens = as_tokens(X)
+        layout = Layout(Form.RAGGED, Lengths(self.device, tokens.lengths))
+        return embed(self.device, self._tables, [tokens.rows(self._attributes)], layout, is_train)

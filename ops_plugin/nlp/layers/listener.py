@@ -15,29 +15,29 @@ from ...fusion.record import own_forward
 from ...fusion.step import Result, Step, no_backprop
 from ...ops.support.checks import F32, host_array
 from ...upstream.spacy_internals import listened_batch
-from ..runner.padded_docs import Docs, PaddedDocs
-from ..tokens.columns import batch_id
+from ..tokens.columns import Tokens, batch_id
+from ..tokens.padded_tokens import PaddedTokens
 
 
 class StableTensors(list[Array]):
     """Vectors for a component's only listener. No other layer can reach them before its backward pass."""
 
 
-def record_copy(docs: PaddedDocs, width: int, make_listener: Callable[[], Step]) -> Batch:
+def record_copy(padded: PaddedTokens, width: int, make_listener: Callable[[], Step]) -> Batch:
     """For vectors that are no part of the recording. Each replay starts by copying those of a listener."""
-    device, rows = docs.recorder.device, docs.recorder.empty((docs.n_rows, width), F32)
+    device, rows = padded.recorder.device, padded.recorder.empty((padded.n_rows, width), F32)
 
-    def load(given: Docs) -> bool:
-        tensors = adopt(device, make_listener().run(given.docs, False)[0])
+    def load(given: Tokens) -> bool:
+        tensors = adopt(device, make_listener().run(given, False)[0])
         if not is_batch(tensors, Form.LIST) or tensors.width != width:
             return False
-        if tensors.lengths.cumsum().tolist() != given.ends:
+        if not numpy.array_equal(tensors.lengths, given.lengths):
             return False
         device.assign(rows[: given.n_tokens], tensors.rows)
         return True
 
-    docs.loaders.append(load)
-    return Batch.of(docs.recorder, rows, docs.layout(Form.LIST))
+    padded.loaders.append(load)
+    return Batch.of(padded.recorder, rows, padded.layout(Form.LIST))
 
 
 def _rows_of_tokens(tensor: Array, doc: Doc) -> Array:
@@ -58,11 +58,13 @@ class Listener(Step):
         # A tok2vec with `host_tensors` also puts this step around functions that we do not know.
         return own_forward(self.node) is listener_forward
 
-    def run(self, X: Sequence[Doc] | PaddedDocs, is_train: bool) -> Result:
-        if isinstance(X, PaddedDocs):
+    def run(self, X: Tokens | Sequence[Doc] | PaddedTokens, is_train: bool) -> Result:
+        if isinstance(X, PaddedTokens):
             if Listener not in X.vectors:
                 X.vectors[Listener] = record_copy(X, self.node.get_dim("nO"), partial(Listener, self.nodes))
             return X.vectors[Listener], no_backprop
+        if isinstance(X, Tokens):
+            return self._vectors_of(X), no_backprop
         tensors, backprop = self._listen(X, is_train)
         vectors = adopt(self.device, list(tensors) if type(tensors) is StableTensors else tensors)
         if type(vectors) is not Batch:
@@ -70,6 +72,17 @@ class Listener(Step):
         elif vectors.ownership is Ownership.SHARED and type(tensors) is StableTensors:
             vectors.ownership = Ownership.STABLE
         return vectors, lambda dY: backprop(export(dY))
+
+    def _vectors_of(self, tokens: Tokens) -> Value:
+        if not self.is_fused:
+            return self.run(tokens.export(), False)[0]
+        if tokens.vectors is not None and tokens.vectors.device is self.device:
+            return tokens.vectors
+        vectors = self.run(tokens.docs(), False)[0]
+        # The next listener can have these too, if they are the docs' own memory and no copy.
+        if type(vectors) is Batch and vectors.ownership is Ownership.SHARED:
+            tokens.vectors = vectors
+        return vectors
 
     def _listen(self, docs: Sequence[Doc], is_train: bool) -> Result:
         if is_train and self.is_fused:

@@ -11,7 +11,7 @@ from spacy.vectors import Mode, Vectors
 
 from ...device.arrays import Array
 from ...device.recorder import NotRecordable
-from ...fusion.batch import Batch, Form, Layout, Lengths, lengths_of
+from ...fusion.batch import Batch, Form, Layout, Lengths
 from ...fusion.exchange import Value, gradient_rows, is_float_matrix
 from ...fusion.parameters import gradient, parameter, parameter_shape, resident
 from ...fusion.step import Result, Step, no_backprop
@@ -20,8 +20,8 @@ from ...ops.ends import take_rows
 from ...ops.fused.embed import mask_columns
 from ...ops.gemm import matmul
 from ...ops.support.checks import I64
-from ..runner.padded_docs import Docs, PaddedDocs
-from ..tokens.columns import has_tokens, read_column
+from ..tokens.columns import Tokens, as_tokens, has_tokens
+from ..tokens.padded_tokens import PaddedTokens
 
 _UNKNOWN_ROW = -1
 
@@ -32,18 +32,19 @@ class StaticVectors(Step):
     gives, records = Form.RAGGED, True
 
     def takes(self, X: Value, is_train: bool) -> bool:
-        if type(X) is not PaddedDocs and not has_tokens(X):
+        if type(X) is not PaddedTokens and not has_tokens(X):
             return False
-        vectors = (X if type(X) is PaddedDocs else X[0]).vocab.vectors
+        vectors = (X[0] if isinstance(X, list | tuple) else X).vocab.vectors
         has_table = type(vectors) is Vectors and vectors.data.size > 0
         return has_table and parameter_shape(self.device, self.node, "W")[1:] == vectors.shape[1:]
 
-    def run(self, X: Sequence[Doc] | PaddedDocs, is_train: bool) -> Result:
-        if isinstance(X, PaddedDocs):
+    def run(self, X: Tokens | Sequence[Doc] | PaddedTokens, is_train: bool) -> Result:
+        if isinstance(X, PaddedTokens):
             return self._record(X), no_backprop
-        device, node, vectors = self.device, self.node, X[0].vocab.vectors
-        keys, W = read_column(X, vectors.attr), parameter(device, node, "W")
-        shape, layout = (len(keys), len(W)), Layout(Form.RAGGED, Lengths(device, lengths_of(X)))
+        tokens = as_tokens(X)
+        device, node, vectors = self.device, self.node, tokens.vocab.vectors
+        keys, W = tokens.column(vectors.attr), parameter(device, node, "W")
+        shape, layout = (len(keys), len(W)), Layout(Form.RAGGED, Lengths(device, tokens.lengths))
         dropout = draw(node.attrs.get("dropout_rate")) if is_train else KEEP_ALL
 
         def project(V: Array, is_known: Array | None) -> Array:
@@ -64,23 +65,23 @@ class StaticVectors(Step):
 
         return Batch.of(device, project(V, is_known), layout), backprop
 
-    def _record(self, docs: PaddedDocs) -> Batch:
-        device, vocab = docs.recorder, docs.vocab
+    def _record(self, padded: PaddedTokens) -> Batch:
+        device, vocab = padded.recorder, padded.vocab
         vectors: Any = vocab.vectors
         if vectors.mode != Mode.default or not is_float_matrix(device, vectors.data):
             raise NotRecordable
-        docs.require_unwritten([attribute := vectors.attr])
-        rows, is_known = device.input((docs.n_rows,), I64), device.input((docs.n_rows,), "uint8")
+        padded.require_unwritten([attribute := vectors.attr])
+        rows, is_known = device.input((padded.n_rows,), I64), device.input((padded.n_rows,), "uint8")
         table = ref(vectors.data)
 
         def has_same_table() -> bool:
             now = vocab.vectors
             return type(now) is Vectors and now.data is table() and now.attr == attribute
 
-        def load(given: Docs) -> bool:
-            if given.docs[0].vocab is not vocab or not has_same_table():
+        def load(given: Tokens) -> bool:
+            if given.vocab is not vocab or not has_same_table():
                 return False
-            found = _rows_of(vocab.vectors, read_column(given.docs, attribute))
+            found = _rows_of(vocab.vectors, given.column(attribute))
             n_vectors = len(vocab.vectors.data)
             rows.on_host[: len(found)], is_known.on_host[: len(found)] = (
                 found % n_vectors,
@@ -88,11 +89,13 @@ class StaticVectors(Step):
             )
             return found.max() < n_vectors
 
-        docs.loaders.append(load)
-        docs.conditions.append(has_same_table)
-        V = take_rows(device, device.dense(vectors.data), rows.address, docs.n_rows)
+        padded.loaders.append(load)
+        padded.conditions.append(has_same_table)
+        V = take_rows(device, device.dense(vectors.data), rows.address, padded.n_rows)
         Y = matmul(device, V, parameter(device, self.node, "W"), trans_b=True, tf32=self.tf32)
-        return Batch.of(device, mask_columns(device, Y, KEEP_ALL, is_known.address), docs.layout(Form.RAGGED))
+        return Batch.of(
+            device, mask_columns(device, Y, KEEP_ALL, is_known.address), padded.layout(Form.RAGGED)
+        )
 
     def _look_up(self, vectors: Any, keys: numpy.ndarray) -> tuple[Array, Array | None]:
         """The keys' vectors, and whether each is known. As in spaCy, an unknown key reads the last row."""

@@ -1,1 +1,1 @@
-"""Annotates a small batch by replaying the device work of adjacent components as one graph."""
+"""Runs the stages of a pipeline on batches, and hands docs to all other components."""

@@ -1,1 +1,1 @@
-"""Reads and writes spaCy's docs, a batch at a time."""
+"""A batch of texts as columns, where it comes from, and how it reaches docs."""

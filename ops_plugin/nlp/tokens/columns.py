@@ -1,104 +1,166 @@
-"""Token attributes of a whole batch of docs, as arrays with a row for each token.
+"""`Tokens`, a batch of texts as columns. A column has one attribute of every token in the batch."""
 
-These functions take any sequence of docs. A `DocBatch` spares them most of the reading.
-"""
-
-from collections.abc import Callable, Iterable, Sequence
-from itertools import chain, compress
-from typing import cast
+from collections.abc import Callable, Collection, Sequence
+from itertools import accumulate
+from typing import Protocol
 
 import numpy
-from spacy.attrs import MORPH, ORTH
-from spacy.tokens import Doc, MorphAnalysis, Token
+from spacy.attrs import ORTH
+from spacy.tokens import Doc
 from spacy.vocab import Vocab
-from thinc.types import Ints2d
 
-from ...fusion.batch import lengths_of
-from ...fusion.exchange import split_on_host
-from .batch import Attribute, DocBatch
+from ...fusion.batch import Batch
+from ...fusion.exchange import StandIn
+from ...ops.support.checks import I64
+from .docs import USUAL_ATTRIBUTES, Attribute, Columns, ColumnWriter, DocSource, are_docs
 
 __all__ = ["Attribute"]
 
-
-def has_tokens(docs: object) -> bool:
-    """Whether these are docs, and not all of them empty. Some of spaCy's layers take spans too."""
-    if not isinstance(docs, list | tuple):
-        return False
-    return all([issubclass(kind, Doc) for kind in set(map(type, docs))]) and any(map(len, docs))
+# Takes a text's place in its batch and its doc, and gives the doc something that no column holds.
+DocWriter = Callable[[int, Doc], object]
 
 
-def read_per_doc(docs: Sequence[Doc], attributes: Sequence[Attribute]) -> list[numpy.ndarray]:
-    """A single attribute gives arrays of one dimension."""
-    columns = list(attributes)
-    return [doc.to_array(columns) for doc in docs]
+class Source(Protocol):
+    """Where the tokens of a batch come from: docs, or the batch tokenizer."""
+
+    # The number of tokens in each text.
+    lengths: numpy.ndarray
+    # The docs of one batch need not share a vocabulary, with each other or with the pipeline.
+    vocabs: list[Vocab]
+
+    def read(self, attributes: Sequence[Attribute]) -> Columns:
+        """What `Doc.to_array` would give, end to end, for at least these attributes."""
+
+    def docs(self) -> Sequence[Doc]:
+        """It is called once."""
 
 
-def read_in_parts(docs: Sequence[Doc], attributes: Sequence[Attribute]) -> list[numpy.ndarray]:
-    """Arrays whose rows, end to end, are the batch's tokens. This saves a copy if they get joined anyway."""
-    return [read_columns(docs, attributes)] if type(docs) is DocBatch else read_per_doc(docs, attributes)
+class Tokens(StandIn):
+    """Columns are read when a stage first asks for them. Nothing reaches a doc before `docs` is called."""
+
+    def __init__(self, source: Source) -> None:
+        # Does some of the host's work on the next batch. Call it when the card is busy for long.
+        self.prefetch: Callable[[], None] | None = None
+        self._start(source)
+
+    def _start(self, source: Source) -> None:
+        self._source, self.lengths, self.vocabs = source, source.lengths, source.vocabs
+        # Where each text starts, and where the last one ends.
+        self.bounds: list[int] = list(accumulate(self.lengths.tolist(), initial=0))
+        self.n_tokens = self.bounds[-1]
+        # What a tok2vec and a transformer leave for their listeners, on the card.
+        self.vectors: Batch | None = None
+        self.pieces: object = None
+        self._docs: Sequence[Doc] | None = None
+        self._known: dict[Attribute, numpy.ndarray] = {}
+        self._unwritten: dict[Attribute, numpy.ndarray] = {}
+        self._writers: list[DocWriter] = []
+
+    @classmethod
+    def of(cls, docs: Sequence[Doc], expected: Collection[Attribute] = USUAL_ATTRIBUTES) -> "Tokens":
+        return cls(DocSource(docs, expected))
+
+    def __len__(self) -> int:
+        """The number of texts."""
+        return len(self.lengths)
+
+    @property
+    def vocab(self) -> Vocab:
+        return self.vocabs[0]
+
+    @property
+    def offsets(self) -> numpy.ndarray:
+        return numpy.array(self.bounds, I64)
+
+    @property
+    def has_repeated_docs(self) -> bool:
+        return isinstance(self._source, DocSource) and len(set(map(id, self._source.docs()))) < len(self)
+
+    @property
+    def has_doc_subclasses(self) -> bool:
+        return isinstance(self._source, DocSource) and set(map(type, self._source.docs())) != {Doc}
+
+    def texts_of(self, tokens: numpy.ndarray) -> numpy.ndarray:
+        """For tokens that are numbered across the batch, the place of each one's text."""
+        return self.lengths.cumsum().searchsorted(tokens, "right")
+
+    def columns(self, attributes: Sequence[Attribute]) -> list[numpy.ndarray]:
+        """Arrays of uint64, which are shared: do not write to them."""
+        known = self._known
+        if missing := [attribute for attribute in attributes if attribute not in known]:
+            known = self._known = {**self._source.read(missing), **known}
+        return [known[attribute] for attribute in attributes]
+
+    def column(self, attribute: Attribute) -> numpy.ndarray:
+        found = self._known.get(attribute)
+        return self.columns([attribute])[0] if found is None else found
+
+    def rows(self, attributes: Sequence[Attribute]) -> numpy.ndarray:
+        """A new matrix, with a row for each token."""
+        return numpy.array(self.columns(attributes)).T
+
+    def write(self, attribute: Attribute, column: numpy.ndarray, *, overwrite: bool = True) -> None:
+        """The docs' vocabulary must know each MORPH. Only the parser may write HEAD."""
+        if not overwrite and numpy.count_nonzero(old := self.column(attribute)):
+            column = numpy.where(old, old, column)
+        self._known[attribute] = self._unwritten[attribute] = column
+
+    def derive(self, attribute: Attribute, column: numpy.ndarray) -> None:
+        """For values that spaCy itself will work out, once the docs have the columns written so far."""
+        self._known[attribute] = column
+        self._unwritten.pop(attribute, None)
+
+    def defer(self, writer: DocWriter) -> None:
+        """The writer runs after a doc has its columns. It must change no token, and must not fail."""
+        self._writers.append(writer)
+
+    def take_writer(self) -> DocWriter:
+        """What gives a doc all that was written or deferred since the last call."""
+        columns = ColumnWriter(self._unwritten, self.vocab) if self._unwritten else None
+        bounds, writers = self.bounds, self._writers
+        self._unwritten, self._writers = {}, []
+
+        def write(place: int, doc: Doc) -> None:
+            if columns:
+                columns.write(doc, bounds[place], bounds[place + 1])
+            for writer in writers:
+                writer(place, doc)
+
+        return write
+
+    def docs(self) -> Sequence[Doc]:
+        """The docs, with all that the stages have found so far. Call `reread` if you change them."""
+        if self._docs is None:
+            self._docs = self._source.docs()
+        if self._unwritten or self._writers:
+            write = self.take_writer()
+            for place, doc in enumerate(self._docs):
+                write(place, doc)
+        return self._docs
+
+    def reread(self) -> None:
+        """Forgets all but the docs, in which anything may have changed."""
+        self._start(DocSource(self.docs(), USUAL_ATTRIBUTES))
+
+    def export(self) -> Sequence[Doc]:
+        self.reread()
+        return self.docs()
 
 
-def read_columns(docs: Sequence[Doc], attributes: Sequence[Attribute]) -> numpy.ndarray:
-    if type(docs) is DocBatch:
-        return numpy.array(docs.columns(attributes)).T
-    parts = read_per_doc(docs, attributes)
-    return (parts[0] if len(parts) == 1 else numpy.concatenate(parts)).reshape(-1, len(attributes))
+def has_tokens(X: object) -> bool:
+    """Whether a layer's input is `Tokens` or docs, and not all of them empty."""
+    return X.n_tokens > 0 if type(X) is Tokens else are_docs(X) and any(map(len, X))  # type: ignore[call-overload]
 
 
-def read_column(docs: Sequence[Doc], attribute: Attribute) -> numpy.ndarray:
-    """Do not write to the result."""
-    return docs.columns([attribute])[0] if type(docs) is DocBatch else read_columns(docs, [attribute])[:, 0]
+def as_tokens(X: Tokens | Sequence[Doc]) -> Tokens:
+    """A model gets docs in training, and from people who call it themselves."""
+    return X if isinstance(X, Tokens) else Tokens.of(X, ())
 
 
-def write_columns(docs: Sequence[Doc], attributes: Sequence[Attribute], values: numpy.ndarray) -> None:
-    columns, parts = list(attributes), [values] if len(docs) == 1 else split_on_host(values, lengths_of(docs))
-    for doc, rows in zip(docs, parts, strict=True):
-        doc.from_array(columns, cast(Ints2d, rows))
-    if type(docs) is DocBatch:
-        docs.note_written(attributes, values)
+def as_docs(X: Tokens | Sequence[Doc]) -> Sequence[Doc]:
+    return X.docs() if isinstance(X, Tokens) else X
 
 
-def fill_columns(docs: Sequence[Doc], attributes: Sequence[Attribute], values: numpy.ndarray) -> None:
-    """Writes only where a token has no value yet."""
-    old = read_columns(docs, attributes).reshape(values.shape)
-    write_columns(docs, attributes, numpy.where(old, old, values))
-
-
-def write_morphology(docs: DocBatch, keys: numpy.ndarray) -> None:
-    """`from_array` would parse each token's analysis. The docs' one vocabulary must know the new ones."""
-    has_changed = keys != read_column(docs, MORPH)
-    new_keys = keys[has_changed].tolist()
-    analyses = {key: MorphAnalysis.from_id(docs[0].vocab, key) for key in set(new_keys)}
-    tokens: Iterable[Token] = compress(chain.from_iterable(docs), has_changed.tolist())
-    for token, key in zip(tokens, new_keys, strict=False):
-        token.morph = analyses[key]
-    docs.note_written([MORPH], keys)
-
-
-def forget_columns(docs: Sequence[Doc], attributes: Iterable[Attribute] | None = None) -> None:
-    """For after a change that did not go through this module. None means that anything may have changed."""
-    if type(docs) is DocBatch:
-        docs.forget(attributes)
-
-
-def work_for_the_wait(docs: Sequence[Doc]) -> Callable[[], None] | None:
-    """What the host can do while the device works on these docs."""
-    return docs.prepare_next if type(docs) is DocBatch else None
-
-
-def places_of(docs: Sequence[Doc], tokens: numpy.ndarray) -> tuple[list[int], list[int]]:
-    """For tokens that are numbered across the batch, each one's doc and its place in there."""
-    lengths = lengths_of(docs)
-    ends = lengths.cumsum()
-    numbers = ends.searchsorted(tokens, "right")
-    return numbers.tolist(), (tokens - (ends - lengths)[numbers]).tolist()
-
-
-def vocabularies_of(docs: Sequence[Doc]) -> list[Vocab]:
-    """The docs of one batch need not share a vocabulary, with each other or with the pipeline."""
-    return list(dict.fromkeys([doc.vocab for doc in docs]))
-
-
-def batch_id(docs: Sequence[Doc]) -> int:
+def batch_id(X: Tokens | Sequence[Doc]) -> int:
     """The number by which a listener knows its batch, without making an object of each token."""
-    return sum(read_column(docs, ORTH).tolist()) if len(docs) else 0
+    return sum(as_tokens(X).column(ORTH).tolist()) if len(X) else 0

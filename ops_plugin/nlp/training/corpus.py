@@ -19,7 +19,7 @@ from spacy.training.corpus import FILE_TYPE, walk_corpus
 from spacy.vocab import Vocab
 
 from ...upstream.rebinding import WHILE_ACTIVE
-from ..component import FastComponent
+from ..component import Stage
 from .kept import CorpusFile, forget_all_corpora, kept_corpus
 from .sentences import Cut, Sentences
 from .tokenization import Rules, rules_of
@@ -164,7 +164,7 @@ def _is_plain(corpus: Corpus) -> bool:
 def _is_accelerated(nlp: object) -> bool:
     if not isinstance(nlp, Language):
         return False
-    return any(isinstance(part, FastComponent) for part in (nlp.tokenizer, *dict(nlp.components).values()))
+    return any(isinstance(part, Stage) for part in (nlp.tokenizer, *dict(nlp.components).values()))
 
 
 Read = Callable[[Corpus, Language], Iterator[Example]]

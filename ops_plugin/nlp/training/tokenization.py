@@ -8,7 +8,7 @@ from spacy.language import Language
 from spacy.tokens import Doc
 from spacy.vocab import Vocab
 
-from ..component import FastComponent
+from ..component import Stage
 
 
 class Rules(NamedTuple):
@@ -22,7 +22,7 @@ def rules_of(nlp: Language) -> Rules | None:
     """None for a custom tokenizer, which may split the same text differently each time."""
     tokenizer = nlp.tokenizer
     makes_plain_docs = getattr(nlp.make_doc, "__func__", None) is Language.make_doc
-    if not makes_plain_docs or not isinstance(tokenizer, FastComponent):
+    if not makes_plain_docs or not isinstance(tokenizer, Stage):
         return None
     if getattr(tokenizer, "vocab", None) is not nlp.vocab:
         return None

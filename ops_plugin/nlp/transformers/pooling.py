@@ -21,9 +21,8 @@ from ...ops.support.checks import F32
 from ...ops.tables import add_rows
 from ...upstream.thinc_internals import thinc_forward
 from ..layers.listener import record_copy
-from ..runner.padded_docs import PaddedDocs
-from ..tokens.batch import DocBatch
-from ..tokens.columns import has_tokens
+from ..tokens.columns import Tokens, as_docs, has_tokens
+from ..tokens.padded_tokens import PaddedTokens
 
 # These give zeros for a token that has no pieces.
 _SUMS = [thinc_forward(f"reduce_{name}") for name in ("mean", "sum")]
@@ -127,7 +126,7 @@ class PoolingListener(Step):
     def makes_new_rows(self) -> bool:
         return True
 
-    def _hear(self, docs: Sequence[Doc], is_train: bool) -> Heard | None:
+    def _hear(self, docs: Tokens | Sequence[Doc], is_train: bool) -> Heard | None:
         """None leaves these docs to the layers' own functions. It changes nothing."""
         raise NotImplementedError
 
@@ -135,10 +134,10 @@ class PoolingListener(Step):
         """Lets go of what the listener was handed."""
 
     def takes(self, X: Value, is_train: bool) -> bool:
-        return isinstance(X, PaddedDocs) or has_tokens(X)
+        return isinstance(X, PaddedTokens) or has_tokens(X)
 
-    def run(self, X: Sequence[Doc] | PaddedDocs, is_train: bool) -> Result:
-        if isinstance(X, PaddedDocs):
+    def run(self, X: Tokens | Sequence[Doc] | PaddedTokens, is_train: bool) -> Result:
+        if isinstance(X, PaddedTokens):
             return self._record(X), no_backprop
         heard = self._hear(X, is_train)
         if heard is None or (self._kind not in _SUMS and heard.pieces.has_bare_tokens):
@@ -155,19 +154,23 @@ class PoolingListener(Step):
 
         return vectors, backprop_to_transformer
 
-    def _record(self, docs: PaddedDocs) -> Batch:
+    def _record(self, padded: PaddedTokens) -> Batch:
         """The transformer is no part of the recording, so each replay starts by pooling as usual."""
         key = type(self), self._kind
-        if key not in docs.vectors:
-            docs.vectors[key] = record_copy(docs, self.node.get_dim("nO"), partial(self.match, self.nodes))
-        return docs.vectors[key]
+        if key not in padded.vectors:
+            padded.vectors[key] = record_copy(
+                padded, self.node.get_dim("nO"), partial(self.match, self.nodes)
+            )
+        return padded.vectors[key]
 
 
-def shared_by_batch(docs: Sequence[Doc], read: Callable[[Sequence[Doc]], PieceRows | None]) -> Heard | None:
+def shared_by_batch(
+    X: Tokens | Sequence[Doc], read: Callable[[Sequence[Doc]], PieceRows | None]
+) -> Heard | None:
     """Reads the docs' `trf_data` only if no other listener has since it may last have changed."""
-    pieces = docs.pieces if type(docs) is DocBatch else None
+    pieces = X.pieces if isinstance(X, Tokens) else None
     if not isinstance(pieces, PieceRows):
-        pieces = read(docs)
-        if type(docs) is DocBatch:
-            docs.pieces = pieces
+        pieces = read(as_docs(X))
+        if isinstance(X, Tokens):
+            X.pieces = pieces
     return Heard(pieces) if pieces else None

@@ -1,7 +1,5 @@
 """A classifier's choices and loss, each with one download."""
 
-from collections.abc import Callable
-
 import numpy
 
 from ...device.arrays import Array
@@ -21,12 +19,9 @@ def find_best_classes(device: Device, best: Array | int, scores: Array) -> None:
     device.launch(("classes", "best_classes"), *flat_launch(WARP * len(scores)), best, scores, *scores.shape)
 
 
-def best_classes(device: Device, scores: Array, meanwhile: Callable[[], None] | None = None) -> numpy.ndarray:
-    """`meanwhile` is work for the host, to be done before it waits for the device."""
+def best_classes(device: Device, scores: Array) -> numpy.ndarray:
     best = device.empty(len(scores), I32)
     find_best_classes(device, best, scores)
-    if meanwhile:
-        meanwhile()
     return device.download(best)
 
 

@@ -94,7 +94,7 @@ def _needed_parts(nlp: Language, pipeline: Pipeline) -> dict[str, object]:
     parts: dict[str, object] = {"the vocabulary": nlp.vocab, "the tokenizer": nlp.tokenizer}
     parts |= {f"nlp.{name}": value for name, value in vars(pipeline.nlp).items()}
     for stage in pipeline.stages:
-        name = private_state.name_of(stage)
+        name = private_state.parts_of(stage)[0]
         parts |= {f"the component {name!r}": components[name], f"the options of {name!r}": stage}
     for owner, extensions in pipeline.extensions.items():
         parts |= {f"the extension {owner}._.{name}": value for name, value in extensions.items()}

@@ -22,7 +22,9 @@ from thinc.api import Model, get_current_ops
 from ...device.cuda import gpu
 from ...fusion.exchange import to_host
 from ...fusion.record import on_card_of
-from ...upstream.private_state import Stage, ensure_doc
+from ...nlp.runner.inputs import Inputs
+from ...nlp.runner.streams import Member, stream
+from ...upstream.private_state import Stage, parts_of
 from .messages import Pipeline, pack_batch, pack_error, pack_pipeline
 from .pickling import loads
 from .shared_files import SharedFile
@@ -155,12 +157,10 @@ def _start(
 def _annotate(data: bytes, file_number: int) -> _Reply:
     texts, shared = loads(data, _shared)
     _pipeline.lend_strings(shared[len(_shared) :])
-    stream: Iterator[Doc] = (ensure_doc(_pipeline.nlp, text) for text in texts)
-    for stage in _pipeline.stages:
-        stream = stage(stream)
+    nlp, members = _pipeline.nlp, [Member(*parts_of(stage)) for stage in _pipeline.stages]
     docs: list[Doc] = []
     try:
-        for doc in stream:
+        for doc in stream(members, Inputs(nlp, texts), nlp.default_error_handler):
             docs.append(doc)
     except Exception as error:
         return _Reply(_send(docs, shared, file_number), traceback.format_exc(), pack_error(error, shared))

@@ -1,7 +1,7 @@
 """What the parser and the entity recognizer share: batches, new labels, and the decoding kernel."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy
@@ -9,18 +9,16 @@ from spacy.tokens import Doc
 from spacy.util import minibatch
 
 from ....device.recorder import NotRecordable
-from ....fusion.batch import lengths_of
 from ....fusion.planner import plan_for
 from ....fusion.record import device_of, on_card_of, record_of
 from ....fusion.step import Plan
 from ....ops.fused.decode import Network, RecordedDecoding, System, decode, results_of
 from ....upstream.spacy_internals import Component, share_training_state
 from ....upstream.thinc_internals import with_attributes
-from ...runner.padded_docs import Collector, Docs, PaddedDocs
-from ...runner.stage import Replayed
-from ...tokens.batch import Writer
-from ...tokens.columns import Attribute, forget_columns, has_tokens, read_columns, work_for_the_wait
-from ...tokens.stream import DocStream
+from ...runner.replay import Replayed
+from ...tokens.columns import Attribute, Tokens, as_tokens, has_tokens
+from ...tokens.padded_tokens import Collector, PaddedTokens, padded_offsets
+from ..trainable import Trainable
 from .classes import Classes, Moves
 from .weights import (
     Weights,
@@ -49,7 +47,7 @@ class Snapshot(NamedTuple):
     unseen_classes: list[int]
 
 
-class Decoding(Replayed, Generic[ClassesT]):
+class Decoding(Trainable, Replayed, Generic[ClassesT]):
     """`pipe` and calls decode on the device. `predict` gives spaCy's states, so it keeps spaCy's loop."""
 
     _summary, _fallback, _warns = "decodes in a kernel", "spaCy's own loop", True
@@ -70,11 +68,11 @@ class Decoding(Replayed, Generic[ClassesT]):
         raise NotImplementedError
 
     def _write(
-        self, docs: Sequence[Doc], classes: ClassesT, presets: numpy.ndarray, results: numpy.ndarray
+        self, tokens: Tokens, classes: ClassesT, presets: numpy.ndarray, results: numpy.ndarray
     ) -> None:
         raise NotImplementedError
 
-    def _add_preset_labels(self, docs: Sequence[Doc], presets: numpy.ndarray) -> None:
+    def _add_preset_labels(self, docs: Tokens | Sequence[Doc], presets: numpy.ndarray) -> None:
         """Makes classes for the labels that the docs come with, where spaCy does."""
 
     @classmethod
@@ -102,31 +100,28 @@ class Decoding(Replayed, Generic[ClassesT]):
         # spaCy adds the docs' labels too, but with no lock. It then finds nothing left to add.
         batch = [docs] if isinstance(docs, Doc) else docs
         if has_tokens(batch):
-            presets = read_columns(batch, self._preset_attributes)
+            presets = as_tokens(batch).rows(self._preset_attributes)
             with _RESIZING:
                 self._add_preset_labels(batch, presets)
         return self._stock.predict(docs)
 
-    def pipe(self, docs: Iterable[Doc], *, batch_size: int = 256) -> DocStream:
+    def pipe(self, docs: Iterable[Doc], *, batch_size: int = 256) -> Iterator[Doc]:
         return super().pipe(docs, batch_size=batch_size)
 
-    def _annotate(self, docs: Sequence[Doc], batch_size: int) -> None:
-        """Decides afresh for each batch, since the model may be restored or moved while a stream is open."""
+    def _may_retry(self, error: Exception) -> bool:
+        """We refuse weights that hold NaN, which spaCy's loop would decode to nonsense."""
+        return not isinstance(error, ValueError) and super()._may_retry(error)
+
+    def _run(self, tokens: Tokens, batch_size: int) -> None:
         with on_card_of(self.model):
-            encoder = None if self._obstacle() else plan_for(encoder_of(self.model))
+            encoder = plan_for(encoder_of(self.model))
+            if encoder.keeps_docs_apart:
+                return self._decode(tokens, encoder)
             # Where a doc's neighbours change its vectors, it must have the neighbours that spaCy gives it.
-            are_independent = encoder is not None and encoder.keeps_docs_apart
-            snapshot = None
-            for group in [docs] if are_independent else _spacys_groups(docs, batch_size):
-                presets = read_columns(group, self._preset_attributes)
-                snapshot = self._take_snapshot(group, presets) if encoder and len(presets) else None
-                if encoder and snapshot:
-                    self._decode(group, encoder, snapshot, presets)
-                else:
-                    self._stock.set_annotations(group, self.predict(group))
-            if not are_independent or not snapshot:
-                # spaCy's loop runs the parser's hooks, which may even merge tokens.
-                forget_columns(docs)
+            for docs in _spacys_groups(tokens.docs(), batch_size):
+                self._decode(group := Tokens.of(docs), encoder)
+                group.docs()
+            tokens.reread()
 
     def _classes(self) -> ClassesT:
         with _RESIZING:
@@ -137,7 +132,7 @@ class Decoding(Replayed, Generic[ClassesT]):
                 )
             return classes
 
-    def _take_snapshot(self, docs: Sequence[Doc], presets: numpy.ndarray) -> Snapshot | None:
+    def _take_snapshot(self, docs: Tokens | Sequence[Doc], presets: numpy.ndarray) -> Snapshot | None:
         """Gives None if the weights do not fit the classes."""
         device = device_of(self.model)
         with _RESIZING:
@@ -153,56 +148,51 @@ class Decoding(Replayed, Generic[ClassesT]):
         network.class_bias[snapshot.unseen_classes] = -numpy.inf
         return network
 
-    def _decode(self, docs: Sequence[Doc], encoder: Plan, snapshot: Snapshot, presets: numpy.ndarray) -> None:
-        device, classes = device_of(self.model), snapshot.classes
-        vectors = token_vectors(device, encoder.run(docs, False)[0], len(presets), snapshot.weights)
-        results = decode(
-            device,
-            self._system,
-            self._network(snapshot),
-            classes.actions,
-            vectors,
-            lengths_of(docs),
-            self._encode(classes, presets),
-            work_for_the_wait(docs),
-        )
-        self._write(docs, classes, presets, results)
+    def _decode(self, tokens: Tokens, encoder: Plan) -> None:
+        presets = tokens.rows(self._preset_attributes)
+        if not tokens.n_tokens or not (snapshot := self._take_snapshot(tokens, presets)):
+            return self._set_on_docs(tokens, self.predict(tokens.docs()))
+        device, classes, network = device_of(self.model), snapshot.classes, self._network(snapshot)
+        vectors = token_vectors(device, encoder.run(tokens, False)[0], len(presets), snapshot.weights)
+        codes = self._encode(classes, presets)
+        results = decode(device, self._system, network, classes.actions, vectors, tokens.lengths, codes)
+        self._write(tokens, classes, presets, results)
 
-    def _record(self, docs: PaddedDocs) -> Collector:
-        docs.require_unwritten(self._preset_attributes)
+    def _record(self, padded: PaddedTokens) -> Collector:
+        padded.require_unwritten(self._preset_attributes)
         presets = numpy.zeros((0, len(self._preset_attributes)), "uint64")
         if not (first := self._take_snapshot([], presets)):
             raise NotRecordable
-        classes, encoded = first.classes, self._record_model(encoder_of(self.model), docs)
-        vectors = token_vectors(docs.recorder, encoded, docs.n_rows, first.weights)
+        classes, encoded = first.classes, self._record_model(encoder_of(self.model), padded)
+        vectors = token_vectors(padded.recorder, encoded, padded.n_rows, first.weights)
         decoding = RecordedDecoding(
-            docs.recorder, self._system, self._network(first), classes.actions, vectors, docs.n_docs
+            padded.recorder, self._system, self._network(first), classes.actions, vectors, padded.n_docs
         )
 
-        model, sizes = self.model, (first.weights.n_classes, first.weights.W.shape[1])
+        model, n_docs, sizes = self.model, padded.n_docs, (first.weights.n_classes, first.weights.W.shape[1])
 
         def has_same_classes() -> bool:
             return classes.are_those_of(self.moves)
 
-        def load(given: Docs) -> bool:
+        def load(given: Tokens) -> bool:
             nonlocal presets
-            presets = read_columns(given.docs, self._preset_attributes)
+            presets = given.rows(self._preset_attributes)
             with _RESIZING:
                 if has_same_classes():
-                    self._add_preset_labels(given.docs, presets)
+                    self._add_preset_labels(given, presets)
                 if not has_same_classes() or not upper_fits(upper := read_upper(model), *sizes):
                     return False
                 unseen_classes = list(model.attrs["unseen_classes"])
             decoding.load_classes(*upper, unseen_classes)
-            decoding.load_docs(given.offsets, self._encode(classes, presets))
+            decoding.load_docs(padded_offsets(given, n_docs), self._encode(classes, presets))
             return True
 
-        def collect(given: Docs) -> Writer:
+        def collect(given: Tokens) -> Callable[[], None]:
             old, words = presets, decoding.copy_words(given.n_tokens)
-            return lambda: self._write(given.docs, classes, old, results_of(self._system, *words))
+            return lambda: self._write(given, classes, old, results_of(self._system, *words))
 
-        docs.loaders.append(load)
-        docs.conditions.append(has_same_classes)
+        padded.loaders.append(load)
+        padded.conditions.append(has_same_classes)
         return collect
 
 
@@ -214,7 +204,7 @@ def _rebuilt_as(cls: Any, component: Any) -> Component:
     """A component of another class, with this one's state. spaCy's are C types, which cannot change class."""
     # The constructor resizes its model, which replaces the lower layer of one that has no upper.
     unresizable = with_attributes(component.model, resize_output=lambda model, n_classes: None)
-    twin = cls(component.vocab, unresizable, component.name, component.moves)
-    twin.model, twin.cfg, twin.scorer = component.model, component.cfg, component.scorer
-    share_training_state(component, twin)
-    return twin
+    rebuilt = cls(component.vocab, unresizable, component.name, component.moves)
+    rebuilt.model, rebuilt.cfg, rebuilt.scorer = component.model, component.cfg, component.scorer
+    share_training_state(component, rebuilt)
+    return rebuilt

@@ -1,25 +1,25 @@
 """The dependency parser."""
 
-from collections.abc import Sequence
 from functools import cached_property
+from typing import cast
 
 import numpy
 import spacy.pipeline
-from spacy.attrs import DEP, HEAD, SENT_START
+from spacy.attrs import DEP, HEAD, ORTH, SENT_START
 from spacy.errors import Errors
 from spacy.strings import get_string_id
 from spacy.tokens import Doc
 from spacy.training import Example
+from thinc.types import Ints2d
 
-from ....fusion.batch import lengths_of
 from ....ops.fused.decode import ARC_EAGER
 from ....ops.fused.exploring import Learned
 from ....ops.fused.oracle import Lessons
 from ....ops.support.checks import I64
 from ....ops.support.sequences import offsets_of
 from ....upstream.spacy_internals import LIFT_DELIMITER, deprojectivize
-from ...runner.padded_docs import Collector, PaddedDocs
-from ...tokens.columns import forget_columns, write_columns
+from ...tokens.columns import Tokens
+from ...tokens.padded_tokens import Collector, PaddedTokens
 from ...training.memo import Arrays
 from . import gold_trees, golds
 from .classes import Classes
@@ -62,7 +62,7 @@ class DependencyParser(CountedLabels, Training[_ArcClasses], spacy.pipeline.Depe
         return sentence_starts.view(I64)
 
     def _write(
-        self, docs: Sequence[Doc], classes: _ArcClasses, presets: numpy.ndarray, results: numpy.ndarray
+        self, tokens: Tokens, classes: _ArcClasses, presets: numpy.ndarray, results: numpy.ndarray
     ) -> None:
         (old_labels, old_offsets, _), (heads, choices) = presets.T, results.T
         # The kernel numbers tokens from 1. As in spaCy, a token with no arc keeps the head that it came with.
@@ -70,22 +70,31 @@ class DependencyParser(CountedLabels, Training[_ArcClasses], spacy.pipeline.Depe
         offsets = numpy.where(has_arc, (heads - numbers).view("uint64"), old_offsets)
         labels = numpy.where(has_arc, classes.label_ids[choices], old_labels)
         labels[offsets == 0] = _ROOT
-        write_columns(docs, [HEAD, DEP], numpy.array([offsets, labels]).T)
+        starts = _sentence_starts(offsets.view(I64))
+        if self.postprocesses != (deprojectivize,):
+            return self._run_hooks(tokens, offsets, labels, starts)
         may_be_lifted = numpy.where(has_arc, classes.is_lifted[choices], old_offsets != 0)
-        self._postprocess(docs, _docs_with(may_be_lifted, docs))
+        if numpy.count_nonzero(may_be_lifted):
+            for place in set(tokens.texts_of(numpy.flatnonzero(may_be_lifted)).tolist()):
+                own = slice(tokens.bounds[place], tokens.bounds[place + 1])
+                offsets[own], labels[own], starts[own] = _lowered(tokens, own, offsets[own], labels[own])
+        _write_parse(tokens, offsets, labels, starts)
 
-    def _postprocess(self, docs: Sequence[Doc], with_lifted_arcs: set[int]) -> None:
-        hooks = self.postprocesses
-        forget_columns(docs, self._writes if hooks == (deprojectivize,) else None)
-        for i, doc in enumerate(docs):
-            for hook in hooks:
-                if hook is not deprojectivize or i in with_lifted_arcs:
-                    hook(doc)
+    def _run_hooks(self, tokens: Tokens, *parse: numpy.ndarray) -> None:
+        """The hooks may do anything to a doc, such as merging its tokens."""
+        _write_parse(tokens, *parse)
+        for doc in tokens.docs():
+            for hook in self.postprocesses:
+                hook(doc)
+        tokens.reread()
 
-    def _record(self, docs: PaddedDocs) -> Collector:
-        collect, hooks = super()._record(docs), self.postprocesses
-        docs.is_closed = hooks != (deprojectivize,)
-        docs.conditions.append(lambda: self.postprocesses == hooks)
+    def _may_retry(self, error: Exception) -> bool:
+        return self.postprocesses == (deprojectivize,) and super()._may_retry(error)
+
+    def _record(self, padded: PaddedTokens) -> Collector:
+        collect, hooks = super()._record(padded), self.postprocesses
+        padded.is_closed = hooks != (deprojectivize,)
+        padded.conditions.append(lambda: self.postprocesses == hooks)
         return collect
 
     def _gold_of(self, example: Example) -> Arrays:
@@ -106,8 +115,25 @@ class DependencyParser(CountedLabels, Training[_ArcClasses], spacy.pipeline.Depe
             raise ValueError(Errors.E1031)
 
 
-def _docs_with(token_flags: numpy.ndarray, docs: Sequence[Doc]) -> set[int]:
-    """The places of the docs that have a flagged token."""
-    if not numpy.count_nonzero(token_flags):
-        return set()
-    return set(lengths_of(docs).cumsum().searchsorted(numpy.flatnonzero(token_flags), "right").tolist())
+def _write_parse(tokens: Tokens, *parse: numpy.ndarray) -> None:
+    offsets, labels, starts = parse
+    tokens.write(HEAD, offsets)
+    tokens.write(DEP, labels)
+    tokens.derive(SENT_START, starts)
+
+
+def _sentence_starts(offsets: numpy.ndarray) -> numpy.ndarray:
+    """In a projective parse, a sentence starts wherever no arc reaches over from the tokens before."""
+    places = numpy.arange(len(offsets))
+    heads = places + offsets
+    # Each arc opens at its left end and closes at its right end.
+    opened = numpy.bincount(numpy.minimum(places, heads), minlength=len(places))
+    change = opened - numpy.bincount(numpy.maximum(places, heads), minlength=len(places))
+    return numpy.where(change.cumsum() == change, 1, -1).view("uint64")
+
+
+def _lowered(tokens: Tokens, own: slice, offsets: numpy.ndarray, labels: numpy.ndarray) -> numpy.ndarray:
+    """One text's heads, labels and sentence starts, once spaCy has moved its lifted arcs back down."""
+    doc = Doc(tokens.vocab, tokens.column(ORTH)[own].tolist())
+    doc.from_array([HEAD, DEP], cast(Ints2d, numpy.array([offsets, labels]).T))
+    return deprojectivize(doc).to_array([HEAD, DEP, SENT_START]).T

@@ -10,13 +10,12 @@ from spacy.errors import Errors
 from spacy.tokens import Doc
 from spacy.training import Example
 
-from ....fusion.batch import lengths_of
 from ....ops.fused.decode import BILUO
 from ....ops.fused.oracle import Lessons
 from ....ops.support.checks import I64
 from ....ops.support.sequences import offsets_of
 from ....upstream.spacy_internals import add_labels_of
-from ...tokens.columns import read_columns, write_columns
+from ...tokens.columns import Tokens, as_docs, as_tokens
 from ...training.alignment import frozen
 from ...training.memo import Arrays
 from . import golds
@@ -47,7 +46,7 @@ class _EntityClasses(Classes):
     def plain_annotations(self) -> numpy.ndarray:
         """The ENT_IOB and ENT_TYPE for each result of the kernel, on a token that came with no entity."""
         rows = [(iob, label) for label in self.types.tolist() for iob in (_INSIDE, _START)]
-        return numpy.array([(_OUTSIDE, 0), *rows[1:]], "uint64")
+        return numpy.array([(_OUTSIDE, 0), *rows[1:]], "uint64").T
 
     @cached_property
     def label_numbers(self) -> dict[int, int]:
@@ -64,13 +63,13 @@ class EntityRecognizer(CountedLabels, Training[_EntityClasses], spacy.pipeline.E
         for label in sorted({label for doc in docs for label in self.moves.get_doc_labels(doc)}):
             self.add_label(label)
 
-    def _add_preset_labels(self, docs: Sequence[Doc], presets: numpy.ndarray) -> None:
+    def _add_preset_labels(self, docs: Tokens | Sequence[Doc], presets: numpy.ndarray) -> None:
         types = presets[:, 0]
         if not numpy.count_nonzero(types):
             return
         labels = set(types[types != 0].tolist())
         if not labels <= self._classes().settled_types:
-            add_labels_of(self, docs)
+            add_labels_of(self, as_docs(docs))
             self._classes().settled_types.update(labels)
 
     def _encode(self, classes: _EntityClasses, presets: numpy.ndarray) -> numpy.ndarray:
@@ -81,27 +80,29 @@ class EntityRecognizer(CountedLabels, Training[_EntityClasses], spacy.pipeline.E
         return codes
 
     def _write(
-        self, docs: Sequence[Doc], classes: _EntityClasses, presets: numpy.ndarray, results: numpy.ndarray
+        self, tokens: Tokens, classes: _EntityClasses, presets: numpy.ndarray, results: numpy.ndarray
     ) -> None:
         if not numpy.count_nonzero(presets[:, :3]):
-            return write_columns(docs, [ENT_IOB, ENT_TYPE], classes.plain_annotations[results[:, 0]])
+            iob, types = classes.plain_annotations[:, results[:, 0]]
+            tokens.write(ENT_IOB, iob)
+            return tokens.write(ENT_TYPE, types)
         old_types, old_iob, old_kb_ids, _, _ = presets.T
         type_numbers, is_start = numpy.divmod(results[:, 0], 2)
         is_found = results[:, 0] > 0
         iob = numpy.where(is_found, numpy.where(is_start, _START, _INSIDE).view("uint64"), old_iob)
         types = numpy.where(is_found, classes.types[type_numbers], old_types)
         if old_iob.any():
-            _restart_broken_entities(iob, types, lengths_of(docs))
+            _restart_broken_entities(iob, types, tokens.lengths)
         iob[iob == _UNKNOWN] = _OUTSIDE
-        columns = {ENT_IOB: iob, ENT_TYPE: types}
+        tokens.write(ENT_IOB, iob)
+        tokens.write(ENT_TYPE, types)
         if old_kb_ids.any():
             # As in spaCy, a new entity takes the knowledge-base id of its first token.
-            columns[ENT_KB_ID] = numpy.where(is_found, old_kb_ids[_latest_start(is_start)], old_kb_ids)
-        write_columns(docs, list(columns), numpy.array(list(columns.values())).T)
+            tokens.write(ENT_KB_ID, numpy.where(is_found, old_kb_ids[_latest_start(is_start)], old_kb_ids))
 
     def _add_gold_labels(self, examples: Sequence[Example]) -> None:
         docs = [example.predicted for example in examples] + [example.reference for example in examples]
-        self._add_preset_labels(docs, read_columns(docs, [ENT_TYPE]))
+        self._add_preset_labels(docs, as_tokens(docs).rows([ENT_TYPE]))
 
     def _gold_test(self, example: Example) -> HasGold:
         """spaCy's test aligns the docs, so it is asked only about a stretch with no annotated token."""

@@ -19,7 +19,7 @@ from ....ops.fused.oracle import Lessons, Oracle
 from ....ops.support.checks import I32
 from ....ops.support.sequences import offsets_of, ranges
 from ....upstream.spacy_internals import other_objectives
-from ...tokens.columns import has_tokens, read_columns
+from ...tokens.columns import as_tokens, has_tokens
 from ...training.memo import Arrays
 from . import scorer
 from .decoding import ClassesT, Decoding, Snapshot
@@ -74,7 +74,7 @@ class Training(Decoding[ClassesT]):
             return by_spacy()
         with on_card_of(self.model):
             self._add_gold_labels(examples)
-            presets = read_columns(docs, self._preset_attributes)
+            presets = as_tokens(docs).rows(self._preset_attributes)
             if (snapshot := self._take_snapshot(docs, presets)) is None:
                 return by_spacy()
             losses = {} if losses is None else losses

@@ -14,7 +14,7 @@ from spacy.training import Example
 
 from ....ops.support.checks import I64
 from ....ops.support.sequences import offsets_of
-from ...tokens.batch import Attribute, DocBatch
+from ...tokens.columns import Attribute, Tokens
 from ..alignment import gold_under_tokens
 
 # A further pass over short docs costs more than all the columns do, so one pass reads whatever is scored.
@@ -25,7 +25,7 @@ class Side:
     """The predicted docs or the gold ones. They share a vocabulary."""
 
     def __init__(self, docs: list[Doc]) -> None:
-        self.docs, self.strings = DocBatch(docs, set(_ATTRIBUTES)), docs[0].vocab.strings
+        self.docs, self._tokens, self.strings = docs, Tokens.of(docs, _ATTRIBUTES), docs[0].vocab.strings
         lengths = list(map(len, docs))
         self.doc_starts = offsets_of(lengths)
         self.doc_of = numpy.repeat(numpy.arange(len(docs)), lengths)
@@ -38,7 +38,7 @@ class Side:
         return len(self.doc_of)
 
     def column(self, attribute: Attribute) -> numpy.ndarray:
-        return self.docs.columns([attribute])[0]
+        return self._tokens.column(attribute)
 
     def integers(self, attribute: Attribute) -> numpy.ndarray:
         """For an attribute that is a number, and not the key of a string."""

@@ -16,7 +16,7 @@ from spacy.pipeline.spancat import spancat_score
 from spacy.pipeline.tagger import tagger_score
 from spacy.tokenizer import Tokenizer
 
-from ...component import FastComponent
+from ...component import Stage
 from .comparison import Comparison
 from .counting import Scores
 from .dependencies import score_dependencies
@@ -50,7 +50,7 @@ _UNSUPPORTED_SETTINGS = frozenset(
 
 def measures_of(component: object, scorer_settings: Mapping[str, object]) -> list[Measure] | None:
     """What makes up the component's scores, in order. None if its own `score` has to run."""
-    if not isinstance(component, FastComponent) or "score" in getattr(component, "__dict__", ()):
+    if not isinstance(component, Stage) or "score" in getattr(component, "__dict__", ()):
         return None
     own_settings = getattr(component, "cfg", None)
     settings = {**(own_settings if isinstance(own_settings, dict) else {}), **scorer_settings}

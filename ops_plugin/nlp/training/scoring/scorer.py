@@ -7,8 +7,8 @@ from spacy.tokens import Doc
 from spacy.training import Example
 
 from ....upstream.spacy_internals import has_own_alignment
-from ...component import FastComponent
-from ...tokens.columns import vocabularies_of
+from ...component import Stage
+from ...tokens.columns import as_tokens
 from .comparison import Comparison
 from .components import Measure, measures_of
 from .counting import Scores
@@ -26,7 +26,7 @@ class BatchScorer:
         """If an example has an alignment already, that may be the user's own."""
         return (
             type(scorer) is Scorer
-            and any(isinstance(component, FastComponent) for _, component in _components_of(scorer))
+            and any(isinstance(component, Stage) for _, component in _components_of(scorer))
             and type(examples) in (list, tuple)
             and all(type(example) is Example and not has_own_alignment(example) for example in examples)
         )
@@ -73,5 +73,5 @@ def _are_plain(docs: list[Doc]) -> bool:
     return (
         all(type(doc) is Doc and "sents" not in doc.user_hooks for doc in docs)
         and any(map(len, docs))
-        and len(vocabularies_of(docs)) == 1
+        and len(as_tokens(docs).vocabs) == 1
     )

@@ -16,8 +16,7 @@ from ....fusion.optimizer import finish_update
 from ....fusion.record import device_of
 from ....ops.support.checks import F32
 from ....ops.updates import sum_of_squares
-from ...tokens.batch import DocBatch
-from ...tokens.columns import batch_id, has_tokens
+from ...tokens.columns import Tokens, batch_id, has_tokens
 from ..internals import pass_on_choice_of_layers
 from ..retokenizing import note_tokens
 from ..stage import TransformerStage
@@ -30,10 +29,10 @@ _ByDoc = Sequence[Sequence[Ragged]]
 class CuratedTransformer(TransformerStage, transformer.CuratedTransformer):
     _call_uses_handler = True
 
-    def _queue_annotations(self, batch: DocBatch) -> None:
-        output = self.predict(batch)
-        self.set_annotations(batch, output)
-        batch.pieces = output.pieces if type(output) is PackedOutput else None
+    def _queue_annotations(self, tokens: Tokens) -> None:
+        output = self.predict(tokens.docs())
+        self.set_annotations(tokens.docs(), output)
+        tokens.pieces = output.pieces if type(output) is PackedOutput else None
 
     def set_annotations(self, docs: Sequence[Doc], trf_output: TransformerModelOutput) -> None:
         super().set_annotations(docs, trf_output)

@@ -13,7 +13,7 @@ from ....device.arrays import Array
 from ....fusion.exchange import Value
 from ....fusion.record import own_forward
 from ....fusion.step import Step, Unfused
-from ...tokens.columns import batch_id
+from ...tokens.columns import Tokens, batch_id
 from ..pooling import Heard, PieceRows, PoolingListener, shared_by_batch
 from .outputs import OutputRealigner, PackedOutput, read_pieces, split_like
 
@@ -31,7 +31,7 @@ class LastLayerListener(PoolingListener):
         """After `replace_listeners`, it is handed its transformer's output in prediction too."""
         return ListenerStateUtils.use_doc_annotations_for_prediction(self.node)
 
-    def _hear(self, docs: Sequence[Doc], is_train: bool) -> Heard | None:
+    def _hear(self, docs: Tokens | Sequence[Doc], is_train: bool) -> Heard | None:
         if self._reads_docs and not is_train:
             return shared_by_batch(docs, self._read_docs)
         node, output = self.node, ListenerStateUtils.get_output(self.node)

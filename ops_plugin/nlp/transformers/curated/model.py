@@ -12,7 +12,6 @@ from thinc.api import Model, PyTorchShim
 from thinc.types import Ragged
 from torch import Tensor
 
-from ....fusion.batch import lengths_of
 from ....fusion.exchange import Value
 from ....fusion.planner import in_sequence
 from ....fusion.record import own_forward, record_of
@@ -20,7 +19,7 @@ from ....fusion.step import Note, Result, Step, Unfused, no_backprop
 from ....ops.support.checks import I32
 from ....ops.support.sequences import offsets_of
 from ....upstream.thinc_internals import thinc_forward
-from ...tokens.columns import has_tokens, vocabularies_of
+from ...tokens.columns import Tokens, as_tokens, has_tokens
 from ..encoder.formats import redone_on_overflow
 from ..encoder.packed import PackedEncoder, warn_of_own_code
 from ..encoder.spans import Spans
@@ -83,13 +82,14 @@ class CuratedModel(Step):
     def takes(self, X: Value, is_train: bool) -> bool:
         if obstacle := self._obstacle():
             self._encoder.note_obstacle(obstacle)
-        return not obstacle and has_tokens(X) and len(vocabularies_of(X)) == 1
+        return not obstacle and has_tokens(X) and len(as_tokens(X).vocabs) == 1
 
-    def run(self, X: Sequence[Doc], is_train: bool) -> Result:
-        cache, tokens_per_doc = self._cache, lengths_of(X)
-        if cache is None or not cache.fits(X[0].vocab):
-            cache = self._cache = PieceCache(self._piece_layers, X[0].vocab)
-        pieces = cache.encode(X, tokens_per_doc)
+    def run(self, X: Tokens | Sequence[Doc], is_train: bool) -> Result:
+        tokens = as_tokens(X)
+        cache, tokens_per_doc = self._cache, tokens.lengths
+        if cache is None or not cache.fits(tokens.vocab):
+            cache = self._cache = PieceCache(self._piece_layers, tokens.vocab)
+        pieces = cache.encode(tokens)
         doc_offsets = offsets_of(pieces.per_token)[offsets_of(tokens_per_doc)]
         window, stride = self._strider.attrs["window"], self._strider.attrs["stride"]
         spans = strided_spans(pieces, numpy.diff(doc_offsets), window, stride)

@@ -23,7 +23,7 @@ from ....ops.support.checks import I64
 from ....ops.support.sequences import offsets_of
 from ....upstream.thinc_internals import snapshot, structure_of
 from ...host_ops import HOST_OPS
-from ...tokens.columns import read_columns
+from ...tokens.columns import Tokens
 from . import byte_pairs
 
 # A full cache holds about 25 MB, and then starts again.
@@ -80,12 +80,12 @@ class PieceCache:
         ids, offsets = encoded[0].dataXd.tolist(), offsets_of(encoded[0].lengths).tolist()
         return [tuple(ids[start:end]) for start, end in zip(offsets, offsets[1:], strict=False)]
 
-    def encode(self, docs: Sequence[Doc], tokens_per_doc: numpy.ndarray) -> Pieces:
-        words, spaces = read_columns(docs, [ORTH, SPACY]).T
+    def encode(self, tokens: Tokens) -> Pieces:
+        words, spaces = tokens.columns([ORTH, SPACY])
         follows_space = numpy.zeros(len(words) + 1, "uint64")
         if own_forward(self._layers[0]) is _BYTE_BPE:
             follows_space[1:] = spaces
-            follows_space[tokens_per_doc.cumsum()] = 0
+            follows_space[tokens.bounds] = 0
         keys = (words + _AFTER_SPACE * follows_space[:-1]).tolist()
         found: list[Any] = list(map(self._known.get, keys))
         if None in found:

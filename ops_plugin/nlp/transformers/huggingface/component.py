@@ -17,8 +17,7 @@ from ....fusion.optimizer import finish_update
 from ....fusion.record import device_of
 from ....ops.support.checks import F32
 from ....ops.updates import sum_of_squares
-from ...tokens.batch import DocBatch
-from ...tokens.columns import batch_id, has_tokens
+from ...tokens.columns import Tokens, batch_id, has_tokens
 from ..encoder.tensors import as_tensor
 from ..retokenizing import note_tokens
 from ..stage import TransformerStage
@@ -26,13 +25,14 @@ from .outputs import LAST, as_rows, with_states
 
 
 class Transformer(TransformerStage, pipeline_component.Transformer):  # type: ignore[misc]
-    def _runs_users_code(self) -> bool:
-        return self.set_extra_annotations is not null_annotation_setter or super()._runs_users_code()
+    def _runs_our_code(self) -> bool:
+        """The user's annotation setter may change anything, and must see each batch once."""
+        return self.set_extra_annotations is null_annotation_setter and super()._runs_our_code()
 
-    def _queue_annotations(self, batch: DocBatch) -> None:
+    def _queue_annotations(self, tokens: Tokens) -> None:
         """The package's groups of docs decide how far `trf_data` is padded, so we keep them."""
         pipeline_component.install_extensions()
-        batch.pieces = None
+        batch, tokens.pieces = tokens.docs(), None
         for places in batch_by_length(batch, self.cfg["max_batch_items"]):
             docs = [batch[place] for place in places]
             self.set_annotations(docs, self.predict(docs))

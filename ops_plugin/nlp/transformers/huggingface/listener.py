@@ -14,6 +14,7 @@ from ....fusion.planner import kind_at
 from ....fusion.record import own_forward
 from ....fusion.step import Step, Unfused
 from ....upstream.spacy_internals import listened_batch
+from ...tokens.columns import Tokens, as_docs
 from ..pooling import Heard, PieceRows, PoolingListener, shared_by_batch
 from .outputs import DataRealigner, DocData, gradients_like, read_pieces
 
@@ -36,11 +37,11 @@ class Listener(PoolingListener):
             return Unfused(nodes[0], "no trfs2arrays follows it")
         return cls(nodes[:2], nodes[1].layers[0])
 
-    def _hear(self, docs: Sequence[Doc], is_train: bool) -> Heard | None:
+    def _hear(self, docs: Tokens | Sequence[Doc], is_train: bool) -> Heard | None:
         if is_train:
             if listened_batch(self.node)[0] is None:
                 # A frozen transformer leaves its output on the docs.
-                DataRealigner().follow_tokens(docs)
+                DataRealigner().follow_tokens(as_docs(docs))
             return _heard_in(self.device, *own_forward(self.node)(self.node, docs, is_train=True))
         return shared_by_batch(docs, self._read_docs)
 
@@ -63,5 +64,5 @@ class Pooling(PoolingListener):
     def takes(self, X: Value, is_train: bool) -> bool:
         return isinstance(X, list)
 
-    def _hear(self, docs: Sequence[Any], is_train: bool) -> Heard | None:
+    def _hear(self, docs: Value, is_train: bool) -> Heard | None:
         return _heard_in(self.device, docs, lambda gradients: gradients)

@@ -17,7 +17,7 @@ from ....fusion.exchange import Value
 from ....fusion.record import own_forward, record_of
 from ....fusion.step import Note, Result, Step, no_backprop
 from ....upstream.thinc_internals import thinc_forward
-from ...tokens.columns import has_tokens, vocabularies_of
+from ...tokens.columns import Tokens, as_docs, as_tokens, has_tokens
 from ..encoder.formats import redone_on_overflow
 from ..encoder.packed import PackedEncoder, warn_of_own_code
 from ..encoder.spans import Spans
@@ -69,9 +69,10 @@ class HuggingFaceModel(Step):
     def takes(self, X: Value, is_train: bool) -> bool:
         if obstacle := self._obstacle():
             self._encoder.note_obstacle(obstacle)
-        return not obstacle and has_tokens(X) and len(vocabularies_of(X)) == 1
+        return not obstacle and has_tokens(X) and len(as_tokens(X).vocabs) == 1
 
-    def run(self, X: Sequence[Doc], is_train: bool) -> Result:
+    def run(self, X: Tokens | Sequence[Doc], is_train: bool) -> Result:
+        X = as_docs(X)
         tokenizer, spans = self._tokenizer, self.node.attrs["get_spans"](X)
         if not cover_their_docs(spans, X):
             warn_of_own_code("its spans do not cover this batch's docs, or the batch has a doc twice")

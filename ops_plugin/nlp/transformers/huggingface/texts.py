@@ -9,7 +9,7 @@ from spacy.tokens import Doc, Span
 from ....fusion.batch import lengths_of
 from ....ops.support.checks import I64
 from ....ops.support.sequences import offsets_of
-from ...tokens.columns import read_columns
+from ...tokens.columns import as_tokens
 
 _AFTER_WORD = numpy.array(["", " "], object)
 
@@ -38,7 +38,7 @@ class BatchText:
         self.span_firsts, self.span_ends = bounds.T + self.token_offsets[:-1].repeat(
             numpy.diff(self.span_offsets)
         )
-        words, lengths, spaces = read_columns(docs, [ORTH, LENGTH, SPACY]).T
+        words, lengths, spaces = as_tokens(docs).columns([ORTH, LENGTH, SPACY])
         lengths, spaces = lengths.astype(I64), spaces.astype(I64)
         # Each token's first character, and the one after its last.
         self.token_starts = offsets_of(lengths + spaces)[:-1]

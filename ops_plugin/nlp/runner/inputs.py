@@ -1,0 +1,59 @@
+"""Turns what `nlp.pipe` is given into `Tokens` or docs, and reads no further into it than spaCy would."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from spacy.language import Language
+from spacy.tokens import Doc
+
+from ...upstream.spacy_internals import ensure_doc, set_context
+from ..tokens.columns import Tokens
+from ..tokens.docs import are_docs
+from ..tokens.tokenizer import batch_tokenizer_of
+
+
+class Inputs:
+    """Texts, docs or bytes. With `as_tuples`, each comes with a context, which travels on its doc."""
+
+    def __init__(self, nlp: Language, items: Iterable[Any], as_tuples: bool = False) -> None:
+        self._nlp, self._items, self._as_tuples = nlp, items, as_tuples
+        self._remaining, self._n_read = (item for item in items), 0
+
+    def docs(self, may_be_list: bool = False) -> Iterable[Doc]:
+        """A stage can work ahead on a list. Any other component expects an iterator."""
+        if may_be_list and not self._as_tuples and are_docs(self._items):
+            return self._items
+        return self._one_by_one()
+
+    def _one_by_one(self) -> Iterator[Doc]:
+        for item in self._remaining:
+            text, context = item if self._as_tuples else (item, None)
+            doc = ensure_doc(self._nlp, text)
+            if self._as_tuples:
+                set_context(doc, context)
+            yield doc
+
+    def read(self, n_items: int) -> Tokens | None:
+        nlp, tokenizer = self._nlp, batch_tokenizer_of(self._nlp)
+        if tokenizer is None:
+            docs = list(islice(self._one_by_one(), n_items))
+            return Tokens.of(docs) if docs else None
+        batch, contexts = [], []
+        for item in islice(self._remaining, n_items):
+            if self._as_tuples:
+                item, context = item
+                contexts.append(context)
+            # Whatever is not a plain text goes to spaCy at once, so that its error comes as early as there.
+            batch.append(item if type(item) is str and len(item) <= nlp.max_length else ensure_doc(nlp, item))
+        if not batch:
+            return None
+        source = tokenizer.read(batch) if set(map(type, batch)) == {str} else None
+        tokens = Tokens(source) if source else Tokens.of([ensure_doc(nlp, item) for item in batch])
+        if self._as_tuples:
+            tokens.defer(lambda place, doc: set_context(doc, contexts[place]))
+        self._n_read += len(batch)
+        if isinstance(self._items, list | tuple) and not self._as_tuples:
+            tokens.prefetch = partial(tokenizer.prefetch, self._items[self._n_read : self._n_read + n_items])
+        return tokens

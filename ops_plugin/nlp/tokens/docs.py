@@ -1,0 +1,78 @@
+"""Reads columns out of docs, and writes columns to docs."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, cast
+
+import numpy
+from spacy import attrs
+from spacy.attrs import HEAD, MORPH, SENT_START
+from spacy.tokens import Doc, MorphAnalysis, Token
+from spacy.vocab import Vocab
+from thinc.types import Ints2d
+
+from ...fusion.batch import lengths_of
+from ...ops.support.checks import I64
+
+# spaCy's type stubs name no type for the ids of attributes.
+Attribute = Any
+Columns = Mapping[Attribute, numpy.ndarray]
+
+# What the stages of a published pipeline read. Another pass over short docs costs more than all these do.
+USUAL_ATTRIBUTES = [
+    attrs.IDS[name]
+    for name in (
+        *("ORTH", "NORM", "LOWER", "PREFIX", "SUFFIX", "SHAPE", "SPACY", "IS_SPACE", "SENT_START"),
+        *("TAG", "POS", "MORPH", "LEMMA", "HEAD", "DEP", "ENT_IOB", "ENT_TYPE", "ENT_KB_ID"),
+    )
+]
+_set_morph = vars(Token)["morph"].__set__
+
+
+def are_docs(items: object) -> bool:
+    """Some of spaCy's layers take spans too, and a faulty component can pass on anything."""
+    return isinstance(items, list | tuple) and all([issubclass(kind, Doc) for kind in set(map(type, items))])
+
+
+class DocSource:
+    """Docs as the source of `Tokens`. Its first pass over them also reads the `expected` attributes.
+
+    A batch that holds anything but docs counts as having no tokens, so every stage leaves it to spaCy.
+    """
+
+    def __init__(self, docs: Sequence[Doc], expected: Collection[Attribute] = ()) -> None:
+        self._docs, self._expected = docs, expected
+        if are_docs(docs):
+            self.lengths, self.vocabs = lengths_of(docs), list(dict.fromkeys([doc.vocab for doc in docs]))
+        else:
+            self.lengths, self.vocabs = numpy.zeros(len(docs), I64), []
+
+    def read(self, attributes: Sequence[Attribute]) -> Columns:
+        wanted, self._expected = list({*attributes, *self._expected}), ()
+        parts = [doc.to_array(wanted) for doc in self._docs]
+        rows = (parts[0] if len(parts) == 1 else numpy.concatenate(parts)).reshape(-1, len(wanted))
+        return dict(zip(wanted, numpy.ascontiguousarray(rows.T), strict=True))
+
+    def docs(self) -> Sequence[Doc]:
+        return self._docs
+
+
+class ColumnWriter:
+    """Gives one doc after another its part of some columns, with one call of `from_array` for most."""
+
+    def __init__(self, columns: Columns, vocab: Vocab) -> None:
+        columns = dict(columns)
+        # `from_array` would parse each token's analysis again.
+        keys = columns.pop(MORPH).tolist() if MORPH in columns else []
+        analyses = {key: MorphAnalysis.from_id(vocab, key) for key in set(keys)}
+        self._analyses = list(map(analyses.__getitem__, keys))
+        # spaCy derives sentence starts from a parse, so those of a later stage must come after it.
+        later = {SENT_START: columns.pop(SENT_START)} if HEAD in columns and SENT_START in columns else {}
+        self._groups = [
+            (list(group), numpy.array(list(group.values())).T) for group in (columns, later) if group
+        ]
+
+    def write(self, doc: Doc, start: int, end: int) -> None:
+        for attributes, rows in self._groups:
+            doc.from_array(attributes, cast(Ints2d, rows[start:end]))
+        if self._analyses:
+            list(map(_set_morph, doc, self._analyses[start:end]))
