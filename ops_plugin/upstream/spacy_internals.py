@@ -1,4 +1,4 @@
-"""Every use of spaCy's private names, but for the rebindings in hooks.py and serving/private_state.py.
+"""Every use of spaCy's private names, but for the rebindings in hooks.py and private_state.py.
 
 The names in `PRIVATE_IMPORTS` can be imported from here. Each loads on first use, so one that spaCy has moved
 takes down only the fast forms that need it.
@@ -117,11 +117,6 @@ def other_objectives(parser: Any) -> list[Any]:
 def share_training_state(source: Any, target: Any) -> None:
     """What a parser or recognizer holds beyond its public attributes."""
     target._multitasks, target._rehearsal_model = source._multitasks, source._rehearsal_model
-
-
-def patterns_of(matcher: Any) -> dict[int, list[Any]]:
-    """By key. The lists are the matcher's own."""
-    return matcher._patterns
 
 
 def attributes_tested_by(matcher: Any) -> set[int]:
