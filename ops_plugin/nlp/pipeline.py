@@ -76,8 +76,8 @@ def accelerate_components(nlp: Language, host_tensors: bool | None, setbacks: Se
         replace_component(nlp, place, _fast_form(name, component, setbacks))
     try:
         load(RUNNER)(nlp)
-    except Unavailable as reason:
-        setbacks[str(reason)].append("passing columns between components")
+    except Unavailable as error:
+        setbacks[str(error)].append("passing columns between components")
     if reason := scoring_obstacle():
         setbacks[reason].append("scoring")
     encoders: list[Any] = [each for _, each in nlp.components if hasattr(each, "_host_tensors")]

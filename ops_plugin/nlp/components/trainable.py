@@ -1,6 +1,5 @@
 """What the fast components with a model share."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -33,7 +32,7 @@ class Trainable(ModelStage):
         with on_card_of(self.model):
             return HOST_OPS.asarray(export(plan_for(self.model).run(X, False)[0]))
 
-    def _set_on_docs(self, tokens: Tokens, predictions: Sequence[object]) -> None:
+    def _set_on_docs(self, tokens: Tokens, predictions: object) -> None:
         """Leaves the writing to spaCy, for predictions or settings that have no form as columns."""
         self._stock.set_annotations(tokens.docs(), predictions)
         tokens.reread()

@@ -43,8 +43,9 @@ class _Results:
         self._write, self._attributes = self.tokens.take_writer(), list({ORTH, *source.attributes})
         self._as_read = before.rows(self._attributes)
         # The strings that the stage made in a memory zone die with the zone, and so does this one.
-        vocab = before.vocab
-        self._zone_marker = vocab.strings.add(uuid.uuid4().hex) if vocab.in_memory_zone else None
+        self._zone_marker = uuid.uuid4().hex if before.vocab.in_memory_zone else None  # type: ignore[attr-defined]
+        if self._zone_marker:
+            before.vocab.strings.add(self._zone_marker)
 
     def _still_hold(self, place: int, doc: Doc) -> bool:
         tokens, stage = self.tokens, self.stage

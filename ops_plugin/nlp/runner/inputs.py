@@ -40,7 +40,8 @@ class Inputs:
         if tokenizer is None:
             docs = list(islice(self._one_by_one(), n_items))
             return Tokens.of(docs) if docs else None
-        batch, contexts = [], []
+        batch: list[Any] = []
+        contexts = []
         for item in islice(self._remaining, n_items):
             if self._as_tuples:
                 item, context = item

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
 from itertools import takewhile
-from typing import Any, SupportsIndex
+from typing import Any, SupportsIndex, cast
 
 from spacy.errors import Errors
 from spacy.language import Language
@@ -77,7 +77,7 @@ class Runner(Language):
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         """The class was made at run time, so a pickle cannot name it."""
-        make, arguments, *state = object.__reduce_ex__(self, 2)
+        make, arguments, *state = cast(tuple, object.__reduce_ex__(self, 2))
         if arguments[:1] != (type(self),):
             return make, arguments, *state
         return _remade, (make, own_class(self), *arguments[1:]), *state
@@ -107,17 +107,17 @@ def _call(nlp: Language, member: Member, work: Callable[[Doc], object] | None, d
 
 
 @lru_cache(maxsize=256)
-def _with_runner(own: type[Language]) -> type[Language]:
+def _with_runner(own: type) -> type[Language]:
     bases = (Runner,) if own is Language else (own, Runner)
     names = {"__module__": own.__module__, "__qualname__": own.__qualname__, "__doc__": own.__doc__}
-    return type(own)(own.__name__, bases, names)  # type: ignore[misc]
+    return type(own)(own.__name__, bases, names)
 
 
-def _remade(make: Callable[..., Language], own: type[Language], *arguments: object) -> Language:
+def _remade(make: Callable[..., Language], own: type, *arguments: object) -> Language:
     return make(_with_runner(own), *arguments)
 
 
-def own_class(nlp: Language) -> type[Language]:
+def own_class(nlp: Language) -> type:
     """The pipeline's class as it is without the runner."""
     if not isinstance(nlp, Runner):
         return type(nlp)

@@ -9,6 +9,7 @@ from functools import wraps
 from spacy.language import Language
 from spacy.vocab import Vocab
 
+from ...nlp.runner.language import Runner
 from ...upstream.rebinding import Rebindings
 from .zone import SharedZone
 
@@ -30,9 +31,10 @@ def guard(vocab: Vocab) -> SharedZone:
     """The vocabulary's zone. Each call needs one of `unguard`."""
     with _CHANGING:
         if not _ZONES:
-            _GUARDS.wrap(Language, "__call__", _waiting)
+            for owner in (Language, Runner):
+                _GUARDS.wrap(owner, "__call__", _waiting)
+                _GUARDS.wrap(owner, "pipe", _waiting_for_each_doc)
             _GUARDS.wrap(Language, "make_doc", _waiting)
-            _GUARDS.wrap(Language, "pipe", _waiting_for_each_doc)
             # spaCy's tokenizer is a C type, whose methods cannot be wrapped.
             Language.tokenizer = property(_get_tokenizer, _set_tokenizer)  # type: ignore[assignment]
         zone = _ZONES.setdefault(id(vocab), SharedZone())

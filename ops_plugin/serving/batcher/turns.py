@@ -15,6 +15,7 @@ from weakref import WeakKeyDictionary
 from spacy.language import Language
 from spacy.tokens import Doc
 
+from ...nlp.runner.language import own_class
 from .thread_safety import is_thread_safe
 
 
@@ -48,7 +49,7 @@ def all_but(nlp: Language, names: Collection[str | None]) -> list[str]:
 
 
 def has_own_call(nlp: Language) -> bool:
-    return type(nlp).__call__ is not Language.__call__
+    return own_class(nlp).__call__ is not Language.__call__
 
 
 @contextmanager

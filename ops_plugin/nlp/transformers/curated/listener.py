@@ -70,7 +70,7 @@ class AllLayersListener(Unfused):
         step.device = device_of(step.node)
         return step
 
-    def run(self, X: Sequence[Doc], is_train: bool) -> Result:
+    def run(self, X: Tokens | Sequence[Doc], is_train: bool) -> Result:
         if not is_train and ListenerStateUtils.use_doc_annotations_for_prediction(self.node):
-            OutputRealigner(self.node.ops).follow_tokens(X)
+            OutputRealigner(self.node.ops).follow_tokens(as_docs(X))
         return self.run_unfused(X, is_train)
