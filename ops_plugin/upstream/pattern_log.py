@@ -29,7 +29,9 @@ class PatternLog(dict[int, str | None]):
         self._listed: dict[int, Any] = matcher._patterns
         # By key, the matcher's own list and a pickle of each pattern, which is the quickest deep copy.
         self._copies: dict[int, tuple[list[Pattern], list[bytes]]] = {}
-        self._n_additions, self.is_complete = 0, True
+        # Both counts include what has been removed since.
+        self._n_additions = self.n_patterns = 0
+        self.is_complete = True
         for key, patterns in self._listed.items():
             self.record(key, patterns, patterns)
 
@@ -37,7 +39,7 @@ class PatternLog(dict[int, str | None]):
         super().__setitem__(key, greedy)
         self._listed[key] = _Interceptor(self, key, self._listed[key])
 
-    def record(self, key: int, listed: list[Pattern], patterns: Iterable[Pattern]) -> None:
+    def record(self, key: int, listed: list[Pattern], patterns: list[Pattern]) -> None:
         self._listed[key] = listed
         # A key that was removed comes back with a new list.
         if key not in self._copies or self._copies[key][0] is not listed:
@@ -47,6 +49,7 @@ class PatternLog(dict[int, str | None]):
         except (pickle.PicklingError, AttributeError, TypeError):
             self.is_complete = False
         self._n_additions += 1
+        self.n_patterns += len(patterns)
         if len(self._copies) > 2 * len(self._listed):
             self._copies = {each: self._copies[each] for each in self._listed}
 

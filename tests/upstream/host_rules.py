@@ -5,9 +5,7 @@ from functools import wraps
 from spacy.language import Language
 
 import ops_plugin
-from ops_plugin.nlp.rules.lemmatizer import _FastLemmatizer
-from ops_plugin.nlp.rules.matching import batch_matcher
-from ops_plugin.nlp.rules.sentencizer import Sentencizer
+from ops_plugin.nlp.rules import lemmatizer, ruler, sentencizer
 
 from .whole_backend import accelerating_add_pipe
 
@@ -26,4 +24,6 @@ def pytest_configure(config):
     Language.__init__ = accelerating_init(Language.__init__)
     Language.add_pipe = accelerating_add_pipe(Language.add_pipe)
     # The tests' docs are so short that they would otherwise all be left to spaCy.
-    batch_matcher._LEAST_WORK = Sentencizer._fewest_tokens = _FastLemmatizer._fewest_tokens = 0
+    sentencizer._FEWEST_TOKENS = lemmatizer._FEWEST_TOKENS = lemmatizer._FEWEST_FOR_OTHER_METHODS = 0
+    ruler._TOKENS_BEFORE_COMPILING = 0
+    ruler.spacys_work = lambda *counts: 10**6

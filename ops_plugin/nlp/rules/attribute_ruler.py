@@ -1,172 +1,130 @@
 """The attribute ruler. It finds all matches before it applies any, and later rules win."""
 
-from operator import index
+from collections.abc import Sequence
+from functools import cached_property
 
 import numpy
 import spacy.pipeline
-from spacy.attrs import (
-    DEP,
-    ENT_ID,
-    ENT_IOB,
-    ENT_KB_ID,
-    ENT_TYPE,
-    HEAD,
-    LEMMA,
-    MORPH,
-    NORM,
-    POS,
-    SENT_START,
-    SPACY,
-    TAG,
-)
+from spacy.attrs import DEP, ENT_ID, ENT_KB_ID, ENT_TYPE, IDS, LEMMA, MORPH, POS, TAG
 from spacy.parts_of_speech import NAMES
-from spacy.vocab import Vocab
+from spacy.strings import get_string_id
+from spacy.tokens import Doc
 
-from ...fusion.batch import lengths_of
 from ...ops.support.checks import I64
-from ...ops.support.sequences import offsets_of, ranges
-from ...upstream.spacy_internals import set_token_attributes
-from ..tokens.batch import Attribute, DocBatch, is_one_short_doc
-from ..tokens.columns import places_of, write_columns, write_morphology
-from .matching.automaton import Matches
-from .matching.batch_matcher import BatchMatcher, matcher_obstacle
-from .rule_component import FastRuler, Remainder
+from ..component import Finish
+from ..tokens.columns import Attribute, Tokens
+from .matching.automaton import Automaton
+from .matching.batch_matcher import Match, Matches
+from .ruler import Patterns, Ruler
 
-# What can be read and written back as a column with no other effect.
-_COLUMNS = LEMMA, POS, TAG, DEP, MORPH, ENT_TYPE, ENT_ID, ENT_KB_ID
+# What can be written as a column with no other effect.
+_COLUMNS = {LEMMA, POS, TAG, DEP, MORPH, ENT_TYPE, ENT_ID, ENT_KB_ID}
 # What else belongs to a single token. All other attributes belong to its word, wherever that stands.
-_OF_ONE_TOKEN = {*_COLUMNS, NORM, HEAD, SPACY, ENT_IOB, SENT_START, "_"}
-_NO_RULE = -1
+_OF_ONE_TOKEN = {*_COLUMNS, *(IDS[name] for name in ("NORM", "HEAD", "SPACY", "ENT_IOB", "SENT_START")), "_"}
 
 
-def _fits_columns(attrs: dict[Attribute, int]) -> bool:
+def _fits_columns(attrs: dict[Attribute, int], index: object) -> bool:
     """spaCy cuts an unknown part of speech down to 32 bits, so that is not read back as it was written."""
-    return attrs.keys() <= set(_COLUMNS) and attrs.get(POS, 0) in NAMES
+    are_ids = all(isinstance(value, int) and 0 <= value < 2**64 for value in attrs.values())
+    return isinstance(index, int) and are_ids and attrs.keys() <= _COLUMNS and attrs.get(POS, 0) in NAMES
 
 
-class _Rules:
-    """A ruler's rules as arrays, each with an entry for every rule."""
+class _Effects:
+    """What the rules do. A rank is a rule's number plus one, so the greatest wins and 0 is no rule.
 
-    def __init__(self, ruler: spacy.pipeline.AttributeRuler) -> None:
-        self.matcher = BatchMatcher(ruler.matcher)
-        self._attrs, self._indices = [dict(attrs) for attrs in ruler.attrs], list(ruler.indices)
-        # The matcher's keys spell the rules' numbers.
-        numbers = [int(ruler.vocab.strings[key]) for key in self.matcher.keys]
-        indices, needs_spacy = list(map(index, self._indices)), [not _fits_columns(a) for a in self._attrs]
-        self.numbers, self.indices = numpy.array(numbers, I64), numpy.array(indices, I64)
-        self.needs_spacy = numpy.array(needs_spacy, bool)
-        # The same for a short doc, by the matcher's order. The index is None where spaCy is needed.
-        self.numbers_and_indices = [(n, None if needs_spacy[n] else indices[n]) for n in numbers]
-        self.changes_words = any(not attrs.keys() <= _OF_ONE_TOKEN for attrs in self._attrs)
-        # For each attribute that is set: whether each rule sets it, and to what.
-        self.settings = {
-            attribute: (
-                numpy.array(is_set),
-                numpy.array([attrs.get(attribute, 0) for attrs in self._attrs], "uint64"),
-            )
-            for attribute in _COLUMNS
-            if any(is_set := [attribute in attrs for attrs in self._attrs])
-        }
+    A row of ranks has one for each attribute that is set, and a last one for a rule that spaCy must apply.
+    """
 
-    def are_those_of(self, ruler: spacy.pipeline.AttributeRuler) -> bool:
-        return (
-            ruler.indices == self._indices
-            and ruler.attrs == self._attrs
-            and self.matcher.stands_for(ruler.matcher)
+    def __init__(self, settings: list[dict[Attribute, int]], indices: list[int], keys: list[int]) -> None:
+        rules = [
+            (attrs, index) if _fits_columns(attrs, index) else ({}, None)
+            for attrs, index in zip(settings, indices, strict=False)
+        ]
+        self.attributes = sorted({attribute for attrs, _ in rules for attribute in attrs})
+        # By attribute and rank.
+        self.values = numpy.array(
+            [[0, *(attrs.get(attribute, 0) for attrs, _ in rules)] for attribute in self.attributes], "uint64"
         )
+        self._left_to_spacy = [0] * len(self.attributes) + [1]
+        # Each rule's index and ranks. The matcher's keys spell the rules' numbers.
+        self._by_key: dict[int, tuple[int | None, list[int]]] = dict.fromkeys(keys, (None, []))
+        for number, (attrs, index) in enumerate(rules):
+            ranks = [(number + 1) * (attribute in attrs) for attribute in self.attributes]
+            self._by_key[get_string_id(str(number))] = index, [*ranks, 0]
+        self._by_state: tuple[Automaton | None, numpy.ndarray] = None, numpy.empty(0)
+
+    def _of_match(self, key: int, start: int, end: int) -> tuple[int, list[int]]:
+        """The token that a match changes, and the ranks. spaCy reports an index outside the match."""
+        index, ranks = self._by_key[key]
+        if index is None or not start - end <= index < end - start:
+            return start, self._left_to_spacy
+        return (end if index < 0 else start) + index, ranks
+
+    def _of_states(self, automaton: Automaton) -> numpy.ndarray:
+        """For each state, the ranks of all its matches together, if they are one token long."""
+        owner, known = self._by_state
+        nothing = [0] * len(self._left_to_spacy)
+        if owner is not automaton:
+            known = numpy.empty((len(nothing), 0), I64)
+        if new_states := automaton.keys[known.shape[1] :]:
+            rows = [
+                list(map(max, nothing, nothing, *[self._of_match(key, 0, 1)[1] for key in keys]))
+                for keys in new_states
+            ]
+            known = numpy.concatenate([known, numpy.array(rows, I64).T], 1)
+            self._by_state = automaton, known
+        return known
+
+    def ranks(self, matches: Matches) -> numpy.ndarray:
+        """(attributes + 1, tokens)"""
+        ranks = self._of_states(matches.automaton).take(matches.first_states, axis=1)
+        if longer := [self._of_match(*match) for match in matches.each_longer()]:
+            targets, rows = zip(*longer, strict=True)
+            numpy.maximum.at(ranks.T, list(targets), rows)
+        return ranks
 
 
-class AttributeRuler(FastRuler[_Rules], spacy.pipeline.AttributeRuler):
-    # The batch is told of each column that is written, and forgets them all if spaCy takes a doc.
-    _writes = ()
+class _Rules(Patterns):
+    """The patterns with what they set, which users can edit in place."""
+
+    def __init__(self, ruler: "AttributeRuler") -> None:
+        super().__init__(ruler)
+        self.attrs, self.indices = list(map(dict.copy, ruler.attrs)), list(ruler.indices)
+        if not _OF_ONE_TOKEN.issuperset(set().union(*self.attrs)):
+            self.obstacle = "a rule changes a word for all docs, so each doc must see what the last one did"
+
+    def are_those_of(self, ruler: Ruler) -> bool:
+        assert isinstance(ruler, AttributeRuler)
+        return super().are_those_of(ruler) and ruler.indices == self.indices and ruler.attrs == self.attrs
+
+    @cached_property
+    def effects(self) -> _Effects:
+        return _Effects(self.attrs, self.indices, self.compiled.keys)
+
+
+class AttributeRuler(Ruler, spacy.pipeline.AttributeRuler):
     _restated_methods = "match", "set_annotations"
+    _patterns_class = _Rules
+    _least_work = 1000
 
-    def _vocabulary(self) -> Vocab:
-        return self.vocab
+    def _in_spacys_order(self, doc: Doc, matches: set[Match]) -> Sequence[object]:
+        return sorted((int(self.vocab.strings[match[0]]), *match) for match in matches)
 
-    def _obstacle(self) -> str | None:
-        if obstacle := super()._obstacle() or matcher_obstacle(self.matcher):
-            return obstacle
-        try:
-            rules = self._rules()
-        except (TypeError, ValueError, OverflowError) as error:
-            return f"a rule is faulty ({error})"
-        if rules.changes_words:
-            return "a rule changes a word for all docs, so each doc must see what the last one did"
-        return None
-
-    def _rules(self) -> _Rules:
-        rules = self._prepared.value
-        if rules is None or not rules.are_those_of(self):
-            rules = self._prepared.value = _Rules(self)
-        return rules
-
-    def _annotate(self, docs: DocBatch) -> Remainder:
-        # `_obstacle` has just brought them up to date.
-        rules = self._prepared.value or self._rules()
-        if is_one_short_doc(docs):
-            return self._annotate_short_doc(docs, rules)
-        if not rules.matcher.is_worth_it(docs):
-            return self._leave_to_spacy(docs, range(len(docs)))
-        matches = rules.matcher.find(docs)
-        numbers = rules.numbers[matches.rules]
-        targets = _targets(matches, rules.indices[numbers])
-        # spaCy applies the rules that set anything else, and reports an index that is outside its match.
-        is_odd = rules.needs_spacy[numbers] | (targets < matches.starts) | (targets >= matches.ends)
-        left: list[int] = []
-        if is_odd.any():
-            left = sorted(set(places_of(docs, matches.starts[is_odd])[0]))
-            is_ours = ~_tokens_of(docs, left)[matches.starts]
-            numbers, targets = numbers[is_ours], targets[is_ours]
-        _write(docs, _new_columns(docs, rules, numbers, targets))
-        return self._leave_to_spacy(docs, left)
-
-    def _annotate_short_doc(self, docs: DocBatch, rules: _Rules) -> Remainder:
-        changes = []
-        for rule, start, end in rules.matcher.find_in_short_doc(docs):
-            number, place = rules.numbers_and_indices[rule]
-            if place is None or not start - end <= place < end - start:
-                return self._leave_to_spacy(docs, [0])
-            changes.append((number, (end if place < 0 else start) + place))
-        doc, attrs = docs[0], self.attrs
-        for number, target in sorted(changes):
-            set_token_attributes(doc[target], attrs[number])
-        docs.forget(rules.settings)
-        return {}
-
-
-def _targets(matches: Matches, indices: numpy.ndarray) -> numpy.ndarray:
-    """The token that each match changes. A negative index counts from the match's end."""
-    return numpy.where(indices < 0, matches.ends, matches.starts) + indices
-
-
-def _tokens_of(docs: DocBatch, places: list[int]) -> numpy.ndarray:
-    """Whether each token of the batch is in one of these docs."""
-    lengths = lengths_of(docs)
-    offsets = offsets_of(lengths)
-    flags = numpy.zeros(offsets[-1], bool)
-    flags[ranges(offsets[places], lengths[places])] = True
-    return flags
-
-
-def _new_columns(
-    docs: DocBatch, rules: _Rules, numbers: numpy.ndarray, targets: numpy.ndarray
-) -> dict[Attribute, numpy.ndarray]:
-    """The columns that the matches change, given each match's rule and token."""
-    columns = {}
-    for old, (attribute, (is_set, values)) in zip(
-        docs.columns(list(rules.settings)), rules.settings.items(), strict=True
-    ):
-        applies = is_set[numbers].nonzero()[0]
-        if len(applies):
-            last_rule = numpy.full(len(old), _NO_RULE, I64)
-            numpy.maximum.at(last_rule, targets[applies], numbers[applies])
-            columns[attribute] = numpy.where(last_rule == _NO_RULE, old, values[last_rule])
-    return columns
-
-
-def _write(docs: DocBatch, columns: dict[Attribute, numpy.ndarray]) -> None:
-    if MORPH in columns:
-        write_morphology(docs, columns.pop(MORPH))
-    if columns:
-        write_columns(docs, list(columns), numpy.array(list(columns.values())).T)
+    def _run(self, tokens: Tokens, batch_size: int) -> Finish | None:
+        rules, stock = self._checked_patterns, self._stock
+        assert isinstance(rules, _Rules)
+        if len(rules.compiled.others):
+            return super()._run(tokens, batch_size)
+        effects, matches = rules.effects, rules.compiled.find(tokens)
+        ranks, left = effects.ranks(matches), matches.unfinished
+        *is_set, needs_spacy = ranks.any(axis=1).tolist()
+        if needs_spacy or left:
+            left.update(tokens.texts_of(ranks[-1].nonzero()[0]).tolist())
+            for place in left:
+                ranks[:, tokens.bounds[place] : tokens.bounds[place + 1]] = 0
+        rows = [row for row, flag in enumerate(is_set) if flag]
+        for row, old in zip(rows, tokens.columns([effects.attributes[row] for row in rows]), strict=True):
+            tokens.write(
+                effects.attributes[row], numpy.where(ranks[row], effects.values[row][ranks[row]], old)
+            )
+        return (lambda place, doc: stock.__call__(doc) if place in left else doc) if left else None

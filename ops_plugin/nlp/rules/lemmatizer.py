@@ -3,203 +3,154 @@
 The order matters: several languages cache by less than their answer depends on, so the first token decides.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from itertools import islice
-from typing import Any, ClassVar, cast
+from typing import ClassVar
 
 import numpy
 import spacy.pipeline
-from spacy.attrs import LEMMA, MORPH, ORTH, POS, SENT_START
-from spacy.tokens import Doc, Token
-from spacy.vocab import Vocab
-from thinc.types import Ints2d
+from spacy.attrs import LEMMA, LOWER, MORPH, ORTH, POS, SENT_START
 
 from ...upstream.spacy_internals import check_tables
 from ..registry import LEMMATIZERS
-from ..tokens.batch import Attribute, DocBatch, is_one_short_doc
-from ..tokens.columns import places_of, write_columns
-from ..tokens.id_table import UNKNOWN, IdTable
-from .lemma_rules import Inputs, Paradigms, RuleLemmas
+from ..tokens.columns import Attribute, Tokens
+from .base import CachingStage
+from .lemma_rules import Paradigms, RuleLemmas, Word
 from .lemma_tables import IndexSets, outline_of
-from .rule_component import FastRules, Remainder
+from .memo import Memo, hash_inputs, once_each
 
 _MODES = "rule", "lookup", "pos_lookup"
-# The most lemmas that are remembered, here and in spaCy's own cache, which has no bound of its own.
-MOST_REMEMBERED = 150_000
-# Checking all the sets takes about as long as spaCy takes to search its lists for this many words.
-_WORDS_WORTH_THE_SETS = 4
-# Odd numbers that spread each attribute over all 64 bits of a key. spaCy's ids are such hashes themselves.
-_MIXERS = numpy.array([1, 0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9], "uint64")
+# spaCy's cache has no bound of its own, so we empty it at this size.
+_MOST_CACHED = 150_000
+# With fewer tokens spaCy's loop is quicker. We remember only the lemmas of its generic rules.
+_FEWEST_TOKENS, _FEWEST_FOR_OTHER_METHODS = 6, 150
 
 
 class _Lemmas:
-    """One form suits whole columns of keys, and the other a short doc's inputs, token by token."""
+    """The lemmas of one set of tables. Like spaCy's cache they outlast a change to one word's entry."""
 
-    def __init__(self) -> None:
-        self.by_key, self.by_inputs = IdTable(MOST_REMEMBERED), dict[Inputs, int]()
+    def __init__(self, lemmatizer: spacy.pipeline.Lemmatizer, index_sets: IndexSets) -> None:
+        self.index_sets, self.memo = index_sets, Memo()
         self.paradigms: Paradigms = {}
+        self._outline, self._cache = outline_of(lemmatizer.lookups), lemmatizer.cache
+        self.note_cache()
+        # The places in spaCy's cache of what was worked out for docs that have not yet gone out.
+        self.ahead = slice(0, 0)
 
-
-class _Memory:
-    """Lemmas from earlier batches. Like spaCy's cache they outlast a change to one entry of a table."""
-
-    def __init__(self) -> None:
-        self.index_sets = IndexSets()
-        self._lemmas = _Lemmas()
-        self._outline: list[tuple[object, int]] = []
-        self._cache: dict[Any, Any] | None = None
-        self._cache_size = 0
-        # The newest item in spaCy's cache. It is gone if that was emptied, even if it has since grown again.
-        self._witnesses: list[tuple[object, object]] = []
-
-    def lemmas_for(self, lemmatizer: spacy.pipeline.Lemmatizer) -> _Lemmas:
-        """Starts afresh if the tables have changed, or the user has emptied spaCy's cache."""
-        outline, cache = outline_of(lemmatizer.lookups), lemmatizer.cache
-        is_current = outline == self._outline and cache is self._cache and len(cache) >= self._cache_size
-        is_current = is_current and all(cache.get(key) is forms for key, forms in self._witnesses)
-        if not is_current:
-            self._lemmas, self._outline, self._cache = _Lemmas(), outline, cache
-        return self._lemmas
-
-    def rules_of(self, lemmatizer: spacy.pipeline.Lemmatizer) -> RuleLemmas:
-        return RuleLemmas(lemmatizer, self.index_sets, self._lemmas.paradigms)
-
-    def note_cache(self, lemmatizer: spacy.pipeline.Lemmatizer) -> None:
-        cache = lemmatizer.cache
-        self._cache_size = len(cache)
+    def note_cache(self) -> None:
+        """Its newest item is gone if the cache was emptied, even if it has since grown again."""
         # Another thread may add to the cache at any moment, which ends an iterator over it.
         with suppress(RuntimeError):
-            self._witnesses = list(islice(reversed(cache.items()), 1))
+            self._newest = list(islice(reversed(self._cache.items()), 1))
+
+    def still_hold(self, lemmatizer: spacy.pipeline.Lemmatizer) -> bool:
+        cache = lemmatizer.cache
+        if cache is not self._cache or any([cache.get(key) is not forms for key, forms in self._newest]):
+            return False
+        if outline_of(lemmatizer.lookups) == self._outline:
+            return True
+        # spaCy would not have met these words yet, so it would look them up in the new tables.
+        for key in list(cache)[self.ahead] if self.ahead.start < self.ahead.stop else ():
+            cache.pop(key, None)
+        return False
 
 
-class _FastLemmatizer(FastRules[_Memory]):
-    __slots__ = ()
-    # spaCy's stub of Vocab lacks `in_memory_zone`.
-    vocab: Any
-    mode: str
-    overwrite: bool
-    lemmatize: Any
-    cache: dict[Any, Any]
-    _writes = (LEMMA,)
+class _FastLemmatizer(CachingStage[_Lemmas], spacy.pipeline.Lemmatizer):
     _restated_methods = ("is_base_form",)
-    _fewest_tokens = 6
-    # All that the language's code reads of a token.
-    _inputs: ClassVar[tuple[Attribute, ...]] = ORTH, POS, MORPH
+    # All that the language's code reads of a token, in the order of `Word`'s arguments.
+    _inputs: ClassVar[list[Attribute]] = [ORTH, POS, MORPH]
 
-    def _vocabulary(self) -> Vocab:
-        return self.vocab
+    def _method(self) -> Callable[..., list[str]]:
+        return getattr(type(self), f"{self.mode}_lemmatize")
 
-    def _method(self) -> Callable[[Any, Token], list[str]] | None:
-        return getattr(type(self), f"{self.mode}_lemmatize", None)
+    def _has_generic_rules(self) -> bool:
+        return self.mode == "rule" and type(self).rule_lemmatize is spacy.pipeline.Lemmatizer.rule_lemmatize
 
     def _obstacle(self) -> str | None:
         if self.mode not in _MODES:
             return f"its mode is {self.mode}"
-        if (
-            getattr(self.lemmatize, "__func__", None) is not self._method()
-            or self.lemmatize.__self__ is not self
-        ):
+        if self.lemmatize != self._method().__get__(self):
             return "its method lemmatize has been replaced"
         return super()._obstacle()
 
-    def _start(self, docs: DocBatch) -> Remainder:
-        if len(self.cache) > MOST_REMEMBERED:
+    def _is_too_small(self, n_tokens: int) -> bool:
+        return n_tokens < (_FEWEST_TOKENS if self._has_generic_rules() else _FEWEST_FOR_OTHER_METHODS)
+
+    def _takes(self, tokens: Tokens) -> bool:
+        if len(self.cache) > _MOST_CACHED:
             self.cache.clear()
-        return super()._start(docs)
+        if not super()._takes(tokens) or tokens.vocab is not self.vocab:
+            return False
+        # spaCy warns about each token that has no part of speech.
+        return not self._has_generic_rules() or numpy.count_nonzero(tokens.column(POS)) == tokens.n_tokens
 
-    def _annotate(self, docs: DocBatch) -> Remainder:
-        lemmatizer: Any = self
-        check_tables(lemmatizer)
-        memory = self._prepared.value = self._prepared.value or _Memory()
-        # The other modes and languages read their tables afresh for some tokens, so their answers may change.
-        remembers = self._method() is spacy.pipeline.Lemmatizer.rule_lemmatize
-        if is_one_short_doc(docs):
-            if not remembers:
-                return self._leave_to_spacy(docs, [0])
-            self._annotate_short_doc(docs[0], memory)
-            docs.forget([LEMMA])
-            return {}
-        old, *inputs = docs.columns([LEMMA, *self._inputs])
-        tokens = numpy.arange(len(old)) if self.overwrite else numpy.flatnonzero(old == 0)
-        keys = (_MIXERS[: len(inputs)] @ numpy.array(inputs))[tokens]
-        known = memory.lemmas_for(lemmatizer).by_key if remembers else None
-        found = known.get(keys) if known else numpy.full(len(keys), UNKNOWN, "uint64")
-        if len(unknown := numpy.flatnonzero(found == UNKNOWN)):
-            found[unknown] = self._ask(docs, tokens[unknown], keys[unknown], memory, known)
-            memory.note_cache(lemmatizer)
-        lemmas = old.copy()
-        lemmas[tokens] = found
-        write_columns(docs, [LEMMA], lemmas)
-        return {}
+    def _lemmas(self) -> _Lemmas:
+        lemmas = self._unsaved.value
+        if lemmas is None or not lemmas.still_hold(self):
+            lemmas = self._unsaved.value = _Lemmas(self, lemmas.index_sets if lemmas else IndexSets())
+        return lemmas
 
-    def _annotate_short_doc(self, doc: Doc, memory: _Memory) -> None:
-        lemmatizer: Any = self
-        known = memory.lemmas_for(lemmatizer).by_inputs
-        if len(known) > MOST_REMEMBERED:
-            known.clear()
-        olds, *columns = doc.to_array([LEMMA, *self._inputs]).T.tolist()
-        tokens = list(zip(*columns, strict=True))
-        lemmas: list[Any] = [
-            old if old and not self.overwrite else known.get(inputs)
-            for old, inputs in zip(olds, tokens, strict=True)
-        ]
-        if asked := [place for place, lemma in enumerate(lemmas) if lemma is None]:
-            was_in_zone, rules = self.vocab.in_memory_zone, memory.rules_of(lemmatizer)
-            found = rules.find([tokens[place] for place in asked], lambda i: doc[asked[i]])
-            for place, lemma in zip(asked, found, strict=True):
-                lemmas[place] = self.vocab.strings.add(lemma)
-            if self._outlasts(was_in_zone):
-                known.update({tokens[place]: lemmas[place] for place in asked if tokens[place][1]})
-            memory.note_cache(lemmatizer)
-        doc.from_array([LEMMA], cast(Ints2d, numpy.array(lemmas, "uint64")))
+    def _version(self) -> object:
+        return self._obstacle() or (self._lemmas(), self.overwrite)
 
-    def _outlasts(self, was_in_zone: bool) -> bool:
-        """Whether a string that was just added will stay. One from a memory zone dies with that."""
-        return not (was_in_zone or self.vocab.in_memory_zone)
+    def _run(self, tokens: Tokens, batch_size: int) -> None:
+        check_tables(self)
+        lemmas = self._lemmas()
+        old, *columns = tokens.columns([LEMMA, *self._inputs])
+        inputs = numpy.array(columns)
+        chosen = numpy.arange(len(old)) if self.overwrite else (old == 0).nonzero()[0]
+        keys = hash_inputs(inputs)[chosen]
 
-    def _ask(
-        self,
-        docs: DocBatch,
-        tokens: numpy.ndarray,
-        keys: numpy.ndarray,
-        memory: _Memory,
-        known: IdTable | None,
-    ) -> numpy.ndarray:
-        """The lemmas of these tokens, which `known` gains too."""
-        distinct, firsts, places = numpy.unique(keys, return_index=True, return_inverse=True)
-        order = firsts.argsort()
-        was_in_zone, lemmas = self.vocab.in_memory_zone, numpy.empty(len(distinct), "uint64")
-        lemmas[order] = list(
-            map(self.vocab.strings.add, self._lemmatize(docs, tokens[firsts[order]], memory))
-        )
-        if known is not None and self._outlasts(was_in_zone):
-            # spaCy warns each time about a token with no part of speech.
-            has_pos = docs.columns([POS])[0][tokens[firsts]] != 0
-            known.add(distinct[has_pos], lemmas[has_pos])
-        return lemmas[places]
+        def compute(places: numpy.ndarray) -> list[int]:
+            return self._look_up(tokens, chosen[places], inputs, lemmas)
 
-    def _lemmatize(self, docs: DocBatch, tokens: numpy.ndarray, memory: _Memory) -> list[str]:
-        lemmatizer: Any = self
-        method, (numbers, places) = self._method(), places_of(docs, tokens)
-        assert method
-        if method is spacy.pipeline.Lemmatizer.rule_lemmatize:
-            inputs: Any = zip(
-                *[column[tokens].tolist() for column in docs.columns(self._inputs)], strict=True
-            )
-            return memory.rules_of(lemmatizer).find(inputs, lambda i: docs[numbers[i]][places[i]])
-        if self.mode == "rule" and len(tokens) >= _WORDS_WORTH_THE_SETS:
-            lemmatizer = memory.index_sets.quick_twin(lemmatizer)
-        return [method(lemmatizer, docs[doc][i])[0] for doc, i in zip(numbers, places, strict=True)]
+        new = old.copy()
+        if self._has_generic_rules():
+            # A string that is made in a memory zone dies with the zone.
+            new[chosen] = lemmas.memo.get(keys, compute, keeps=not self.vocab.in_memory_zone)  # type: ignore[attr-defined]
+        else:
+            # The other methods read their tables afresh for some tokens, so their answers may change.
+            new[chosen] = once_each(keys, compute)
+        tokens.write(LEMMA, new)
+
+    def _look_up(
+        self, tokens: Tokens, asked: numpy.ndarray, inputs: numpy.ndarray, lemmas: _Lemmas
+    ) -> list[int]:
+        """The lemmas of some tokens, which are in order."""
+        cache, add, found = self.cache, self.vocab.strings.add, []
+        # The size of spaCy's cache before each token, and after the last.
+        sizes = [len(cache)]
+        for lemma in self._each_lemma(inputs[:, asked].tolist(), lemmas):
+            found.append(add(lemma))
+            sizes.append(len(cache))
+        lemmas.note_cache()
+        if len(tokens) > 1 and sizes[0] < sizes[-1]:
+            lemmas.ahead, n_asked = slice(sizes[0], sizes[-1]), asked.searchsorted(tokens.bounds[1:]).tolist()
+            tokens.defer(lambda place, doc: setattr(lemmas, "ahead", slice(sizes[n_asked[place]], sizes[-1])))
+        return found
+
+    def _each_lemma(self, columns: list[list[int]], lemmas: _Lemmas) -> Iterator[str]:
+        if self._has_generic_rules():
+            return map(RuleLemmas(self, lemmas.index_sets, lemmas.paradigms).lemma, *columns[:3])
+        quick, method = lemmas.index_sets.with_sets(self), self._method()
+        return (method(quick, word)[0] for word in map(partial(Word, self.vocab), *columns))
+
+
+# What some languages read of a token beyond its ORTH, POS and MORPH.
+_MORE_INPUTS = {
+    "DutchLemmatizer": [LOWER],
+    "GreekLemmatizer": [LOWER],
+    "SpanishLemmatizer": [LOWER, SENT_START],
+}
 
 
 @cache
 def _fast_class(name: str) -> type:
     stock = getattr(import_module(LEMMATIZERS[name]), name)
-    # Spanish also looks at whether a word starts its sentence.
-    inputs = (*_FastLemmatizer._inputs, *([SENT_START] if name == "SpanishLemmatizer" else []))
+    inputs = _FastLemmatizer._inputs + _MORE_INPUTS.get(name, [])
     return type(name, (_FastLemmatizer, stock), {"__module__": __name__, "_inputs": inputs})
 
 

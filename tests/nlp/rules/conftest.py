@@ -1,12 +1,12 @@
 import pytest
+import spacy.pipeline
 from spacy.tokens import Token
 
 import ops_plugin
 from ops_plugin.device.cuda import gpu
-from ops_plugin.nlp.rules.lemmatizer import _FastLemmatizer
+from ops_plugin.nlp.component import Stage
+from ops_plugin.nlp.rules import lemmatizer, ruler, sentencizer
 from ops_plugin.nlp.rules.matching import batch_matcher
-from ops_plugin.nlp.rules.rule_component import FastRules
-from ops_plugin.nlp.rules.sentencizer import Sentencizer
 
 
 @pytest.fixture
@@ -22,21 +22,27 @@ def fallen_back_to_cpu(monkeypatch):
 @pytest.fixture
 def left_to_spacy(monkeypatch):
     """The component's name for each doc that a fast form has left to spaCy's own code."""
-    names, leave = [], FastRules._leave_to_spacy
+    names = []
+    for kind in ("AttributeRuler", "EntityRuler", "Lemmatizer", "Sentencizer", "SpanRuler"):
+        stock_class = getattr(spacy.pipeline, kind)
 
-    def noting(component, docs, places):
-        names.extend([component.name] * len(places))
-        return leave(component, docs, places)
+        def noting(component, doc, call=stock_class.__call__):
+            if isinstance(component, Stage) and len(doc):
+                names.append(component.name)
+            return call(component, doc)
 
-    monkeypatch.setattr(FastRules, "_leave_to_spacy", noting)
+        monkeypatch.setattr(stock_class, "__call__", noting)
     return names
 
 
 @pytest.fixture
 def no_batch_too_small(monkeypatch):
-    monkeypatch.setattr(batch_matcher, "_LEAST_WORK", 1)
-    monkeypatch.setattr(Sentencizer, "_fewest_tokens", 0)
-    monkeypatch.setattr(_FastLemmatizer, "_fewest_tokens", 0)
+    monkeypatch.setattr(ruler, "_TOKENS_BEFORE_COMPILING", 0)
+    monkeypatch.setattr(ruler, "spacys_work", lambda *counts: 10**6)
+    monkeypatch.setattr(batch_matcher, "_FEWEST_STEPS", batch_matcher._MOST_STEPS)
+    monkeypatch.setattr(sentencizer, "_FEWEST_TOKENS", 0)
+    monkeypatch.setattr(lemmatizer, "_FEWEST_TOKENS", 0)
+    monkeypatch.setattr(lemmatizer, "_FEWEST_FOR_OTHER_METHODS", 0)
 
 
 @pytest.fixture

@@ -121,7 +121,15 @@ def outcome(docs):
     return results
 
 
+def in_batches(nlp, docs, **options):
+    """With no model `nlp.pipe` takes one doc at a time. A component alone takes a list in batches."""
+    (_, first), *others = nlp.pipeline
+    if others or not hasattr(first, "pipe"):
+        return nlp.pipe(docs, **options)
+    return first.pipe(docs, **{"batch_size": nlp.batch_size} | options)
+
+
 def assert_same(stock, fast, arguments, **options):
-    expected = outcome(stock.pipe(docs_for(stock, arguments), **options))
-    assert outcome(fast.pipe(docs_for(fast, arguments), **options)) == expected
+    expected = outcome(in_batches(stock, docs_for(stock, arguments), **options))
+    assert outcome(in_batches(fast, docs_for(fast, arguments), **options)) == expected
     return expected

@@ -13,11 +13,11 @@ import ops_plugin
 from ops_plugin.nlp.registry import LEMMATIZERS
 from ops_plugin.nlp.rules import lemmatizer as fast_lemmatizer
 
-pytestmark = pytest.mark.filterwarnings(r"ignore:\[W108")
+pytestmark = [pytest.mark.filterwarnings(r"ignore:\[W108"), pytest.mark.usefixtures("no_batch_too_small")]
 
 STEMS = ["cat", "Cat", "habl", "niej", "l'o", "bhó", "3"]
 WORDS = [stem + ending for stem in STEMS for ending in ("", "s", "es", "ing")] + [".", " ", "s"]
-PARTS = ["NOUN", "VERB", "ADJ", "ADV", "AUX", "DET", "PRON", "PROPN", "ADP", "NUM", "PUNCT", "SPACE", "X", ""]
+PARTS = ["NOUN", "VERB", "ADJ", "ADV", "AUX", "DET", "PRON", "PROPN", "ADP", "NUM", "PUNCT", "SPACE", "X"]
 ANNOTATIONS = {
     "pos": PARTS + ["NOUN", "VERB"] * 6,
     "morphs": ["", "Number=Sing", "Number=Plur", "VerbForm=Inf", "Degree=Pos", "VerbForm=Part", "Form=HPref"],
@@ -61,7 +61,9 @@ def lemmatizers(name="EnglishLemmatizer", mode="rule", seed=0):
 
 
 def some_docs(seed=0, count=40):
-    return random_docs(Random(seed), count, 0.95, WORDS, ANNOTATIONS)
+    rng = Random(seed)
+    docs = random_docs(rng, count, 0.95, WORDS, ANNOTATIONS)
+    return [{"pos": rng.choices(PARTS, k=len(doc["words"]))} | doc for doc in docs]
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("RULE_SEEDS", "2"))))
@@ -75,7 +77,7 @@ def test_lemmas_are_spacys(name, mode, seed, left_to_spacy):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_lemmas_of_one_short_doc_at_a_time_are_spacys(seed, left_to_spacy, no_batch_too_small):
+def test_lemmas_of_one_short_doc_at_a_time_are_spacys(seed, left_to_spacy):
     stock, fast = lemmatizers(seed=seed)
     docs = [doc for doc in some_docs(seed) if doc["words"]]
     assert len(assert_same(stock, fast, docs * 2, batch_size=1)) == 2 * len(docs)
@@ -118,9 +120,9 @@ def test_a_change_shows_at_the_next_call(change, refills_the_cache, batch_size):
     before = assert_same(*pair, docs, batch_size=batch_size)
     for nlp in pair:
         change(nlp.get_pipe("lemmatizer"))
-        # These docs are so short that spaCy's own code takes them.
         for word in range(400 * refills_the_cache):
-            nlp(*docs_for(nlp, [{"words": [f"w{word}"], "pos": ["NOUN"]}]))
+            (doc,) = docs_for(nlp, [{"words": [f"w{word}"], "pos": ["NOUN"]}])
+            nlp.get_pipe("lemmatizer").rule_lemmatize(doc[0])
     assert assert_same(*pair, docs, batch_size=batch_size) != before
 
 
@@ -148,25 +150,23 @@ def test_a_warning_that_is_an_error_comes_after_the_docs_before_it():
     assert "W108" in message
 
 
-def test_lemmas_from_a_memory_zone_are_not_remembered(left_to_spacy, no_batch_too_small):
+def test_lemmas_from_a_memory_zone_are_not_remembered(left_to_spacy):
     stock, fast = lemmatizers()
     for _ in range(2):
         with stock.memory_zone(), fast.memory_zone():
             assert_same(stock, fast, some_docs())
     assert_same(stock, fast, some_docs())
-    # In a zone each doc is a batch of its own, and spaCy gets the empty ones.
-    assert len(left_to_spacy) == 2 * sum(not doc["words"] for doc in some_docs())
+    assert not left_to_spacy
 
 
-@pytest.mark.parametrize(("batch_size", "form"), [(1, "by_inputs"), (2, "by_key")])
-def test_what_is_remembered_has_a_bound(monkeypatch, batch_size, form):
-    monkeypatch.setattr(fast_lemmatizer, "MOST_REMEMBERED", 50)
+@pytest.mark.parametrize("batch_size", [1, 2])
+def test_spacys_cache_has_a_bound(monkeypatch, batch_size):
+    monkeypatch.setattr(fast_lemmatizer, "_MOST_CACHED", 50)
     stock, fast = lemmatizers()
     docs = [{"words": [f"w{i}x{j}s" for j in range(10)], "pos": ["NOUN"] * 10} for i in range(40)]
     assert_same(stock, fast, docs, batch_size=batch_size)
     lemmatizer = fast.get_pipe("lemmatizer")
     assert 0 < len(lemmatizer.cache) <= 70
-    assert 0 < len(getattr(lemmatizer._prepared.value._lemmas, form)) <= 70
 
 
 def test_the_generic_rules_list_the_same_lemmas_in_the_same_order():

@@ -3,7 +3,6 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
-from itertools import islice
 from random import Random
 
 import pytest
@@ -14,9 +13,8 @@ from spacy.lookups import Lookups
 from spacy.pipeline import AttributeRuler
 
 from ops_plugin import accelerate, explain, restore
-from ops_plugin.nlp.component import FastComponent
-from ops_plugin.nlp.rules.matching import masks
-from ops_plugin.nlp.tokens.batch import DocBatch
+from ops_plugin.nlp.component import Stage
+from ops_plugin.nlp.rules.matching import batch_matcher
 
 pytestmark = pytest.mark.usefixtures("fallen_back_to_cpu", "no_batch_too_small")
 
@@ -61,7 +59,7 @@ def test_a_pipeline_gives_spacys_docs(language, left_to_spacy):
     build(stock)
     build(fast)
     accelerate(fast)
-    assert all(isinstance(component, FastComponent) for _, component in fast.pipeline)
+    assert all(isinstance(component, Stage) for _, component in fast.pipeline)
     assert any(spans["ruler"] for _, _, spans, _ in assert_same_on_texts(stock, fast))
     assert not left_to_spacy
     assert outcome(map(fast, TEXTS[:10])) == outcome(map(stock, TEXTS[:10]))
@@ -193,20 +191,18 @@ def test_memory_zones(left_to_spacy):
         with stock.memory_zone(), fast.memory_zone():
             assert_same_on_texts(stock, fast)
     assert_same_on_texts(stock, fast)
-    # In a zone each doc is a batch of its own, and spaCy gets the empty ones.
-    assert len(left_to_spacy) == 2 * len(NAMES) * TEXTS.count("")
+    assert not left_to_spacy
 
 
-@pytest.mark.parametrize(("batch_size", "store"), [(1, "_recent"), (2, "_known")])
-def test_verdicts_have_a_bound(monkeypatch, batch_size, store):
-    monkeypatch.setattr(masks, "_MOST_VERDICTS", 30)
-    monkeypatch.setattr(masks, "_MOST_RECENT", 30)
+def test_the_automaton_has_a_bound(monkeypatch):
+    monkeypatch.setattr(batch_matcher, "_MOST_ENTRIES", 60)
     stock, fast = twins(build)
-    docs = [{"words": [f"r{i}x{j}" for j in range(10)]} for i in range(18)]
-    assert_same(stock, fast, docs, batch_size=batch_size)
-    (automaton,) = fast.get_pipe("attribute_ruler")._rules().matcher._automata
-    (verdicts,) = (judge for _, judge in automaton._tests._judges if isinstance(judge, masks._Verdicts))
-    assert 0 < len(getattr(verdicts, store)) <= 50
+    docs = [{"words": [f"r{i}x{j}" for j in range(10)], "sent_starts": [True] * 10} for i in range(40)]
+    sizes = []
+    for doc in docs:
+        assert_same(stock, fast, [doc])
+        sizes.append(fast.get_pipe("attribute_ruler")._checked_patterns.compiled._automaton.size)
+    assert 60 < max(sizes) < 100
 
 
 def test_options_of_pipe():
@@ -229,14 +225,3 @@ def test_the_docs_before_a_bad_text_come_out():
     texts = [*TEXTS[:25], 5, *TEXTS]
     assert outcome(fast.pipe(texts)) == outcome(stock.pipe(texts))
     assert len(outcome(fast.pipe(texts))) == 26
-
-
-def test_later_batches_are_read_once(monkeypatch):
-    _, fast = twins(build)
-    passes, read = [], DocBatch._read
-    monkeypatch.setattr(DocBatch, "_read", lambda batch, wanted: (passes.append(batch), read(batch, wanted)))
-    docs = fast.pipe(TEXTS, disable=["span_ruler"])
-    list(islice(docs, 20))
-    passes.clear()
-    list(docs)
-    assert len(passes) == 2

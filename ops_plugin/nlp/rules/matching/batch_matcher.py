@@ -1,103 +1,118 @@
-"""Stands in for one of spaCy's matchers, for as long as that has the same patterns."""
+"""Finds on columns what one of spaCy's matchers would find on docs."""
 
-from functools import partial
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy
-from spacy.attrs import DEP, LEMMA, MORPH, POS, TAG
+from spacy.attrs import SENT_START
 from spacy.matcher import Matcher
+from spacy.matcher.levenshtein import levenshtein_compare
 
-from ....fusion.batch import lengths_of
-from ....ops.support.sequences import offsets_of
-from ....upstream.pattern_log import log_of
-from ....upstream.spacy_internals import (
-    attributes_tested_by,
-    empty_matcher_like,
-    has_match_hooks,
-)
-from ...tokens.batch import DocBatch, is_one_short_doc
-from .automaton import Automaton, Match, Matches, as_arrays, joined
-from .patterns import NeedsSpacy, Position, positions_of
+from ....upstream.pattern_log import PatternLog
+from ....upstream.private_state import fuzzy_compare_of
+from ...tokens.columns import Tokens
+from .automaton import Automaton, Step
+from .conditions import NeedsSpacy, is_fuzzy
+from .patterns import Position, build_trie, positions_of
 
-# An automaton's tables grow with the square of its positions, so many patterns are shared among several.
-_POSITIONS_PER_AUTOMATON = 512
-# spaCy refuses to match a doc that has none of one of these, if a pattern tests it.
-_REQUIRED_IF_TESTED = {TAG, POS, MORPH, LEMMA, DEP}
-# Below this product of tokens and patterns, spaCy's own matcher is done before the arrays are set up.
-_LEAST_WORK = 2500
+# A matcher's key, and the tokens at which a match starts and ends.
+Match = tuple[int, int, int]
+
+# An automaton starts again once its tables have this many entries.
+_MOST_ENTRIES = 200_000
+# With `*` or `+` the matches can grow with the square of a text's length. Past either of these bounds, the
+# texts that have attempts still under way are left to spaCy, which takes one at a time.
+_MOST_STEPS, _MOST_LONG_MATCHES = 32, 30_000
+# A small batch gets fewer steps: one for so much of spaCy's work, which takes twice as long as a step.
+_WORK_PER_STEP, _FEWEST_STEPS = 4000, 3
+# What spaCy does for every token takes as long as trying this many patterns on it.
+_WORK_PER_TOKEN = 30
 
 
-def matcher_obstacle(matcher: object) -> str | None:
-    if type(matcher) is not Matcher:
-        return f"its matcher is a {type(matcher).__name__}"
-    if (log := log_of(matcher)) is None:
-        return "its patterns were added before `activate`, and may have been edited since"
-    if not log.is_complete:
-        return "one of its patterns cannot be copied"
-    return "its matcher has callbacks or greedy patterns" if has_match_hooks(matcher) else None
+def spacys_work(n_tokens: int, n_patterns: int) -> int:
+    """The time that spaCy's matcher takes, in attempts of one pattern at one token."""
+    return n_tokens * (n_patterns + _WORK_PER_TOKEN)
+
+
+class Matches(NamedTuple):
+    """Tokens are numbered across the batch."""
+
+    automaton: Automaton
+    # The state of an attempt at each token, after that token alone.
+    first_states: numpy.ndarray
+    # The matches of two tokens or more.
+    longer: list[Step]
+    # The places of the texts in which not all matches have been found.
+    unfinished: set[int]
+
+    def each_longer(self) -> Iterator[Match]:
+        keys = self.automaton.keys
+        for length, starts, states in self.longer:
+            for start, state in zip(starts.tolist(), states.tolist(), strict=True):
+                yield from [(key, start, start + length) for key in keys[state]]
+
+
+class MatchesByText:
+    """Keeps the matches as arrays until a text's turn comes."""
+
+    def __init__(self, matches: Matches, tokens: Tokens) -> None:
+        first = Step(1, numpy.arange(tokens.n_tokens), matches.first_states)
+        steps = [matches.automaton.matches_in(first), *matches.longer]
+        rows = numpy.concatenate([[starts, starts + length, states] for length, starts, states in steps], 1)
+        self._rows = rows.T[rows[0].argsort()]
+        self._firsts = self._rows[:, 0].searchsorted(tokens.offsets).tolist()
+        self._keys, self._bounds = matches.automaton.keys, tokens.bounds
+
+    def __getitem__(self, place: int) -> set[Match]:
+        """Tokens are numbered within the text."""
+        rows, offset = self._rows[self._firsts[place] : self._firsts[place + 1]].tolist(), self._bounds[place]
+        return {
+            (key, start - offset, end - offset) for start, end, state in rows for key in self._keys[state]
+        }
 
 
 class BatchMatcher:
-    """A rule is all the patterns under one key. `keys` has them in the order of the rules' numbers."""
+    def __init__(self, matcher: Matcher, log: PatternLog) -> None:
+        self._vocab, compare = matcher.vocab, fuzzy_compare_of(matcher)
+        # The patterns that columns cannot express, which need each doc.
+        self.others = Matcher(self._vocab, validate=False, fuzzy_compare=compare)
+        by_key, ours = log.patterns(), list[tuple[int, list[Position]]]()
+        for key, pattern in ((key, pattern) for key, patterns in by_key.items() for pattern in patterns):
+            try:
+                positions = positions_of(pattern, self._vocab)
+                # The user's own comparison need not give the same answer each time.
+                if compare is not levenshtein_compare and any(
+                    is_fuzzy(condition) for position in positions for condition in position.conditions
+                ):
+                    raise NeedsSpacy
+                ours.append((key, positions))
+            except NeedsSpacy:
+                self.others.add(key, [pattern])
+        self.keys, self._n_patterns, self._root = list(by_key), len(ours), build_trie(ours)
+        conditions = (each for _, positions in ours for position in positions for each in position.conditions)
+        self._attributes = sorted({condition.attribute for condition in conditions})
+        self._automaton = Automaton(self._root, self._attributes, self._vocab)
 
-    def __init__(self, matcher: Matcher) -> None:
-        log = log_of(matcher)
-        assert log is not None
-        self._matcher, self._log, self._version, by_key = matcher, log, log.version, log.patterns()
-        self.keys, self._lists = list(by_key), list(by_key.values())
-        self._counts = list(map(len, self._lists))
-        new_matcher = partial(empty_matcher_like, matcher)
-        # The patterns that arrays cannot express. Its keys are the rules' numbers from 1.
-        self._others = new_matcher()
-        groups: list[list[tuple[int, list[Position]]]] = []
-        room = 0
-        for rule, patterns in enumerate(self._lists):
-            for pattern in patterns:
-                try:
-                    positions = positions_of(pattern)
-                except NeedsSpacy:
-                    self._others.add(rule + 1, [pattern])
-                    continue
-                if len(positions) > room:
-                    groups.append([])
-                    room = _POSITIONS_PER_AUTOMATON
-                if positions:
-                    groups[-1].append((rule, positions))
-                room -= len(positions)
-        self._automata = [Automaton(group, new_matcher) for group in groups if group]
+    def _columns(self, tokens: Tokens) -> numpy.ndarray:
+        columns = numpy.array(tokens.columns(self._attributes), "uint64").reshape(-1, tokens.n_tokens)
+        if SENT_START in self._attributes:
+            # To a pattern, a token either starts a sentence or does not.
+            row = self._attributes.index(SENT_START)
+            columns[row] = columns[row] == 1
+        return columns
 
-    def stands_for(self, matcher: Matcher) -> bool:
-        return matcher is self._matcher and self._log.version == self._version
-
-    def is_worth_it(self, docs: DocBatch) -> bool:
-        return sum(map(len, docs)) * sum(self._counts) >= _LEAST_WORK
-
-    def find(self, docs: DocBatch) -> Matches:
-        if is_one_short_doc(docs):
-            return as_arrays(self.find_in_short_doc(docs))
-        lengths = lengths_of(docs)
-        found = [automaton.find(docs, lengths) for automaton in self._automata]
-        if len(self._others):
-            found.append(as_arrays(self._find_others(docs, offsets_of(lengths).tolist())))
-        return joined(found)
-
-    def find_in_short_doc(self, docs: DocBatch) -> list[Match]:
-        found = self._find_others(docs, [0]) if len(self._others) else []
-        for automaton in self._automata:
-            found += automaton.find_in_short_doc(docs)
-        return found
-
-    def _find_others(self, docs: DocBatch, offsets: list[int]) -> list[Match]:
-        return [
-            (key - 1, offset + start, offset + end)
-            for doc, offset in zip(docs, offsets, strict=False)
-            for key, start, end in self._others(doc, allow_missing=True)
-        ]
-
-    def unannotated(self, docs: DocBatch) -> list[int]:
-        """The places of the docs that lack an annotation which the patterns need."""
-        lengths = lengths_of(docs)
-        filled = numpy.flatnonzero(lengths)
-        starts, is_lacking = offsets_of(lengths)[filled], numpy.zeros(len(filled), bool)
-        for values in docs.columns(sorted(_REQUIRED_IF_TESTED & attributes_tested_by(self._matcher))):
-            is_lacking |= numpy.maximum.reduceat(values, starts) == 0
-        return filled[is_lacking].tolist()
+    def find(self, tokens: Tokens) -> Matches:
+        automaton = self._automaton
+        if automaton.size > _MOST_ENTRIES:
+            automaton = self._automaton = Automaton(self._root, self._attributes, self._vocab)
+        most_steps = spacys_work(tokens.n_tokens, self._n_patterns) // _WORK_PER_STEP
+        most_steps = min(max(most_steps, _FEWEST_STEPS), _MOST_STEPS)
+        steps = automaton.steps(self._columns(tokens), tokens.bounds)
+        matches, n_matches = Matches(automaton, next(steps).states, [], set()), 0
+        for step in steps:
+            matches.longer.append(automaton.matches_in(step))
+            n_matches += len(matches.longer[-1].starts)
+            if step.length >= most_steps or n_matches > _MOST_LONG_MATCHES:
+                matches.unfinished.update(tokens.texts_of(automaton.under_way(step)).tolist())
+                break
+        return matches

@@ -1,18 +1,16 @@
-"""Reads token patterns into positions, each of which tests one token."""
+"""Reads token patterns into a trie, in which patterns that begin alike share their first nodes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 from typing import Any, NamedTuple
 
-from spacy.attrs import ENT_IOB, HEAD, IDS, IDX, MORPH
-from spacy.strings import get_string_id
-from spacy.tokens import Token
+from spacy.attrs import IDS
+from spacy.vocab import Vocab
 
-from ...tokens.batch import Attribute
+from .conditions import Condition, NeedsSpacy, conditions_of
 
 # One token of a pattern, as the user wrote it.
 TokenSpec = Mapping[Any, Any]
-Pattern = Sequence[TokenSpec]
 
 _ALIASES = {"TEXT": "ORTH", "IS_SENT_START": "SENT_START"}
 # Each operator's least and greatest number of tokens. None is any number.
@@ -25,81 +23,32 @@ class Repeat(Enum):
     ANY_NUMBER = 3
 
 
-class Among(NamedTuple):
-    values: frozenset[int]
-
-
-class Outside(NamedTuple):
-    values: frozenset[int]
-
-
-class Predicate(NamedTuple):
-    """A test such as REGEX or >=, which names no values. It depends on the attribute's value alone."""
-
-    spec: TokenSpec
-
-    @property
-    def regex(self) -> str | None:
-        """The expression, if the whole test is one search for it."""
-        (test,) = self.spec.values()
-        return test["REGEX"] if test.keys() == {"REGEX"} and type(test["REGEX"]) is str else None
-
-
-Condition = Among | Outside | Predicate
-
-
 class Position(NamedTuple):
-    conditions: dict[Attribute, Condition]
+    """A token passes if it meets all the conditions, or, if the position is negated, unless it does."""
+
+    conditions: frozenset[Condition]
     is_negated: bool
     repeat: Repeat
 
 
-class NeedsSpacy(Exception):
-    """The pattern tests something that is in no array, such as an extension."""
-
-
-def positions_of(pattern: Pattern) -> list[Position]:
+def positions_of(pattern: Sequence[TokenSpec], vocab: Vocab) -> list[Position]:
     """The pattern must be one that a `Matcher` has accepted."""
-    return [position for spec in pattern for position in _positions_of_token(spec or {})]
+    return [position for spec in pattern for position in _positions_of_token(spec or {}, vocab)]
 
 
-def _positions_of_token(spec: TokenSpec) -> list[Position]:
-    operator, conditions = "1", {}
+def _positions_of_token(spec: TokenSpec, vocab: Vocab) -> list[Position]:
+    operator, conditions = "1", []
     for key, value in spec.items():
         name = key.upper() if isinstance(key, str) else key
         if name == "OP":
             operator = value
             continue
         attribute = IDS.get(_ALIASES.get(name, name)) if isinstance(name, str) else name
-        # spaCy knows this alias only for plain values.
-        if (
-            attribute is None
-            or attribute in conditions
-            or (name == "IS_SENT_START" and isinstance(value, dict))
-        ):
+        # spaCy knows the alias of SENT_START only for plain values.
+        if not attribute or (name == "IS_SENT_START" and isinstance(value, dict)):
             raise NeedsSpacy
-        conditions[attribute] = _condition(attribute, key, value)
-    return [Position(conditions, operator == "!", repeat) for repeat in _repeats(operator)]
-
-
-def _condition(attribute: Attribute, key: object, value: Any) -> Condition:
-    if not isinstance(value, dict):
-        if attribute == ENT_IOB and value in Token.iob_strings():
-            value = Token.iob_strings().index(value)
-        return Among(_ids([value]))
-    # Analyses have to be put in their normal form first, which spaCy does.
-    if len(value) == 1 and attribute != MORPH:
-        ((test, members),) = value.items()
-        if test.upper() in ("IN", "NOT_IN") and all(isinstance(member, str) for member in members):
-            return (Among if test.upper() == "IN" else Outside)(_ids(members))
-    if attribute in (HEAD, IDX):
-        # These belong to a token's place, so spaCy could not judge a copy of it.
-        raise NeedsSpacy
-    return Predicate({key: value})
-
-
-def _ids(values: Sequence[str | int]) -> frozenset[int]:
-    return frozenset(get_string_id(value) if isinstance(value, str) else int(value) for value in values)
+        conditions += conditions_of(int(attribute), value, vocab)
+    return [Position(frozenset(conditions), operator == "!", repeat) for repeat in _repeats(operator)]
 
 
 def _repeats(operator: str) -> list[Repeat]:
@@ -111,3 +60,44 @@ def _repeats(operator: str) -> list[Repeat]:
         most = least if not has_comma else int(high) if high else None
     rest = [Repeat.ANY_NUMBER] if most is None else [Repeat.OPTIONAL] * (most - least)
     return [Repeat.ONCE] * least + rest
+
+
+class Node:
+    """A place in some patterns, between one position and the next."""
+
+    __slots__ = ("edges", "keys", "skips")
+
+    def __init__(self) -> None:
+        # Where a token that passes each position leads, and where a match can go on to without a token.
+        self.edges: list[tuple[Position, Node]] = []
+        self.skips: list[Node] = []
+        # Those of the patterns that end here.
+        self.keys: list[int] = []
+
+
+def build_trie(patterns: Iterable[tuple[int, list[Position]]]) -> Node:
+    """Takes each pattern's key and positions, and gives the root."""
+    root, children = Node(), dict[tuple[Node, Position], Node]()
+    for key, positions in patterns:
+        node = root
+        for position in positions:
+            if (child := children.get((node, position))) is None:
+                child = children[node, position] = Node()
+                # A position that repeats is a loop on the node that it leads to.
+                (child if position.repeat is Repeat.ANY_NUMBER else node).edges.append((position, child))
+                if position.repeat is not Repeat.ONCE:
+                    node.skips.append(child)
+            node = child
+        node.keys.append(key)
+    return root
+
+
+def with_skips(nodes: Iterable[Node]) -> frozenset[Node]:
+    """These nodes, and all that they lead to without a token."""
+    found = set(nodes)
+    waiting = list(found)
+    while waiting:
+        new = [node for node in waiting.pop().skips if node not in found]
+        found.update(new)
+        waiting += new
+    return frozenset(found)
