@@ -159,7 +159,8 @@ def test_a_missing_annotation_is_spacys_error(factory, left_to_spacy):
     pair = rulers(factory, [{"label": "A", "pattern": [{"TAG": "NN"}, {"POS": "VERB", "OP": "?"}]}])
     errors = with_each_handler(*pair, random_docs(Random(0), chance_of_each=0.9))
     assert "E155" in errors[0][-1]
-    assert len(left_to_spacy) == 3 * len(errors)
+    # The first of the three runs ends at its first error.
+    assert len(left_to_spacy) == 1 + 2 * len(errors)
 
 
 @pytest.mark.parametrize("factory", ["attribute_ruler", "entity_ruler", "span_ruler"])
