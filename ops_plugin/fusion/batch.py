@@ -1,6 +1,6 @@
 """What fused steps pass to each other: the rows of a matrix, a list of matrices or a `Ragged`."""
 
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable
 from enum import Enum
 from typing import NamedTuple
 
@@ -38,10 +38,6 @@ class Ownership(Enum):
     STABLE = 3
     # They are somebody else's, and stand in for a copy that thinc would have made by now.
     BORROWED = 4
-
-
-def lengths_of(items: Sequence[Sized]) -> numpy.ndarray:
-    return numpy.fromiter(map(len, items), I64, len(items))
 
 
 class Lengths:

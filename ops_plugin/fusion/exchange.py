@@ -8,11 +8,12 @@ from typing import Any, TypeGuard
 import numpy
 from thinc.types import Ragged
 
+from ..arrays import lengths_of, split_on_host
 from ..device.arrays import Array
 from ..device.base import Device
 from ..device.recorder import refuse_to_record
 from ..ops.support.checks import F32, F64, I64, host_array, require_floats, require_shape
-from .batch import Batch, Form, Layout, Lengths, Ownership, RaggedIds, lengths_of
+from .batch import Batch, Form, Layout, Lengths, Ownership, RaggedIds
 
 # Whatever passes between layers: a `Batch`, one of thinc's types, docs, or whatever a custom layer gives.
 Value = Any
@@ -173,13 +174,6 @@ def _first_array(value: Value) -> Array:
     if isinstance(value, list | tuple):
         return value[0]
     return value.data if isinstance(value, Ragged) else value  # type: ignore[return-value]
-
-
-def split_on_host(rows: numpy.ndarray, lengths: numpy.ndarray) -> list[numpy.ndarray]:
-    if len(lengths) == 1:
-        return [rows]
-    ends = lengths.cumsum().tolist()
-    return [rows[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
 
 def to_host(device: Device, arrays: Sequence[Array | numpy.ndarray]) -> list[numpy.ndarray]:

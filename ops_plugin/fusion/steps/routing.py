@@ -6,10 +6,11 @@ from typing import Any, cast
 from thinc.model import Model
 from thinc.types import Ints1d, Ragged
 
+from ...arrays import lengths_of
 from ...device.arrays import Array
 from ...ops.fused.spacing import Spacing, close_up, space_out
 from ...ops.support.checks import F32
-from ..batch import Batch, Form, Layout, Lengths, RaggedIds, lengths_of
+from ..batch import Batch, Form, Layout, Lengths, RaggedIds
 from ..exchange import Value, adopt, are_ids, export, is_batch, is_ids_input, is_list_of_ids
 from ..planner import plan_for
 from ..step import Result, Step

@@ -7,7 +7,8 @@ import spacy.pipeline
 from spacy.attrs import IDS, LEMMA, ORTH
 from spacy.training import Example
 
-from ...fusion.exchange import Value, export, split_on_host
+from ...arrays import split_on_host
+from ...fusion.exchange import Value, export
 from ...upstream.spacy_internals import lemmatizer_guesses
 from ..tokens.columns import Tokens, as_tokens
 from .token_classifier import MISSING, TokenClassifier, are_scores_of

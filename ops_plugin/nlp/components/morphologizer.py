@@ -7,7 +7,7 @@ import spacy.pipeline
 from spacy.attrs import MORPH, POS
 from spacy.morphology import Morphology
 
-from ...fusion.exchange import split_on_host
+from ...arrays import split_on_host
 from ..tokens.columns import Tokens
 from ..training.labels import DistinctLabels
 from .token_classifier import MISSING, ArgmaxClassifier

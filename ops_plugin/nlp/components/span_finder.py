@@ -10,8 +10,8 @@ from spacy.tokens import Doc, Span
 from spacy.training import Example
 from thinc.types import Floats2d
 
+from ...arrays import ranges
 from ...fusion.record import on_card_of
-from ...ops.support.sequences import ranges
 from ...upstream.spacy_internals import span_finder_truths
 from ..host_ops import HOST_OPS
 from ..tokens.columns import Tokens

@@ -13,7 +13,7 @@ from spacy.training import Example
 from thinc.api import Ops
 from thinc.types import Ragged
 
-from ...fusion.batch import lengths_of
+from ...arrays import lengths_of
 from ...fusion.parameters import is_usable
 from ...fusion.planner import in_sequence, kind_at
 from ...fusion.record import device_of, on_card_of

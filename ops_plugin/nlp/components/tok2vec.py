@@ -10,9 +10,10 @@ from spacy.tokens import Doc
 from spacy.training import Example, validate_examples
 from thinc.api import Optimizer, set_dropout_rate
 
+from ...arrays import lengths_of
 from ...device.arrays import Array
 from ...device.recorder import NotRecordable
-from ...fusion.batch import Batch, Form, Layout, Lengths, Ownership, lengths_of
+from ...fusion.batch import Batch, Form, Layout, Lengths, Ownership
 from ...fusion.exchange import Value, adopt, export, gradient_rows, is_batch, to_host
 from ...fusion.planner import plan_for
 from ...fusion.record import Record, device_of, on_card_of, replacement_of

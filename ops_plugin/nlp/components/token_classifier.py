@@ -10,8 +10,9 @@ from spacy.tokens import Doc
 from spacy.training import Example, validate_examples
 from thinc.api import Optimizer, set_dropout_rate
 
+from ...arrays import lengths_of
 from ...device.recorder import NotRecordable
-from ...fusion.batch import Batch, Form, lengths_of
+from ...fusion.batch import Batch, Form
 from ...fusion.exchange import Value, adopt, export, is_batch
 from ...fusion.planner import plan_for
 from ...fusion.record import device_of, on_card_of

@@ -9,8 +9,9 @@ from spacy.ml.extract_ngrams import forward as ngrams_forward
 from spacy.tokens import Doc
 from thinc.api import Model
 
-from ...fusion.batch import Form, lengths_of
-from ...fusion.exchange import Value, export, is_batch, split_on_host
+from ...arrays import lengths_of, split_on_host
+from ...fusion.batch import Form
+from ...fusion.exchange import Value, export, is_batch
 from ...fusion.planner import CHAIN, RESIZABLE
 from ...fusion.record import own_forward, replacement_of
 from ...fusion.residence import SPARSE_LINEAR, move_guest

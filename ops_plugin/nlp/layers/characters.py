@@ -7,8 +7,9 @@ import numpy
 from spacy.attrs import ORTH
 from spacy.tokens import Doc
 
+from ...arrays import lengths_of
 from ...device.arrays import Array
-from ...fusion.batch import Batch, Form, Layout, Lengths, lengths_of
+from ...fusion.batch import Batch, Form, Layout, Lengths
 from ...fusion.exchange import Value, gradient_rows
 from ...fusion.parameters import gradient, parameter, parameter_shape
 from ...fusion.step import Result, Step

@@ -8,8 +8,9 @@ import numpy
 from spacy.pipeline.tok2vec import forward as listener_forward
 from spacy.tokens import Doc
 
+from ...arrays import lengths_of
 from ...device.arrays import Array
-from ...fusion.batch import Batch, Form, Ownership, lengths_of
+from ...fusion.batch import Batch, Form, Ownership
 from ...fusion.exchange import Value, adopt, export, is_batch
 from ...fusion.record import own_forward
 from ...fusion.step import Result, Step, no_backprop

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy
 from thinc.types import Ragged
 
+from ...arrays import offsets_of, ranges
 from ...fusion.batch import Batch, Form, Layout, Lengths
 from ...fusion.exchange import Value, adopt, gradient_rows, input_gradient, is_batch
 from ...fusion.step import Result, Step
 from ...ops.ends import take_rows
 from ...ops.support.checks import F32, I64, host_array
-from ...ops.support.sequences import offsets_of, ranges
 from ...ops.tables import add_rows
 
 

@@ -10,7 +10,7 @@ from spacy.tokens import Doc, MorphAnalysis, Token
 from spacy.vocab import Vocab
 from thinc.types import Ints2d
 
-from ...fusion.batch import lengths_of
+from ...arrays import lengths_of
 from ...ops.support.checks import I64
 
 # spaCy's type stubs name no type for the ids of attributes.

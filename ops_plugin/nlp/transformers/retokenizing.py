@@ -11,8 +11,8 @@ import numpy
 from spacy.attrs import IDX, LENGTH
 from spacy.tokens import Doc
 
+from ...arrays import offsets_of, ranges
 from ...ops.support.checks import I64
-from ...ops.support.sequences import offsets_of, ranges
 
 DataT = TypeVar("DataT")
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy
 
+from ...arrays import offsets_of, ranges
 from ...device.arrays import Array
 from ...device.base import Device
 from ...device.recorder import Recorder
@@ -13,7 +14,6 @@ from ..ends import take_rows
 from ..gemm import matmul
 from ..support.checks import F32, I32
 from ..support.packing import upload_together
-from ..support.sequences import offsets_of, ranges
 
 # As large as a small memory limit allows, since each launch waits for its slowest doc.
 TABLE_BYTES = 96 * 2**20

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy
 
+from ...arrays import offsets_of, ranges
 from ...device.arrays import Array
 from ..gemm import matmul
 from ..support.checks import F32, I32
 from ..support.grid import WARP, ceil_div
 from ..support.packing import upload_together
-from ..support.sequences import offsets_of, ranges
 from .decode import Network
 from .dense import backprop_bias
 from .oracle import Oracle

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy
 
+from ...arrays import offsets_of
 from ...device.base import Device
 from ..support.checks import F64
 from ..support.grid import THREADS
 from ..support.packing import upload_together
-from ..support.sequences import offsets_of
 
 # Five arrays of this many values wait in registers while a block adds up its tensor's norm.
 _PER_THREAD = 8

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy
 
+from ...arrays import offsets_of
 from ...device.arrays import Array
 from ...device.base import Device
 from ..support.checks import I32
 from ..support.grid import WARP
 from ..support.packing import upload_together
-from ..support.sequences import offsets_of
 from .decode import System
 
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy
 
+from ...arrays import offsets_of
 from ...device.arrays import Array
 from ...device.base import Device
 from ..support.checks import F32
 from ..support.grid import matrix_launch, pack_size
-from ..support.sequences import offsets_of
 
 
 class Spacing(NamedTuple):

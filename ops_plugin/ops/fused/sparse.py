@@ -2,12 +2,12 @@
 
 import numpy
 
+from ...arrays import offsets_of
 from ...device.arrays import Array
 from ...device.base import Device
 from ..support.checks import F32, I64
 from ..support.grid import flat_launch
 from ..support.packing import upload_together
-from ..support.sequences import offsets_of
 from ..tables import add_rows
 
 _THREADS = 128

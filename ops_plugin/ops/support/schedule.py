@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy
 
+from ...arrays import offsets_of
 from ...device.arrays import Array, Integers
 from ...device.base import Device
 from .checks import on_host
-from .sequences import check_host_lengths, offsets_of
+from .sequences import check_host_lengths
 
 
 class Schedule(NamedTuple):

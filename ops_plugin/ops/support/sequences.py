@@ -1,10 +1,10 @@
 """Checks the lengths of sequences, and turns them into offsets on the device."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy
 
+from ...arrays import offsets_of
 from ...device.arrays import Array, Integers
 from ...device.base import Device
 from ...device.report import Report
@@ -31,18 +31,6 @@ class Sequences(NamedTuple):
 
 def one_sequence(rows: int) -> Sequences:
     return Sequences(None, 1, rows, rows)
-
-
-def offsets_of(lengths: numpy.ndarray | Sequence[int]) -> numpy.ndarray:
-    offsets = numpy.zeros(len(lengths) + 1, I64)
-    numpy.cumsum(lengths, dtype=I64, out=offsets[1:])
-    return offsets
-
-
-def ranges(starts: numpy.ndarray, lengths: numpy.ndarray) -> numpy.ndarray:
-    """The numbers from each start on, as many as its length, end to end."""
-    offsets = offsets_of(lengths)
-    return numpy.arange(offsets[-1]) + numpy.repeat(starts - offsets[:-1], lengths)
 
 
 def upload_lengths(device: Device, lengths: numpy.ndarray) -> Sequences:

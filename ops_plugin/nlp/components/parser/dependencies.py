@@ -12,11 +12,11 @@ from spacy.tokens import Doc
 from spacy.training import Example
 from thinc.types import Ints2d
 
+from ....arrays import offsets_of
 from ....ops.fused.decode import ARC_EAGER
 from ....ops.fused.exploring import Learned
 from ....ops.fused.oracle import Lessons
 from ....ops.support.checks import I64
-from ....ops.support.sequences import offsets_of
 from ....upstream.spacy_internals import LIFT_DELIMITER, deprojectivize
 from ...tokens.columns import Tokens
 from ...tokens.padded_tokens import Collector, PaddedTokens

@@ -10,10 +10,10 @@ from spacy.errors import Errors
 from spacy.tokens import Doc
 from spacy.training import Example
 
+from ....arrays import offsets_of
 from ....ops.fused.decode import BILUO
 from ....ops.fused.oracle import Lessons
 from ....ops.support.checks import I64
-from ....ops.support.sequences import offsets_of
 from ....upstream.spacy_internals import add_labels_of
 from ...tokens.columns import Tokens, as_docs, as_tokens
 from ...training.alignment import frozen

@@ -11,8 +11,8 @@ from spacy.attrs import ENT_IOB
 from spacy.strings import get_string_id
 from spacy.training import Example
 
+from ....arrays import offsets_of
 from ....ops.support.checks import I64
-from ....ops.support.sequences import offsets_of
 from ...training.alignment import frozen
 from ...training.memo import Arrays
 from .classes import Moves

@@ -10,14 +10,14 @@ from spacy.tokens import Doc
 from spacy.training import Example, validate_examples
 from thinc.api import Optimizer, set_dropout_rate
 
-from ....fusion.batch import Batch, lengths_of
+from ....arrays import lengths_of, offsets_of, ranges
+from ....fusion.batch import Batch
 from ....fusion.planner import plan_for
 from ....fusion.record import device_of, on_card_of, record_of
 from ....ops.dropout import draw
 from ....ops.fused.exploring import Cut, Exploration, Learned
 from ....ops.fused.oracle import Lessons, Oracle
 from ....ops.support.checks import I32
-from ....ops.support.sequences import offsets_of, ranges
 from ....upstream.spacy_internals import other_objectives
 from ...tokens.columns import as_tokens, has_tokens
 from ...training.memo import Arrays

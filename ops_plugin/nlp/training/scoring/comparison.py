@@ -12,8 +12,8 @@ from spacy.attrs import DEP, ENT_IOB, HEAD, IDX, LEMMA, LENGTH, MORPH, ORTH, POS
 from spacy.tokens import Doc
 from spacy.training import Example
 
+from ....arrays import offsets_of
 from ....ops.support.checks import I64
-from ....ops.support.sequences import offsets_of
 from ...tokens.columns import Attribute, Tokens
 from ..alignment import gold_under_tokens
 

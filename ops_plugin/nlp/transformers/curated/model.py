@@ -12,12 +12,12 @@ from thinc.api import Model, PyTorchShim
 from thinc.types import Ragged
 from torch import Tensor
 
+from ....arrays import offsets_of
 from ....fusion.exchange import Value
 from ....fusion.planner import in_sequence
 from ....fusion.record import own_forward, record_of
 from ....fusion.step import Note, Result, Step, Unfused, no_backprop
 from ....ops.support.checks import I32
-from ....ops.support.sequences import offsets_of
 from ....upstream.thinc_internals import thinc_forward
 from ...tokens.columns import Tokens, as_tokens, has_tokens
 from ..encoder.formats import redone_on_overflow

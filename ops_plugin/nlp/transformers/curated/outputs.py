@@ -8,9 +8,9 @@ from spacy_curated_transformers.models.output import DocTransformerOutput, Trans
 from thinc.api import Ops
 from thinc.types import Ragged
 
+from ....arrays import lengths_of
 from ....device.arrays import Array
 from ....device.base import Device
-from ....fusion.batch import lengths_of
 from ....fusion.parameters import resident
 from ....ops.support.checks import I64, host_array
 from ..pooling import PieceRows, joined

@@ -18,9 +18,9 @@ from spacy_curated_transformers.tokenization import (
 )
 from thinc.api import Model
 
+from ....arrays import offsets_of
 from ....fusion.record import own_forward
 from ....ops.support.checks import I64
-from ....ops.support.sequences import offsets_of
 from ....upstream.thinc_internals import snapshot, structure_of
 from ...host_ops import HOST_OPS
 from ...tokens.columns import Tokens

@@ -2,8 +2,8 @@
 
 import numpy
 
+from ....arrays import offsets_of, ranges
 from ....ops.support.checks import F32, I64
-from ....ops.support.sequences import offsets_of, ranges
 from ..encoder.spans import Spans
 from .pieces import Pieces
 

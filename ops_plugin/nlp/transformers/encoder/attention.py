@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ....arrays import offsets_of, ranges
 from ....device.base import Device
-from ....ops.support.sequences import offsets_of, ranges
 from .tensors import as_tensor
 
 # Takes the rows, the number of heads, and the dropout rate of the probabilities.

@@ -7,9 +7,9 @@ import numpy
 import torch
 from torch import Tensor
 
+from ....arrays import offsets_of
 from ....fusion.size_classes import padded_rows
 from ....ops.support.checks import F32, I32
-from ....ops.support.sequences import offsets_of
 from .network import Embeddings
 
 # This many rows keep a large card busy. They bound the working memory, however long a doc is.

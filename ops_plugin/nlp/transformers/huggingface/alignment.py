@@ -5,8 +5,8 @@ from typing import Any
 import numpy
 from thinc.types import Ragged
 
+from ....arrays import ranges
 from ....ops.support.checks import I32, I64
-from ....ops.support.sequences import ranges
 from .texts import BatchText
 from .wordpieces import Wordpieces
 

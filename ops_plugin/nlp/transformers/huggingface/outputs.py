@@ -10,11 +10,10 @@ from thinc.api import Ops
 from thinc.types import Ragged
 from transformers.utils import ModelOutput
 
+from ....arrays import lengths_of, offsets_of
 from ....device.arrays import Array
 from ....device.base import Device
-from ....fusion.batch import lengths_of
 from ....ops.support.checks import I32, I64
-from ....ops.support.sequences import offsets_of
 from ...host_ops import HOST_OPS
 from ..encoder.tensors import as_array
 from ..pooling import PieceRows, joined

@@ -6,9 +6,8 @@ import numpy
 from spacy.attrs import LENGTH, ORTH, SPACY
 from spacy.tokens import Doc, Span
 
-from ....fusion.batch import lengths_of
+from ....arrays import lengths_of, offsets_of
 from ....ops.support.checks import I64
-from ....ops.support.sequences import offsets_of
 from ...tokens.columns import as_tokens
 
 _AFTER_WORD = numpy.array(["", " "], object)

@@ -8,9 +8,8 @@ import numpy
 from spacy_transformers.data_classes import WordpieceBatch
 from transformers import PreTrainedTokenizerFast
 
-from ....fusion.batch import lengths_of
+from ....arrays import lengths_of, ranges
 from ....ops.support.checks import F32, I64
-from ....ops.support.sequences import ranges
 
 
 def tokenizer_obstacle(tokenizer: Any) -> str | None:
