@@ -96,7 +96,7 @@ def explain(x: "Language | Model") -> str:
             lines += [f"  {line}" for line in describe_model(model, pipeline.steps_its_model(component))]
     if reason := pipeline.scoring_obstacle():
         lines.append(f"scoring: spaCy's own code, since {reason}")
-    return "\n".join([*lines, f"tokenizer: {pipeline.describe_component(nlp.tokenizer)}"])
+    return "\n".join([*lines, f"tokenizer: {pipeline.describe_tokenizer(nlp)}"])
 
 
 def _has_spacy() -> bool:

@@ -77,6 +77,13 @@ def own_allocator(request):
     context_pools.set(pools)
 
 
+@pytest.fixture
+def tokenized_in_batches(monkeypatch):
+    """The batch tokenizer otherwise waits until it has seen more text than a test has."""
+    monkeypatch.setattr("ops_plugin.nlp.tokens.tokenizer.FEWEST_CHARACTERS", 0)
+    monkeypatch.setattr("ops_plugin.nlp.tokens.tokenizer.CHARACTERS_PER_RULE", 0)
+
+
 @pytest.fixture(scope="session")
 def emulator_ops():
     from ops_plugin.emulator_ops import EmulatorOps

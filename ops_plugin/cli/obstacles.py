@@ -6,11 +6,12 @@ from spacy.language import Language
 
 from ..fusion.explain import unfused_layers
 from ..nlp.pipeline import component_obstacle, model_of
+from ..nlp.tokens.tokenizer import tokenizer_obstacle
 from .results import Obstacle
 
 
 def find_obstacles(nlp: Language) -> Iterator[Obstacle]:
-    if reason := component_obstacle(nlp.tokenizer):
+    if reason := tokenizer_obstacle(nlp):
         yield Obstacle("tokenizer", None, reason)
     for name, component in nlp.pipeline:
         if reason := component_obstacle(component):

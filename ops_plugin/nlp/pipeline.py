@@ -16,7 +16,8 @@ from ..upstream.spacy_internals import Component, replace_component
 from ..upstream.thinc_internals import Forward
 from .component import Stage
 from .registry import COMPONENTS, LAYERS, RUNNER, SCORER, TRAINING, Unavailable, find, load
-from .runner.language import remove_runner
+from .runner.language import Runner, remove_runner
+from .tokens.tokenizer import enlarge_cache, restore_tokenizer, tokenizer_obstacle
 from .training.kept import forget_corpora
 
 # For each reason why fast forms are unavailable, the names of what it affects.
@@ -71,7 +72,7 @@ def scoring_obstacle() -> str | None:
 
 
 def accelerate_components(nlp: Language, host_tensors: bool | None, setbacks: Setbacks) -> None:
-    nlp.tokenizer = _fast_form("tokenizer", nlp.tokenizer, setbacks)
+    enlarge_cache(nlp)
     for place, (name, component) in enumerate(nlp.components):
         replace_component(nlp, place, _fast_form(name, component, setbacks))
     try:
@@ -100,7 +101,7 @@ def note_training_setbacks(setbacks: Setbacks) -> None:
 def restore_components(nlp: Language) -> None:
     forget_corpora(nlp)
     remove_runner(nlp)
-    nlp.tokenizer = _stock_form(nlp.tokenizer)
+    restore_tokenizer(nlp)
     for place, (_, component) in enumerate(nlp.components):
         replace_component(nlp, place, _stock_form(component))
 
@@ -122,7 +123,7 @@ def steps_its_model(component: object) -> bool:
 
 
 def component_obstacle(component: object) -> str | None:
-    """Why `accelerate` leaves a component or tokenizer to its own code, if it does."""
+    """Why `accelerate` leaves a component to its own code, if it does."""
     if isinstance(component, Stage):
         return component._obstacle()
     if form := find(COMPONENTS, type(component)):
@@ -134,6 +135,12 @@ def component_obstacle(component: object) -> str | None:
     if inspect.isfunction(component):
         return "it is a function"
     return f"{type(component).__name__} has no fused form"
+
+
+def describe_tokenizer(nlp: Language) -> str:
+    if obstacle := tokenizer_obstacle(nlp):
+        return f"its own code, since {obstacle}"
+    return "splits each distinct chunk of text once" if isinstance(nlp, Runner) else "not accelerated"
 
 
 def describe_component(component: object) -> str:

@@ -86,9 +86,6 @@ _POOLING = *_sources(_WRAPPING, "layers.trfs2arrays"), *_DOC_DATA
 
 # By spaCy's class. Only that very class is replaced, since a subclass may override what ours would.
 COMPONENTS = {
-    "spacy.tokenizer.Tokenizer": _form(
-        "rules.tokenizing.tokenizer:Tokenizer", "tokenizer.pyx", "lang/lex_attrs.py"
-    ),
     "spacy.pipeline.sentencizer.Sentencizer": _form(
         "rules.sentencizer:Sentencizer", "pipeline/sentencizer.pyx"
     ),

@@ -75,6 +75,13 @@ def is_spacys_own(method: Callable[..., object]) -> bool:
     return module == Language.__module__
 
 
+def makes_docs_as_spacy_does(nlp: Language) -> bool:
+    """Whether a text goes straight to `nlp.tokenizer`."""
+    return all(
+        is_spacys_own(getattr(method, "__func__", method)) for method in (nlp.make_doc, nlp._ensure_doc)
+    )
+
+
 def has_own_alignment(example: Any) -> bool:
     return example._cached_alignment is not None
 

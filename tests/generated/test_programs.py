@@ -10,19 +10,21 @@ from .search import Findings, seed_chunks
 VARIABLE = "GENERATED_PROGRAMS"
 CHUNK_SIZE = 20
 # spaCy warns of rulers with no patterns, and of lemmatizers with no parts of speech.
-pytestmark = pytest.mark.filterwarnings(r"ignore:\[W(036|108)")
-awaits_columns = pytest.mark.xfail(reason="rules read their input ahead, and miss changes", strict=False)
+pytestmark = [
+    pytest.mark.filterwarnings(r"ignore:\[W(036|108)"),
+    pytest.mark.usefixtures("tokenized_in_batches"),
+]
 
 PROGRAMS = [
     uses.stream_any_input,
-    pytest.param(uses.stream_into_rules, marks=awaits_columns),
+    uses.stream_into_rules,
     uses.call_on_any_input,
-    pytest.param(uses.slice_one_iterator, marks=awaits_columns),
+    uses.slice_one_iterator,
     uses.stop_early_and_interleave,
     uses.change_rules_between_calls,
-    pytest.param(uses.edit_special_cases_unnoticed, marks=awaits_columns),
-    pytest.param(uses.change_rules_in_the_loop, marks=awaits_columns),
-    pytest.param(uses.change_rules_in_a_component, marks=awaits_columns),
+    uses.edit_special_cases_unnoticed,
+    uses.change_rules_in_the_loop,
+    uses.change_rules_in_a_component,
     uses.meet_bad_input,
     uses.handle_errors,
     uses.use_memory_zones,

@@ -1,1 +1,1 @@
-"""The fast forms that need no card: the tokenizer, rulers, sentencizer and lemmatizer."""
+"""The fast forms that need no card: the rulers, sentencizer and lemmatizer."""

@@ -11,7 +11,7 @@ from spacy.tokens import Doc
 from ...upstream.spacy_internals import ensure_doc, set_context
 from ..tokens.columns import Tokens
 from ..tokens.docs import are_docs
-from ..tokens.tokenizer import batch_tokenizer_of
+from ..tokens.tokenizer import prefetch, tokenize, tokenizer_obstacle
 
 
 class Inputs:
@@ -36,8 +36,8 @@ class Inputs:
             yield doc
 
     def read(self, n_items: int) -> Tokens | None:
-        nlp, tokenizer = self._nlp, batch_tokenizer_of(self._nlp)
-        if tokenizer is None:
+        nlp = self._nlp
+        if tokenizer_obstacle(nlp):
             docs = list(islice(self._one_by_one(), n_items))
             return Tokens.of(docs) if docs else None
         batch: list[Any] = []
@@ -50,11 +50,11 @@ class Inputs:
             batch.append(item if type(item) is str and len(item) <= nlp.max_length else ensure_doc(nlp, item))
         if not batch:
             return None
-        source = tokenizer.read(batch) if set(map(type, batch)) == {str} else None
+        source = tokenize(nlp, batch) if set(map(type, batch)) == {str} else None
         tokens = Tokens(source) if source else Tokens.of([ensure_doc(nlp, item) for item in batch])
         if self._as_tuples:
             tokens.defer(lambda place, doc: set_context(doc, contexts[place]))
         self._n_read += len(batch)
         if isinstance(self._items, list | tuple) and not self._as_tuples:
-            tokens.prefetch = partial(tokenizer.prefetch, self._items[self._n_read : self._n_read + n_items])
+            tokens.prefetch = partial(prefetch, nlp, self._items[self._n_read : self._n_read + n_items])
         return tokens

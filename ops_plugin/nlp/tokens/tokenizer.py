@@ -1,21 +1,172 @@
 """Tokenizes a batch of texts into columns, and asks spaCy's tokenizer once about each distinct chunk."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import TypeVar
+from weakref import WeakKeyDictionary
 
+import numpy
+from spacy import attrs
+from spacy.attrs import IDX, LENGTH, NORM, SENT_START, SPACY
 from spacy.language import Language
+from spacy.tokenizer import Tokenizer
+from spacy.tokens import Doc
 
-from .columns import Source
+from ...arrays import offsets_of
+from ...upstream.sources import changed_sources
+from ...upstream.spacy_internals import TOKENIZER_SETTINGS, makes_docs_as_spacy_does
+from .chunks import ChunkTable, Tokenized, split
+from .docs import Attribute, Columns
+from .special_cases import SpecialCases
+
+# Below this many characters, spaCy's tokenizer is done sooner than a batch is set up.
+FEWEST_CHARACTERS = 2_000
+# Reading a special case takes about as long as spaCy needs for 50 characters. The rules are read once spaCy
+# has spent twice that on them, so a change of rules never costs more than half as much again.
+CHARACTERS_PER_RULE = 100
+# spaCy's own cache takes the lone texts. By default it stops growing before it has the words that recur.
+_DEFAULT_CACHE_SIZE, _CACHE_SIZE = 10_000, 150_000
+# A new doc has none of these.
+_ANNOTATIONS = {
+    attrs.IDS[name] for name in "TAG POS MORPH LEMMA HEAD DEP ENT_IOB ENT_TYPE ENT_ID ENT_KB_ID".split()
+}
+_settings_of = attrgetter(*TOKENIZER_SETTINGS)
+Result = TypeVar("Result")
+
+
+class TextSource:
+    """Tokenized texts as the source of `Tokens`. It reads the lexemes when asked, so edits to them count."""
+
+    def __init__(self, batch: Tokenized) -> None:
+        self._batch, self.lengths, self.vocabs = batch, batch.lengths, [batch.words.vocab]
+
+    def read(self, attributes: Sequence[Attribute]) -> Columns:
+        lexical = [each for each in attributes if each not in {*_ANNOTATIONS, IDX, NORM, SENT_START, SPACY}]
+        columns = {each: self._of_tokens(each) for each in attributes if each not in lexical}
+        if lexical:
+            values = self._batch.words.to_array(lexical).reshape(-1, len(lexical)).T
+            columns.update(zip(lexical, values.take(self._batch.word_of_token, axis=1), strict=True))
+        return columns
+
+    def _of_tokens(self, attribute: Attribute) -> numpy.ndarray:
+        batch = self._batch
+        if attribute == NORM:
+            return batch.norms[batch.word_of_token]
+        if attribute == SPACY:
+            return batch.spaces.astype("uint64")
+        if attribute == IDX:
+            starts = offsets_of(self.read([LENGTH])[LENGTH] + batch.spaces)
+            return (starts[:-1] - starts[offsets_of(self.lengths)[:-1]].repeat(self.lengths)).view("uint64")
+        column = numpy.zeros(len(batch.spaces), "uint64")
+        if attribute == SENT_START:
+            is_marked = self.lengths > 0
+            is_marked[batch.unmarked] = False
+            column[offsets_of(self.lengths)[:-1][is_marked]] = 1
+        return column
+
+    def docs(self) -> list[Doc]:
+        batch, vocab, offsets = self._batch, self.vocabs[0], offsets_of(self.lengths)
+        orths, spaces = batch.orths[batch.word_of_token].tolist(), batch.spaces.tolist()
+        bounds = offsets.tolist()
+        docs = [Doc(vocab, orths[each], spaces[each]) for each in map(slice, bounds, bounds[1:])]
+        tokens = numpy.flatnonzero(batch.has_own_norm[batch.word_of_token])
+        places, norms = offsets.searchsorted(tokens, "right") - 1, batch.norms[batch.word_of_token[tokens]]
+        for place, i, norm in zip(
+            places.tolist(), (tokens - offsets[places]).tolist(), norms.tolist(), strict=True
+        ):
+            docs[place][i].norm_ = vocab.strings[norm]
+        for place in batch.unmarked:
+            docs[place][0].is_sent_start = None
+        return docs
 
 
 class BatchTokenizer:
-    def read(self, texts: list[str]) -> Source | None:
-        """None leaves these texts to spaCy's tokenizer, one by one."""
-        return None
+    """It is for one state of a tokenizer's rules."""
 
-    def prefetch(self, items: Sequence[object]) -> None:
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._tokenizer, self._settings = tokenizer, _settings_of(tokenizer)
+        self._rules = list(tokenizer.rules.values())
+        self._characters_until_ready = CHARACTERS_PER_RULE * len(self._rules)
+        self._cases: SpecialCases | None = None
+        self._table: ChunkTable | None = None
+        self._in_use = threading.Lock()
+
+    def fits(self, tokenizer: Tokenizer) -> bool:
+        # A case's words spell its text, so the values say it all. Unchanged ones are equal at once.
+        is_same = tokenizer is self._tokenizer and _settings_of(tokenizer) == self._settings
+        return is_same and list(tokenizer.rules.values()) == self._rules
+
+    def read(self, texts: list[str]) -> TextSource | None:
+        """None leaves these texts to spaCy's tokenizer, which also raises the error for a faulty one."""
+        self._characters_until_ready -= sum(map(len, texts))
+        if self._characters_until_ready > 0 or not any(texts):
+            return None
+        batch = self._with_table(lambda table: table.tokenize(texts))
+        return batch and TextSource(batch)
+
+    def prefetch(self, items: Sequence[object], longest: int) -> None:
         """Learns the chunks of those items that are texts. It changes no result, and refuses no input."""
+        if self._table:
+            texts = [item for item in items if type(item) is str and len(item) <= longest]
+            self._with_table(lambda table: table.look_up(list(map(split, texts))))
+
+    def _with_table(self, work: Callable[[ChunkTable], Result | None]) -> Result | None:
+        """The table starts again unless the work gives a result. A second thread gets None at once."""
+        if not self._in_use.acquire(blocking=False):
+            return None
+        try:
+            self._cases = self._cases or SpecialCases(self._tokenizer)
+            table, self._table = self._table or ChunkTable(self._tokenizer, self._cases), None
+            result = work(table)
+            if result and not table.is_full:
+                self._table = table
+            return result
+        except UnicodeEncodeError:
+            return None
+        finally:
+            self._in_use.release()
+
+
+_BATCH_TOKENIZERS = WeakKeyDictionary[Language, BatchTokenizer]()
+
+
+def tokenizer_obstacle(nlp: Language) -> str | None:
+    """Why the pipeline's texts are tokenized one by one, if they are."""
+    if type(nlp.tokenizer) is not Tokenizer:
+        return f"{getattr(nlp.tokenizer, '__name__', type(nlp.tokenizer).__name__)} is not spaCy's Tokenizer"
+    if changed_sources(["tokenizer.pyx"]):
+        return "spaCy's tokenizer.pyx is not a version that we have checked"
+    return None if makes_docs_as_spacy_does(nlp) else "the pipeline has its own make_doc"
 
 
 def batch_tokenizer_of(nlp: Language) -> BatchTokenizer | None:
-    """None unless the pipeline's texts go straight to spaCy's own `Tokenizer`. It is asked once a batch."""
-    return BatchTokenizer()
+    """The same object for as long as the rules stay the same."""
+    if tokenizer_obstacle(nlp):
+        return None
+    tokenizer, known = nlp.tokenizer, _BATCH_TOKENIZERS.get(nlp)
+    if known is None or not known.fits(tokenizer):
+        known = _BATCH_TOKENIZERS[nlp] = BatchTokenizer(tokenizer)
+    return known
+
+
+def tokenize(nlp: Language, texts: list[str]) -> TextSource | None:
+    """None leaves these texts to `nlp.make_doc`."""
+    tokenizer = batch_tokenizer_of(nlp) if sum(map(len, texts)) >= FEWEST_CHARACTERS else None
+    return tokenizer and tokenizer.read(texts)
+
+
+def prefetch(nlp: Language, items: Sequence[object]) -> None:
+    if tokenizer := batch_tokenizer_of(nlp):
+        tokenizer.prefetch(items, nlp.max_length)
+
+
+def enlarge_cache(nlp: Language) -> None:
+    if type(nlp.tokenizer) is Tokenizer and nlp.tokenizer.max_cache_size == _DEFAULT_CACHE_SIZE:
+        nlp.tokenizer.max_cache_size = _CACHE_SIZE
+
+
+def restore_tokenizer(nlp: Language) -> None:
+    _BATCH_TOKENIZERS.pop(nlp, None)
+    if type(nlp.tokenizer) is Tokenizer and nlp.tokenizer.max_cache_size == _CACHE_SIZE:
+        nlp.tokenizer.max_cache_size = _DEFAULT_CACHE_SIZE

@@ -19,7 +19,7 @@ from spacy.training.corpus import FILE_TYPE, walk_corpus
 from spacy.vocab import Vocab
 
 from ...upstream.rebinding import WHILE_ACTIVE
-from ..component import Stage
+from ..runner.language import Runner
 from .kept import CorpusFile, forget_all_corpora, kept_corpus
 from .sentences import Cut, Sentences
 from .tokenization import Rules, rules_of
@@ -161,19 +161,15 @@ def _is_plain(corpus: Corpus) -> bool:
     return type(corpus) is Corpus and vars(corpus).keys().isdisjoint(vars(Corpus))
 
 
-def _is_accelerated(nlp: object) -> bool:
-    if not isinstance(nlp, Language):
-        return False
-    return any(isinstance(part, Stage) for part in (nlp.tokenizer, *dict(nlp.components).values()))
-
-
 Read = Callable[[Corpus, Language], Iterator[Example]]
 Validate = Callable[[Iterable[Example], str], None]
 
 
 def _reading_once(stock: Read) -> Read:
     def read(corpus: Corpus, nlp: Language) -> Iterator[Example]:
-        return CorpusPass(corpus, nlp) if _is_plain(corpus) and _is_accelerated(nlp) else stock(corpus, nlp)
+        return (
+            CorpusPass(corpus, nlp) if _is_plain(corpus) and isinstance(nlp, Runner) else stock(corpus, nlp)
+        )
 
     # `deactivate` drops this function, and with it goes all that was kept.
     weakref.finalize(read, forget_all_corpora)

@@ -8,7 +8,7 @@ from spacy.language import Language
 from spacy.tokens import Doc
 from spacy.vocab import Vocab
 
-from ..component import Stage
+from ..tokens.tokenizer import batch_tokenizer_of
 
 
 class Rules(NamedTuple):
@@ -20,13 +20,10 @@ class Rules(NamedTuple):
 
 def rules_of(nlp: Language) -> Rules | None:
     """None for a custom tokenizer, which may split the same text differently each time."""
-    tokenizer = nlp.tokenizer
-    makes_plain_docs = getattr(nlp.make_doc, "__func__", None) is Language.make_doc
-    if not makes_plain_docs or not isinstance(tokenizer, Stage):
+    state = batch_tokenizer_of(nlp)
+    if state is None or getattr(nlp.tokenizer, "vocab", None) is not nlp.vocab:
         return None
-    if getattr(tokenizer, "vocab", None) is not nlp.vocab:
-        return None
-    return Rules(weakref.ref(tokenizer._current_rules()), nlp.max_length)  # type: ignore[attr-defined]
+    return Rules(weakref.ref(state), nlp.max_length)
 
 
 class Tokenization:

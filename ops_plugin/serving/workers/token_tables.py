@@ -25,9 +25,6 @@ from spacy.tokens import Doc
 from spacy.vocab import Vocab
 from thinc.types import Ints2d
 
-from ...nlp.rules.tokenizing.lexemes import LexemeMaker
-from ...upstream.sources import changed_sources
-
 _LABELS = [DEP, NORM, LEMMA, TAG, MORPH, ENT_TYPE, ENT_ID, ENT_KB_ID]
 _ANNOTATIONS = [*_LABELS, HEAD, POS, ENT_IOB, SENT_START]
 _ATTRIBUTES = [ORTH, SPACY, *_ANNOTATIONS]
@@ -49,8 +46,7 @@ def add_strings(vocab: Vocab, strings: Iterable[str]) -> None:
 class _Contents(NamedTuple):
     """What travels. The receiver's vocabulary may lack any of the strings."""
 
-    words: list[str]  # the distinct ones
-    other_strings: list[str]
+    strings: list[str]
     word_ids: numpy.ndarray
     spaces: bytes
     names: list[int]
@@ -82,11 +78,9 @@ class OutgoingTable:
         vocab, columns = self._vocab, self._columns
         # Annotations that are all zero stay behind, since a new doc has those, except for sentence starts.
         names = [name for name in _ANNOTATIONS if name == SENT_START or columns[name].any()]
-        words = _distinct([columns[ORTH]])
-        labels = _distinct([columns[name] for name in _LABELS if name in names])
+        keys = _distinct([columns[ORTH], *(columns[name] for name in _LABELS if name in names)])
         contents = _Contents(
-            words=strings_of(vocab, words),
-            other_strings=strings_of(vocab, labels - words),
+            strings=strings_of(vocab, keys),
             word_ids=columns[ORTH],
             spaces=columns[SPACY].astype("uint8").tobytes(),
             names=names,
@@ -104,8 +98,7 @@ class IncomingTable:
 
     def __init__(self, vocab: Vocab, contents: _Contents) -> None:
         self._vocab, self._contents = vocab, contents
-        add_strings(vocab, contents.other_strings)
-        _add_words(vocab, contents.words)
+        add_strings(vocab, contents.strings)
         self._word_ids = contents.word_ids.tolist()
 
     def initialize(self, doc: Doc, start: int, stop: int, has_bare_tree: bool) -> None:
@@ -124,13 +117,6 @@ class IncomingTable:
 
 def _write(doc: Doc, names: list[int], values: numpy.ndarray) -> None:
     Doc.from_array(doc, cast(list[int | str], names), cast(Ints2d, values))
-
-
-def _add_words(vocab: Vocab, words: list[str]) -> None:
-    ids = dict(zip(words, map(vocab.strings.add, words), strict=True))
-    # The maker restates this file. Whatever lexemes it does not make, spaCy makes with the docs.
-    if not changed_sources(["lang/lex_attrs.py"]):
-        LexemeMaker(vocab).make(ids)
 
 
 def _link_without_labels(doc: Doc) -> None:

@@ -9,11 +9,11 @@ import numpy as np
 from fusion import pipelines
 from fusion.compare import host, randomize
 from fusion.pipelines import LISTENER, encoder, hash_embed, layer, lemmatizer, tagging
-from ops_plugin.nlp.runner.stage import Replayed
 from spacy.training import Example
 from thinc.api import use_ops
 
 import ops_plugin
+from ops_plugin.nlp.runner import run
 
 WORDS = [row[0] for row in pipelines.WORDS] + ["Bergen", ",", "\n"]
 COLUMNS = ["ORTH", "TAG", "POS", "MORPH", "LEMMA", "HEAD", "DEP", "SENT_START", "ENT_IOB", "ENT_TYPE"]
@@ -107,7 +107,7 @@ def contents(doc):
 
 
 def without_replay():
-    return mock.patch.object(Replayed, "_replay", return_value=[])
+    return mock.patch.object(run, "replay", return_value=[])
 
 
 def check_calls(nlp, replays, n_replays, text=texts(14)[0]):  # noqa: B008

@@ -15,7 +15,6 @@ from spacy.training import Corpus
 from spacy.training.augment import create_lower_casing_augmenter
 
 import ops_plugin
-from ops_plugin.nlp.rules.tokenizing.pieces import PieceTokenizer
 from ops_plugin.nlp.training import kept
 from ops_plugin.nlp.training.corpus import CorpusPass
 from ops_plugin.upstream import sources
@@ -94,7 +93,7 @@ def test_a_later_pass_neither_unpacks_nor_tokenizes_nor_shows_changes(path, unpa
     for _ in range(2):
         for example in Corpus(path)(nlp):
             spoil(example)
-    monkeypatch.delattr(PieceTokenizer, "tokenize")
+    monkeypatch.delattr("ops_plugin.nlp.training.corpus._Reader._tokenize")
     assert view(Corpus(path)(nlp)) == view(Corpus(path)(stock))
     assert len(unpacked) == 1
 

@@ -8,7 +8,9 @@ from spacy.attrs import ORTH
 
 from ops_plugin import accelerate, activate, deactivate
 from ops_plugin.nlp.rules.sentencizer import Sentencizer
-from ops_plugin.nlp.rules.tokenizing import pieces
+from ops_plugin.nlp.tokens import chunks
+
+pytestmark = pytest.mark.usefixtures("tokenized_in_batches")
 
 TEXTS = [f"Zork{i}x met Blip{i}y. Fine." for i in range(12)]
 
@@ -88,35 +90,21 @@ def test_a_program_sees_what_it_sees_on_stock(program, has_model):
     assert list(program(accelerate(build(has_model)))) == expected
 
 
-@pytest.mark.parametrize(
-    ("has_model", "source", "sizes"),
-    [(False, list, [5, 5, 2]), (False, lambda texts: map(str, texts), [1] * 12), (True, reversed, [5, 5, 2])],
-)
-def test_rules_take_batches_where_that_cannot_show(has_model, source, sizes, monkeypatch):
+@pytest.mark.parametrize(("has_model", "sizes"), [(False, [1] * 12), (True, [5, 5, 2])])
+def test_rules_take_batches_where_that_cannot_show(has_model, sizes, monkeypatch):
     activate("emulator")
     found = []
-    monkeypatch.setattr(Sentencizer, "_start", lambda _, docs: found.append(len(docs)) or {})
-    list(accelerate(build(has_model)).pipe(source(TEXTS), batch_size=5))
+    monkeypatch.setattr(Sentencizer, "_takes", lambda _, tokens: found.append(len(tokens)))
+    list(accelerate(build(has_model)).pipe(iter(TEXTS), batch_size=5))
     assert found == sizes
 
 
-@pytest.mark.parametrize(("source", "ahead"), [(list, 3), (tuple, 3), (lambda texts: map(str, texts), 0)])
-def test_a_list_is_drafted_while_the_card_works(source, ahead, monkeypatch):
+@pytest.mark.parametrize(("source", "ahead"), [(list, 5), (tuple, 5), (iter, 0)])
+def test_only_a_list_is_tokenized_while_the_card_works(source, ahead, monkeypatch):
     activate("emulator")
-    nlp, drafted, draft = accelerate(build(True)), [], pieces.PieceTokenizer._draft
+    nlp, learned, learn = accelerate(build(True)), [], chunks.ChunkTable._learn
     monkeypatch.setattr(
-        pieces.PieceTokenizer, "_draft", lambda self, text: drafted.append(text) or draft(self, text)
+        chunks.ChunkTable, "_learn", lambda self, new: learned.extend(new) or learn(self, new)
     )
-    docs = nlp.pipe(source(TEXTS), batch_size=7)
-    next(docs)
-    assert drafted == TEXTS[: 7 + ahead]
-    list(docs)
-    assert drafted == TEXTS
-
-
-def test_drafts_have_a_bound(monkeypatch):
-    monkeypatch.setattr(pieces, "MOST_DRAFTS", 5)
-    tokenizer = pieces.PieceTokenizer(spacy.blank("xx").tokenizer)
-    for texts in (TEXTS[:3], TEXTS[3:6], TEXTS):
-        tokenizer.prepare(texts)
-        assert 3 <= len(tokenizer._drafts) <= 5
+    next(nlp.pipe(source(TEXTS), batch_size=7))
+    assert sum(chunk.startswith("Zork") for chunk in learned) == 7 + ahead

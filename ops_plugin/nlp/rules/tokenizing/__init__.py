@@ -1,1 +1,0 @@
-"""spaCy's rule-based tokenizer, at the price of one split for each distinct piece of text."""

@@ -1,0 +1,177 @@
+"""A table of the tokens of each distinct chunk, which is a run of whitespace or of other characters."""
+
+import re
+from array import array
+from collections import defaultdict
+from itertools import count, islice
+from typing import NamedTuple
+
+import numpy
+from spacy.attrs import NORM, ORTH, SPACY
+from spacy.tokenizer import Tokenizer
+from spacy.tokens import Doc
+from spacy.vocab import Vocab
+
+from ...arrays import offsets_of, ranges
+from .special_cases import SpecialCases
+
+# A full table takes about 50 MB.
+MOST_TOKENS, _MOST_CHARACTERS = 250_000, 4_000_000
+# A single space between two chunks is left out. Any other space that spaCy gives to a token stays with it.
+_find_chunks = re.compile(r"(\S+(?: (?!\S))?|\s+)(?:(?<=\S) )?").findall
+# New chunks go to spaCy as one text, with this between them.
+_SEPARATOR = "\n"
+# The table has a row for each token of each chunk. A special case can give a token a norm of its own.
+_TOKEN = numpy.dtype(
+    [
+        *[(name, "uint64") for name in ("orth", "norm", "lexeme_norm")],
+        *[(name, "bool") for name in ("has_space", "is_space", "is_left_word", "is_right_word")],
+    ],
+    align=True,
+)
+
+
+class Tokenized(NamedTuple):
+    """A batch of texts. Each of its tokens points at one of the distinct words."""
+
+    lengths: numpy.ndarray
+    # It has each distinct token once, in no meaningful order.
+    words: Doc
+    word_of_token: numpy.ndarray
+    # For each word, its id, its norm, and whether that is not its lexeme's.
+    orths: numpy.ndarray
+    norms: numpy.ndarray
+    has_own_norm: numpy.ndarray
+    spaces: numpy.ndarray
+    # The texts whose first token spaCy does not mark as the start of a sentence.
+    unmarked: list[int]
+
+
+def split(text: str) -> list[str]:
+    chunks = text.split()
+    return chunks if " ".join(chunks) == text else _find_chunks(text)
+
+
+class ChunkTable:
+    """It holds ids and strings but no lexemes, so nothing in it dies with a memory zone.
+
+    It is for one thread and one state of the tokenizer's rules, and is of no use after an exception.
+    """
+
+    def __init__(self, tokenizer: Tokenizer, cases: SpecialCases) -> None:
+        self._tokenizer, self._cases = tokenizer, cases
+        self._vocab: Vocab = tokenizer.vocab
+        # Looking up a new chunk gives it the next number.
+        self._numbers = defaultdict[str, int](count().__next__)
+        # Where each chunk's tokens start, and where the last one's end.
+        self._offsets = array("q", [0])
+        self._tokens, self._words, self._n_characters = bytearray(), list[str](), 0
+        self._marks_start: dict[str, bool] = {}
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._words) > MOST_TOKENS or self._n_characters > _MOST_CHARACTERS
+
+    def tokenize(self, texts: list[str]) -> Tokenized | None:
+        """None if a lexeme's norm has changed, since the table cannot tell which tokens follow it."""
+        chunks = list(map(split, texts))
+        starts, ends, text_offsets = self.look_up(chunks)
+        if crossed := self._crossed_texts(starts, ends, text_offsets):
+            for place in crossed:
+                chunks[place] = [texts[place]]
+            starts, ends, text_offsets = self.look_up(chunks)
+        table = numpy.frombuffer(self._tokens, _TOKEN)
+        rows, offsets = ranges(starts, ends - starts), offsets_of(ends - starts)
+        # A single space stands between two chunks of one text, unless either is whitespace.
+        is_word = ~table["is_space"][starts]
+        has_gap = numpy.append(is_word[:-1] & is_word[1:], False)
+        has_gap[text_offsets[1:] - 1] = False
+        spaces = table["has_space"][rows]
+        spaces[offsets[1:][has_gap] - 1] = True
+
+        distinct, word_of_token = _number_distinct(rows, len(table))
+        found, words = table[distinct], self._doc_of(table["orth"][distinct], distinct)
+        if not numpy.array_equal(words.to_array(NORM), found["lexeme_norm"]):
+            return None
+        lengths, has_own_norm = numpy.diff(offsets[text_offsets]), found["norm"] != found["lexeme_norm"]
+        unmarked = [place for place, each in enumerate(chunks) if each and not self._starts_marked(each[0])]
+        return Tokenized(
+            lengths, words, word_of_token, found["orth"], found["norm"], has_own_norm, spaces, unmarked
+        )
+
+    def look_up(self, chunks: list[list[str]]) -> tuple[numpy.ndarray, numpy.ndarray, numpy.ndarray]:
+        """Where each chunk's tokens start and end in the table, and the offsets of each text's chunks."""
+        text_offsets, all_chunks = offsets_of(list(map(len, chunks))), list[str]()
+        for each in chunks:
+            all_chunks += each
+        numbers = numpy.fromiter(map(self._numbers.__getitem__, all_chunks), numpy.int64, len(all_chunks))
+        if n_new := len(self._numbers) + 1 - len(self._offsets):
+            self._learn(list(islice(reversed(self._numbers), n_new))[::-1])
+        offsets = numpy.frombuffer(self._offsets, numpy.int64)
+        return offsets[numbers], offsets[numbers + 1], text_offsets
+
+    def _learn(self, chunks: list[str]) -> None:
+        self._n_characters += sum(map(len, chunks))
+        can_join, start = not self._cases.may_include(_SEPARATOR), 0
+        for place, chunk in enumerate(chunks):
+            # Whitespace could run into the separator, or be mistaken for it.
+            if not can_join or not chunk.isprintable() or chunk[0] == " " or chunk[-2:] == "  ":
+                self._ask(chunks[start:place])
+                self._ask([chunk])
+                start = place + 1
+        self._ask(chunks[start:])
+
+    def _ask(self, chunks: list[str]) -> None:
+        if not chunks:
+            return
+        answer = self._tokenizer(_SEPARATOR.join(chunks)).to_array([ORTH, NORM, SPACY])
+        strings = self._vocab.strings
+        separators = numpy.flatnonzero((answer[:, 0] == strings[_SEPARATOR]) & (len(chunks) > 1))
+        ends = numpy.append(separators, len(answer)) - numpy.arange(len(chunks)) + len(self._words)
+        orths, norms, spaces = numpy.delete(answer, separators, axis=0).T
+        words = list(map(strings.__getitem__, orths.tolist()))
+        tokens = numpy.empty(len(words), _TOKEN)
+        tokens["orth"], tokens["norm"], tokens["has_space"] = orths, norms, spaces
+        tokens["lexeme_norm"] = Doc(self._vocab, orths.tolist()).to_array(NORM)
+        tokens["is_space"] = list(map(str.isspace, words))
+        tokens["is_left_word"] = list(map(self._cases.left_words.__contains__, words))
+        tokens["is_right_word"] = list(map(self._cases.right_words.__contains__, words))
+        self._tokens += tokens.tobytes()
+        self._words += words
+        self._offsets.extend(ends.tolist())
+
+    def _crossed_texts(self, starts: numpy.ndarray, ends: numpy.ndarray, offsets: numpy.ndarray) -> set[int]:
+        """The places of the texts in which a special case may be matched across two chunks."""
+        table, words = numpy.frombuffer(self._tokens, _TOKEN), self._words
+        lefts, rights = ends[:-1] - 1, starts[1:]
+        suspects = numpy.flatnonzero(table["is_left_word"][lefts] & table["is_right_word"][rights])
+        pairs = list(zip(lefts[suspects].tolist(), rights[suspects].tolist(), strict=True))
+        crossing = {pair for pair in set(pairs) if self._cases.may_cross(words[pair[0]], words[pair[1]])}
+        found = suspects[list(map(crossing.__contains__, pairs))]
+        places = offsets.searchsorted(found, "right") - 1
+        return set(places[found + 1 < offsets[places + 1]].tolist())
+
+    def _doc_of(self, orths: numpy.ndarray, rows: numpy.ndarray) -> Doc:
+        try:
+            return Doc(self._vocab, orths.tolist())
+        except KeyError:
+            # A word was last seen in a memory zone, and its string has gone with that.
+            return Doc(self._vocab, list(map(self._words.__getitem__, rows.tolist())))
+
+    def _starts_marked(self, chunk: str) -> bool:
+        """If the second pass replaces a text's first token, that token's mark goes with it."""
+        is_marked = self._marks_start.get(chunk)
+        if is_marked is None:
+            word = self._words[self._offsets[self._numbers[chunk]]]
+            is_marked = not self._cases.may_start_with(word) or bool(self._tokenizer(chunk)[0].is_sent_start)
+            self._marks_start[chunk] = is_marked
+        return is_marked
+
+
+def _number_distinct(rows: numpy.ndarray, n_rows: int) -> tuple[numpy.ndarray, numpy.ndarray]:
+    """What `numpy.unique` gives with `return_inverse`, without sorting."""
+    is_used, numbers = numpy.zeros(n_rows, bool), numpy.empty(n_rows, numpy.int64)
+    is_used[rows] = True
+    distinct = numpy.flatnonzero(is_used)
+    numbers[distinct] = numpy.arange(len(distinct))
+    return distinct, numbers[rows]
