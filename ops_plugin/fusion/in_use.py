@@ -5,9 +5,6 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from threading import RLock, get_ident
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 # A new call lets a change go first for this long at most, since an older call may be waiting for it.
 _SECONDS_TO_GIVE_WAY = 5.0
@@ -45,17 +42,6 @@ class InUse:
         deadline = time.monotonic() + _SECONDS_TO_GIVE_WAY
         while any(self.target in ids for ids in _WANTED.copy().values()) and time.monotonic() < deadline:
             time.sleep(_SECONDS_BETWEEN_LOOKS)
-
-
-def each_in_use(target: object, items: Iterator[Item]) -> Iterator[Item]:
-    """The target is in use while each item is made, but not while the caller has it."""
-    while True:
-        with InUse(target):
-            try:
-                item = next(items)
-            except StopIteration:
-                return
-        yield item
 
 
 @contextmanager

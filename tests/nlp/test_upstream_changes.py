@@ -21,13 +21,14 @@ from ops_plugin.upstream import sources, spacy_internals, thinc_internals
 
 PACKAGE = Path(ops_plugin.__file__).parent
 FORMS = {**registry.COMPONENTS, **registry.LAYERS, "spacy.scorer.Scorer": registry.SCORER}
+OTHER_FORMS = [registry.RUNNER, *registry.TRAINING.values()]
 ARC_EAGER = "pipeline/_parser_internals/arc_eager.pyx"
 
 
 @pytest.fixture
 def spacy_copy(tmp_path, monkeypatch):
     """A copy of the sources that are restated, which the guard reads in place of spaCy's own."""
-    names = {name for form in (FORMS | registry.TRAINING).values() for name in form.restates}
+    names = {"tokenizer.pyx", *(name for form in [*FORMS.values(), *OTHER_FORMS] for name in form.restates)}
     # These tests need none of the transformer packages' files, which are named as package:path.
     for name in [name for name in names if ":" not in name]:
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -99,7 +100,7 @@ def private_attributes(module):
 
 def test_spacy_has_each_private_attribute():
     nlp = spacy.blank("xx")
-    owners = [nlp, Tok2VecListener("*", 1), Example(nlp("a"), nlp("a"))]
+    owners = [nlp, nlp("a"), Tok2VecListener("*", 1), Example(nlp("a"), nlp("a"))]
     owners += [
         nlp.add_pipe(factory)
         for factory in ("tagger", "trainable_lemmatizer", "parser", "span_finder", "span_ruler", "lemmatizer")

@@ -33,7 +33,7 @@ class Characters(Step):
 
     def takes(self, X: Value, is_train: bool) -> bool:
         # A subclass of Doc may spell its words in a way of its own.
-        if not has_tokens(X) or (tokens := as_tokens(X)).has_doc_subclasses or len(tokens.vocabs) > 1:
+        if not has_tokens(X) or as_tokens(X).has_doc_subclasses:
             return False
         nC, nM = self.node.get_dim("nC"), self.node.get_dim("nM")
         return parameter_shape(self.device, self.node, "E") == (nC, _BYTE_VALUES, nM)
@@ -73,12 +73,16 @@ def _slots_of_tokens(batch: Tokens, nC: int) -> numpy.ndarray:
     packed = numpy.stack([table.get(ids) for table in tables], axis=1)
     if len(tokens := numpy.flatnonzero((packed == UNKNOWN).any(axis=1))):
         new_ids, places = numpy.unique(ids[tokens], return_inverse=True)
-        words = [batch.vocab.strings[id_].encode() for id_ in new_ids.tolist()]
+        words = [_word(batch, id_).encode() for id_ in new_ids.tolist()]
         new = _slots_of_words(words, len(tables) * _SLOTS_PER_TABLE).view(numpy.uint64)
         for table, values in zip(tables, new.T, strict=True):
             table.add(new_ids, values)
         packed[tokens] = new[places]
     return packed.view(numpy.uint8)[:, :nC]
+
+
+def _word(batch: Tokens, id_: int) -> str:
+    return next(vocab for vocab in batch.vocabs if id_ in vocab).strings[id_]
 
 
 def _slots_of_words(words: list[bytes], nC: int) -> numpy.ndarray:

@@ -35,19 +35,29 @@ class Inputs:
                 set_context(doc, context)
             yield doc
 
+    def _take(self, n_items: int) -> tuple[list[Any], list[object]]:
+        """Whatever is not a plain text goes to spaCy at once, so that its error comes as early as there."""
+        nlp, batch, contexts = self._nlp, list[Any](), list[object]()
+        try:
+            for item in islice(self._remaining, n_items):
+                if self._as_tuples:
+                    item, context = item
+                    contexts.append(context)
+                is_plain = type(item) is str and len(item) <= nlp.max_length
+                batch.append(item if is_plain else ensure_doc(nlp, item))
+        except Exception:
+            # spaCy would have stopped at an earlier text that it cannot tokenize.
+            for item in batch:
+                ensure_doc(nlp, item)
+            raise
+        return batch, contexts
+
     def read(self, n_items: int) -> Tokens | None:
         nlp = self._nlp
         if tokenizer_obstacle(nlp):
             docs = list(islice(self._one_by_one(), n_items))
             return Tokens.of(docs) if docs else None
-        batch: list[Any] = []
-        contexts = []
-        for item in islice(self._remaining, n_items):
-            if self._as_tuples:
-                item, context = item
-                contexts.append(context)
-            # Whatever is not a plain text goes to spaCy at once, so that its error comes as early as there.
-            batch.append(item if type(item) is str and len(item) <= nlp.max_length else ensure_doc(nlp, item))
+        batch, contexts = self._take(n_items)
         if not batch:
             return None
         source = tokenize(nlp, batch) if set(map(type, batch)) == {str} else None

@@ -9,6 +9,7 @@ from spacy.errors import Errors
 from spacy.language import Language
 from spacy.tokens import Doc
 
+from ...fusion.in_use import InUse
 from ...upstream.spacy_internals import ensure_doc, is_spacys_own, take_context
 from ..component import Stage
 from ..tokens.columns import Tokens
@@ -28,25 +29,16 @@ class Runner(Language):
     def __call__(
         self, text: str | Doc, *, disable: Iterable[str] = (), component_cfg: ComponentOptions | None = None
     ) -> Doc:
-        if not is_spacys_own(Language.__call__):
-            return Language.__call__(self, text, disable=disable, component_cfg=component_cfg)
-        doc, options = ensure_doc(self, text), component_cfg or {}
-        members = [
-            Member(name, each, options.get(name, {})) for name, each in self.pipeline if name not in disable
-        ]
-        while members:
-            stages = [member.component for member in takewhile(_is_plain_stage, members)]
-            work = None
-            if stages:
-                tokens = Tokens.of([doc])
-                n_finished, unfinished = run(stages, tokens, 1)
-                tokens.docs()
-                del members[:n_finished]
-                if not unfinished:
-                    continue
-                work = unfinished.call
-            doc = _call(self, members.pop(0), work, doc)
-        return doc
+        with InUse(self):
+            if not is_spacys_own(Language.__call__):
+                return Language.__call__(self, text, disable=disable, component_cfg=component_cfg)
+            doc, options = ensure_doc(self, text), component_cfg or {}
+            members = [
+                Member(name, each, options.get(name, {}))
+                for name, each in self.pipeline
+                if name not in disable
+            ]
+            return _annotate(self, members, doc)
 
     def pipe(  # type: ignore[override]
         self,
@@ -81,6 +73,21 @@ class Runner(Language):
         if arguments[:1] != (type(self),):
             return make, arguments, *state
         return _remade, (make, own_class(self), *arguments[1:]), *state
+
+
+def _annotate(nlp: Language, members: list[Member], doc: Doc) -> Doc:
+    while members:
+        work = None
+        if stages := [member.component for member in takewhile(_is_plain_stage, members)]:
+            tokens = Tokens.of([doc])
+            n_finished, unfinished = run(stages, tokens, 1)
+            tokens.docs()
+            del members[:n_finished]
+            if not unfinished:
+                continue
+            work = unfinished.call
+        doc = _call(nlp, members.pop(0), work, doc)
+    return doc
 
 
 def _is_plain_stage(member: Member) -> bool:

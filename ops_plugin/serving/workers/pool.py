@@ -109,11 +109,9 @@ def pipe_in_workers(
             pool.shutdown(cancel_futures=True)
 
 
-def _through(nlp: Language, stages: list[Stage], texts: Iterable[str | Doc]) -> Iterator[Doc]:
-    stream: Iterator[Doc] = (ensure_doc(nlp, text) for text in texts)
-    for stage in stages:
-        stream = stage(stream)
-    return stream
+def _through(nlp: Language, stages: list[Stage], texts: Iterable[str | Doc]) -> Iterable[Doc]:
+    members = [Member(*parts_of(stage)) for stage in stages]
+    return stream(members, Inputs(nlp, texts), nlp.default_error_handler)
 
 
 def _write_pipeline(
@@ -176,10 +174,9 @@ def _start(
 def _annotate(data: bytes, file_number: int) -> _Reply:
     texts, shared = loads(data, _shared)
     _pipeline.lend_strings(shared[len(_shared) :])
-    nlp, members = _pipeline.nlp, [Member(*parts_of(stage)) for stage in _pipeline.stages]
     docs: list[Doc] = []
     try:
-        for doc in stream(members, Inputs(nlp, texts), nlp.default_error_handler):
+        for doc in _through(_pipeline.nlp, _pipeline.stages, texts):
             docs.append(doc)
     except Exception as error:
         return _Reply(_send(docs, shared, file_number), traceback.format_exc(), pack_error(error, shared))

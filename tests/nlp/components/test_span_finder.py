@@ -82,9 +82,9 @@ def test_matches_spacy(device, tok2vec):
     assert_close(annotate_and_learn(accelerate(build(tok2vec, threshold=0.3, max_length=4))), expected)
 
 
-def test_applies_on_the_cpu_until_restored():
+def test_gives_spacys_answers_on_the_cpu():
     nlp = accelerate_on_cpu(build())
-    assert explain(nlp).startswith("span_finder: works on whole batches")
+    assert explain(nlp).startswith("span_finder: its own methods, since its model is not fused")
     assert_close(annotate_and_learn(nlp), annotate_and_learn(build()))
     assert type(restore(nlp).get_pipe("span_finder")) is SpanFinder
 

@@ -71,7 +71,9 @@ def test_components_that_are_called_alone(ops, replays, host_tensors):
         expected = check_calls(nlp, replays, 2)
         for _ in range(3):
             replays.clear()
-            doc = nlp(texts(14)[0], disable=["unknown"])
+            doc = nlp.make_doc(texts(14)[0])
+            for _, component in nlp.pipeline:
+                doc = component(doc)
             assert contents(doc) == expected
             assert isinstance(doc.tensor, np.ndarray) == host_tensors
     assert len(replays) == 4

@@ -8,6 +8,7 @@ from spacy.attrs import ORTH
 
 from ops_plugin import accelerate, activate, deactivate
 from ops_plugin.nlp.rules.sentencizer import Sentencizer
+from ops_plugin.nlp.runner.inputs import Inputs
 from ops_plugin.nlp.tokens import chunks
 
 pytestmark = pytest.mark.usefixtures("tokenized_in_batches")
@@ -94,17 +95,20 @@ def test_a_program_sees_what_it_sees_on_stock(program, has_model):
 def test_rules_take_batches_where_that_cannot_show(has_model, sizes, monkeypatch):
     activate("emulator")
     found = []
-    monkeypatch.setattr(Sentencizer, "_takes", lambda _, tokens: found.append(len(tokens)))
+    monkeypatch.setattr(Sentencizer, "_is_too_small", lambda *_: False)
+    monkeypatch.setattr(Sentencizer, "_run", lambda _, tokens, size: found.append(len(tokens)))
     list(accelerate(build(has_model)).pipe(iter(TEXTS), batch_size=5))
     assert found == sizes
 
 
 @pytest.mark.parametrize(("source", "ahead"), [(list, 5), (tuple, 5), (iter, 0)])
-def test_only_a_list_is_tokenized_while_the_card_works(source, ahead, monkeypatch):
+def test_only_a_list_can_be_tokenized_while_the_card_works(source, ahead, monkeypatch):
     activate("emulator")
     nlp, learned, learn = accelerate(build(True)), [], chunks.ChunkTable._learn
     monkeypatch.setattr(
         chunks.ChunkTable, "_learn", lambda self, new: learned.extend(new) or learn(self, new)
     )
-    next(nlp.pipe(source(TEXTS), batch_size=7))
+    tokens = Inputs(nlp, source(TEXTS)).read(7)
+    if tokens.prefetch:
+        tokens.prefetch()
     assert sum(chunk.startswith("Zork") for chunk in learned) == 7 + ahead

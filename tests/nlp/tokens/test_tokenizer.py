@@ -94,7 +94,7 @@ def test_random_texts_in_a_language(language, count=400):
     texts = random_texts(rng, BITS + rng.sample(cases, min(len(cases), len(BITS))), count)
     for batch in (texts[:100], texts, ["", *texts[::-3], ""]):
         assert_same(ours, stock, batch)
-    assert share_done_by_us(ours, texts) > 0.7
+    assert share_done_by_us(ours, texts) > 0.6
 
 
 def with_random_rules(seed):

@@ -50,7 +50,9 @@ _UNSUPPORTED_SETTINGS = frozenset(
 
 def measures_of(component: object, scorer_settings: Mapping[str, object]) -> list[Measure] | None:
     """What makes up the component's scores, in order. None if its own `score` has to run."""
-    if not isinstance(component, Stage) or "score" in getattr(component, "__dict__", ()):
+    if not (isinstance(component, Stage) or type(component) is Tokenizer) or "score" in getattr(
+        component, "__dict__", ()
+    ):
         return None
     own_settings = getattr(component, "cfg", None)
     settings = {**(own_settings if isinstance(own_settings, dict) else {}), **scorer_settings}

@@ -7,7 +7,7 @@ from spacy.tokens import Doc
 from spacy.training import Example
 
 from ....upstream.spacy_internals import has_own_alignment
-from ...component import Stage
+from ...runner.language import Runner
 from ...tokens.columns import as_tokens
 from .comparison import Comparison
 from .components import Measure, measures_of
@@ -26,7 +26,7 @@ class BatchScorer:
         """If an example has an alignment already, that may be the user's own."""
         return (
             type(scorer) is Scorer
-            and any(isinstance(component, Stage) for _, component in _components_of(scorer))
+            and isinstance(scorer.nlp, Runner)
             and type(examples) in (list, tuple)
             and all(type(example) is Example and not has_own_alignment(example) for example in examples)
         )
