@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .cuda_ops import CudaOps
     from .serving.batcher.batcher import Batcher
     from .serving.batcher.errors import BatcherClosedError, BatcherFullError, TextTooLongError
+    from .tables import to_arrow
 
 __all__ = [
     "Batcher",
@@ -22,6 +23,7 @@ __all__ = [
     "deactivate",
     "explain",
     "restore",
+    "to_arrow",
 ]
 
 # thinc imports this package in every program that calls get_ops, so each name loads on first use.
@@ -32,6 +34,7 @@ _HOMES = {
     "accelerate": ".acceleration",
     "restore": ".acceleration",
     "explain": ".acceleration",
+    "to_arrow": ".tables",
     "Batcher": ".serving.batcher.batcher",
     "BatcherClosedError": ".serving.batcher.errors",
     "BatcherFullError": ".serving.batcher.errors",

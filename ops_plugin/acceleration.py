@@ -87,7 +87,7 @@ def explain(x: "Language | Model") -> str:
     nlp, models = _parts_of(x)
     if nlp is None:
         return "\n".join(describe_model(models[0]))
-    from .nlp import pipeline
+    from .nlp import pipeline, table_plan
 
     lines = []
     for name, component in nlp.components:
@@ -96,6 +96,7 @@ def explain(x: "Language | Model") -> str:
             lines += [f"  {line}" for line in describe_model(model, pipeline.steps_its_model(component))]
     if reason := pipeline.scoring_obstacle():
         lines.append(f"scoring: spaCy's own code, since {reason}")
+    lines.append(f"to_arrow: {table_plan.describe_table(nlp)}")
     return "\n".join([*lines, f"tokenizer: {pipeline.describe_tokenizer(nlp)}"])
 
 

@@ -35,6 +35,8 @@ class Stage:
     _fallback = "its own methods"
     # Whether spaCy's way is so much slower that `accelerate` warns of an obstacle.
     _warns = False
+    # Whether it needs docs even when nothing stands in the way.
+    _works_on_docs = False
     # Whether its `finish_update` takes the fused step, whatever the class of its model.
     _steps_its_model = False
 

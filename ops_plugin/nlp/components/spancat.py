@@ -62,6 +62,8 @@ def _find_rows(bounds: numpy.ndarray, counts: numpy.ndarray, spans: Ragged) -> n
 
 
 class SpanCategorizer(Trainable, spacy.pipeline.SpanCategorizer):
+    _works_on_docs = True
+
     @property
     def suggester(self) -> Suggester:
         own = vars(self)["suggester"]

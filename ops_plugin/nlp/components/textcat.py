@@ -16,7 +16,7 @@ class _Categorizing(Trainable):
         # spaCy touches only the `cats` of each doc.
         found = [SimpleNamespace(cats={}) for _ in range(len(tokens))]
         self._stock.set_annotations(found, self._scores_on_host(tokens))
-        tokens.defer(lambda place, doc: doc.cats.update(found[place].cats))
+        tokens.write_cats([each.cats for each in found])
 
 
 class TextCategorizer(_Categorizing, spacy.pipeline.TextCategorizer):  # type: ignore[misc]

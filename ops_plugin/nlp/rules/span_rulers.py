@@ -20,7 +20,7 @@ _REQUIRED_IF_TESTED = {TAG, POS, MORPH, LEMMA, DEP}
 class _SpanRuler(Ruler):
     __slots__ = ()
     phrase_matcher: PhraseMatcher
-    _least_work = 8000
+    _least_work, _works_on_docs = 8000, True
 
     def _has_patterns(self) -> bool:
         return len(self.matcher) + len(self.phrase_matcher) > 0

@@ -28,6 +28,9 @@ class _NotedSource:
         self.attributes += attributes
         return dict(zip(attributes, self._tokens.columns(attributes), strict=True))
 
+    def text(self, place: int) -> str:
+        return self._tokens.text(place)
+
     def docs(self) -> Sequence[Doc]:
         raise RuntimeError("a stage that works doc by doc gets its docs through what `_run` returns")
 

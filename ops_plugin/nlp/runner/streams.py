@@ -75,6 +75,17 @@ def _next_run(members: Sequence[Member], is_first: bool) -> tuple[list[Stage], i
     return stages if batch_size else [], batch_size
 
 
+def through_all(stages: Sequence[Stage], inputs: Inputs, batch_size: int) -> Tokens:
+    """One batch for a caller who wants columns. No code of the caller's runs meanwhile, so rules join in."""
+    tokens = inputs.read(batch_size) or Tokens.of([])
+    while stages:
+        n_finished, unfinished = run(stages, tokens, batch_size)
+        if unfinished:
+            tokens = Tokens.of(unfinished.pipe(tokens.docs(), batch_size))
+        stages = stages[n_finished + 1 :]
+    return tokens
+
+
 def reader_of(docs: Iterable[Doc]) -> Reader:
     return partial(_read_docs, iter(docs))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from itertools import accumulate
+from operator import or_
 from typing import Protocol
 
 import numpy
@@ -31,6 +32,8 @@ class Source(Protocol):
     def read(self, attributes: Sequence[Attribute]) -> Columns:
         """What `Doc.to_array` would give, end to end, for at least these attributes."""
 
+    def text(self, place: int) -> str: ...
+
     def docs(self) -> Sequence[Doc]:
         """It is called once."""
 
@@ -55,6 +58,7 @@ class Tokens(StandIn):
         self._known: dict[Attribute, numpy.ndarray] = {}
         self._unwritten: dict[Attribute, numpy.ndarray] = {}
         self._writers: list[DocWriter] = []
+        self._cats: list[dict[str, float]] | None = None
 
     @classmethod
     def of(cls, docs: Sequence[Doc], expected: Collection[Attribute] = USUAL_ATTRIBUTES) -> "Tokens":
@@ -73,12 +77,19 @@ class Tokens(StandIn):
         return numpy.array(self.bounds, I64)
 
     @property
+    def has_docs(self) -> bool:
+        return self._docs is not None or isinstance(self._source, DocSource)
+
+    @property
     def has_repeated_docs(self) -> bool:
         return isinstance(self._source, DocSource) and len(set(map(id, self._source.docs()))) < len(self)
 
     @property
     def has_doc_subclasses(self) -> bool:
         return isinstance(self._source, DocSource) and set(map(type, self._source.docs())) != {Doc}
+
+    def text(self, place: int) -> str:
+        return self._source.text(place)
 
     def texts_of(self, tokens: numpy.ndarray) -> numpy.ndarray:
         """For tokens that are numbered across the batch, the place of each one's text."""
@@ -109,6 +120,15 @@ class Tokens(StandIn):
         """For values that spaCy itself will work out, once the docs have the columns written so far."""
         self._known[attribute] = column
         self._unwritten.pop(attribute, None)
+
+    def read_cats(self) -> list[dict[str, float]]:
+        if self.has_docs:
+            return [doc.cats for doc in self.docs()]
+        return self._cats or [{} for _ in range(len(self))]
+
+    def write_cats(self, scores: list[dict[str, float]]) -> None:
+        self._cats = list(map(or_, self._cats, scores)) if self._cats else scores
+        self.defer(lambda place, doc: doc.cats.update(scores[place]))
 
     def defer(self, writer: DocWriter) -> None:
         """The writer runs after a doc has its columns. It must change no token, and must not fail."""

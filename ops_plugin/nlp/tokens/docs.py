@@ -52,6 +52,9 @@ class DocSource:
         rows = (parts[0] if len(parts) == 1 else numpy.concatenate(parts)).reshape(-1, len(wanted))
         return dict(zip(wanted, numpy.ascontiguousarray(rows.T), strict=True))
 
+    def text(self, place: int) -> str:
+        return self._docs[place].text
+
     def docs(self) -> Sequence[Doc]:
         return self._docs
 

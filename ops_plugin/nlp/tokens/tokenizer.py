@@ -38,8 +38,12 @@ Result = TypeVar("Result")
 class TextSource:
     """Tokenized texts as the source of `Tokens`. It reads the lexemes when asked, so edits to them count."""
 
-    def __init__(self, batch: Tokenized) -> None:
-        self._batch, self.lengths, self.vocabs = batch, batch.lengths, [batch.words.vocab]
+    def __init__(self, batch: Tokenized, texts: list[str]) -> None:
+        self._batch, self._texts = batch, texts
+        self.lengths, self.vocabs = batch.lengths, [batch.words.vocab]
+
+    def text(self, place: int) -> str:
+        return self._texts[place]
 
     def read(self, attributes: Sequence[Attribute]) -> Columns:
         lexical = [each for each in attributes if each not in {*_ANNOTATIONS, IDX, NORM, SENT_START, SPACY}]
@@ -103,7 +107,7 @@ class BatchTokenizer:
         if self._characters_until_ready > 0 or not any(texts):
             return None
         batch = self._with_table(lambda table: table.tokenize(texts))
-        return batch and TextSource(batch)
+        return batch and TextSource(batch, texts)
 
     def prefetch(self, items: Sequence[object], longest: int) -> None:
         """Learns the chunks of those items that are texts. It changes no result, and refuses no input."""

@@ -1,0 +1,165 @@
+"""Annotates texts into an Arrow table, with no `Doc` wherever the pipeline can do without."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+
+from spacy.language import Language
+
+try:
+    import pyarrow
+except ImportError as error:
+    raise ImportError('tables need pyarrow: pip install "thinc-cuda-ops[arrow]"') from error
+
+from .device.errors import is_out_of_memory
+from .nlp.independence import why_docs_may_mix
+from .nlp.runner.inputs import Inputs
+from .nlp.runner.streams import through_all
+from .nlp.table_plan import category_labels, choose_columns, needed_components, runs_on_columns
+from .nlp.tokens.arrow import to_arrays, type_of
+from .nlp.tokens.columns import Tokens
+
+# It changes when a column's type or meaning does.
+FORMAT = {"ops_plugin.table_format": "1"}
+# A batch of this size keeps the card and NumPy busy for far longer than it takes to set up.
+_BATCH_CHARACTERS, _BATCH_TEXTS = 500_000, 16_384
+
+
+def to_arrow(
+    nlp: Language,
+    texts: Iterable[object],
+    *,
+    columns: Sequence[str] | None = None,
+    batch_size: int | None = None,
+    on_error: str = "raise",
+) -> pyarrow.Table:
+    """A table with a row for each text, in order, and with the values that the pipeline's docs have.
+
+    texts: Any iterable of strings, or a string column of Arrow, pandas or polars.
+    columns: By default, those that the pipeline sets. Components that none depends on do not run.
+    batch_size: The most texts in a batch. By default batches are sized by their characters.
+    on_error: "raise", or "record" to give a bad text a row of nulls, with the cause in the column `error`.
+    """
+    return TableMaker(nlp, columns, batch_size, on_error).make(texts)
+
+
+class TableMaker:
+    """For a pipeline whose components stay as they are. All its tables have one schema."""
+
+    def __init__(
+        self,
+        nlp: Language,
+        columns: Sequence[str] | None = None,
+        batch_size: int | None = None,
+        on_error: str = "raise",
+    ) -> None:
+        if not isinstance(nlp, Language):
+            raise TypeError(f"expected a spaCy Language, got {type(nlp).__name__}")
+        if on_error not in ("raise", "record"):
+            raise ValueError(f"on_error must be 'raise' or 'record', not {on_error!r}")
+        if batch_size is not None and batch_size < 1:
+            raise ValueError(f"batch_size must be at least 1, not {batch_size}")
+        chosen, labels = choose_columns(nlp, columns), category_labels(nlp)
+        self._nlp, self._names, self._records_errors = (
+            nlp,
+            needed_components(nlp, chosen),
+            on_error == "record",
+        )
+        self._fields = [pyarrow.field(column, type_of(column, labels)) for column in chosen]
+        errors = [pyarrow.field("error", pyarrow.string())] if self._records_errors else []
+        self.schema = pyarrow.schema([*self._fields, *errors], FORMAT)
+        # Where a doc's neighbours can change its annotations, it must have those that `nlp.pipe` gives it.
+        self._may_mix = any(why_docs_may_mix(nlp.get_pipe(name)) for name in self._names)
+        self._batch_size = batch_size or (nlp.batch_size if self._may_mix else _BATCH_TEXTS)
+
+    def make(self, texts: Iterable[object]) -> pyarrow.Table:
+        return pyarrow.Table.from_batches(
+            chain.from_iterable(map(self._rows, self._batches(texts))), self.schema
+        )
+
+    def _batches(self, items: Iterable[object]) -> Iterator[list[str | Exception]]:
+        """An item that is no text has its error in its place."""
+        batch, n_characters = list[str | Exception](), 0
+        for number, item in enumerate(_values_of(items)):
+            text = (
+                item if type(item) is str and len(item) <= self._nlp.max_length else self._check(item, number)
+            )
+            batch.append(text)
+            n_characters += len(text) if isinstance(text, str) else 0
+            if len(batch) == self._batch_size or (n_characters >= _BATCH_CHARACTERS and not self._may_mix):
+                yield batch
+                batch, n_characters = [], 0
+        if batch:
+            yield batch
+
+    def _check(self, item: object, number: int) -> str | Exception:
+        subject, limit = (
+            "the text" if self._records_errors else f"the text in row {number}",
+            self._nlp.max_length,
+        )
+        error: Exception
+        if not isinstance(item, str):
+            # pandas has NaN and NA for a missing value.
+            is_null = (
+                item is None or type(item).__name__ == "NAType" or (type(item) is float and item != item)
+            )
+            error = TypeError(f"{subject} is {'null' if is_null else f'of type {type(item).__name__}'}")
+        elif len(item) > limit:
+            error = ValueError(f"{subject} has {len(item):,} characters, and nlp.max_length is {limit:,}")
+        else:
+            return str.__str__(item)
+        if not self._records_errors:
+            raise error
+        return error
+
+    def _rows(self, batch: list[str | Exception]) -> list[pyarrow.RecordBatch]:
+        """A batch that fails is halved, until the fault is one text's or the memory is enough."""
+        try:
+            return [self._record_batch(batch)]
+        except Exception as error:
+            if not self._records_errors and (len(batch) == 1 or not is_out_of_memory(error)):
+                raise
+            if len(batch) == 1:
+                return [self._record_batch([error])]
+        # The error is gone by now, and with it the memory that its traceback held.
+        return self._rows(batch[: len(batch) // 2]) + self._rows(batch[len(batch) // 2 :])
+
+    def _record_batch(self, batch: list[str | Exception]) -> pyarrow.RecordBatch:
+        if texts := [item for item in batch if isinstance(item, str)]:
+            arrays = to_arrays(self._annotate(texts), self._fields)
+        else:
+            arrays = [pyarrow.array([], field.type) for field in self._fields]
+        if len(texts) < len(batch):
+            numbers = iter(range(len(texts)))
+            rows = pyarrow.array(
+                [next(numbers) if isinstance(item, str) else None for item in batch], "int64"
+            )
+            arrays = [array.take(rows) for array in arrays]
+        if self._records_errors:
+            causes = [None if isinstance(item, str) else _cause(item) for item in batch]
+            arrays.append(pyarrow.array(causes, pyarrow.string()))
+        return pyarrow.RecordBatch.from_arrays(arrays, schema=self.schema)
+
+    def _annotate(self, texts: list[str]) -> Tokens:
+        nlp, names = self._nlp, self._names
+        if runs_on_columns(nlp, names):
+            tokens = through_all(list(map(nlp.get_pipe, names)), Inputs(nlp, texts), self._batch_size)  # type: ignore[arg-type]
+        else:
+            unneeded = [name for name in nlp.pipe_names if name not in names]
+            tokens = Tokens.of(list(nlp.pipe(texts, batch_size=self._batch_size, disable=unneeded)))
+        if len(tokens) != len(texts) or not tokens.vocabs:
+            raise ValueError("a component or its error handler gave no doc for a text, or more than one")
+        return tokens
+
+
+def _cause(error: Exception) -> str:
+    """An error can quote a text that is not valid Unicode, which no table can hold."""
+    return f"{type(error).__name__}: {error}".encode(errors="backslashreplace").decode()
+
+
+def _values_of(texts: Iterable[object]) -> Iterable[object]:
+    if isinstance(texts, str | bytes | dict) or hasattr(texts, "columns"):
+        raise TypeError(f"texts must be a list or one column of strings, not a {type(texts).__name__}")
+    if isinstance(texts, pyarrow.Array | pyarrow.ChunkedArray):
+        starts = range(0, len(texts), _BATCH_TEXTS)
+        return chain.from_iterable(texts.slice(start, _BATCH_TEXTS).to_pylist() for start in starts)
+    return texts
