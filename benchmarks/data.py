@@ -15,6 +15,8 @@ from spacy.tokens import Doc, DocBin
 from spacy.vocab import Vocab
 
 ENGLISH, GERMAN = "en_core_web_sm", "de_core_news_sm"
+# The usual tokenizers of Japanese and Korean need other packages. As in Chinese, a character counts as a word.
+_COUNTED_AS = {"ja": "zh", "ko": "xx"}
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ def _read_texts(path: Path) -> list[tuple[str, int]]:
 
 def write_texts(folder: Path, language: str, texts: Iterable[str]) -> None:
     """Each text has its number of words beside it, so that no process has to count them."""
-    tokenizer = spacy.blank(language).tokenizer
+    tokenizer = spacy.blank(_COUNTED_AS.get(language, language)).tokenizer
     with lzma.open(folder / f"{language}.jsonl.xz", "wt", encoding="utf8") as file:
         for text in texts:
             file.write(json.dumps({"text": text, "words": len(tokenizer(text))}, ensure_ascii=False) + "\n")
