@@ -14,8 +14,13 @@ from spacy.language import Language
 from spacy.tokens import Doc, DocBin
 from spacy.vocab import Vocab
 
-ENGLISH, GERMAN = "en_core_web_sm", "de_core_news_sm"
-# The usual tokenizers of Japanese and Korean need other packages. As in Chinese, a character counts as a word.
+ENGLISH, GERMAN, RUSSIAN = "en_core_web_sm", "de_core_news_sm", "ru_core_news_lg"
+OTHER_LANGUAGES = (
+    GERMAN,
+    *(f"{code}_core_news_md" for code in ("fi", "fr", "ja", "ko", "pl")),
+    "zh_core_web_sm",
+)
+# The usual tokenizers of Japanese and Korean need other packages. In Chinese, each character counts.
 _COUNTED_AS = {"ja": "zh", "ko": "xx"}
 
 

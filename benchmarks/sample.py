@@ -1,5 +1,6 @@
 """A tiny folder of data for dry runs, made from the sample of `cuda-ops compare`."""
 
+import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from spacy.tokens import Doc, DocBin
 
 from ops_plugin.cli.sample import sample_docs, train_sample_pipeline
 
-from .data import ENGLISH, GERMAN, write_texts
+from .data import ENGLISH, OTHER_LANGUAGES, RUSSIAN, write_texts
 
 N_ENDINGS = 3
 
@@ -18,8 +19,10 @@ def write_sample(folder: Path) -> Path:
     folder.mkdir()
     nlp = train_sample_pipeline(Progress(disable=True))
     nlp.add_pipe("attribute_ruler").add([[{"TAG": "NNP"}]], {"POS": "PROPN"})
-    for name in (ENGLISH, GERMAN, "es_core_news_md"):
-        nlp.to_disk(folder / name)
+    nlp.to_disk(folder / ENGLISH)
+    others = *OTHER_LANGUAGES, RUSSIAN, "es_core_news_md"
+    for name in others:
+        shutil.copytree(folder / ENGLISH, folder / name)
     docs = sample_docs(nlp.vocab)
     for number, doc in enumerate(docs):
         _add_other_annotations(doc, is_even=number % 2 == 0)
@@ -27,8 +30,9 @@ def write_sample(folder: Path) -> Path:
         DocBin(docs=docs).to_disk(folder / f"{part}.spacy")
     # Joined in this way, two sentences are as long as one of those that are served.
     texts = [f"{first.text[:-1]} and {second.text}" for first in docs for second in docs[:N_ENDINGS]]
-    for language in ("en", "de", "es"):
-        write_texts(folder, language, texts)
+    write_texts(folder, "en", texts)
+    for name in others:
+        shutil.copyfile(folder / "en.jsonl.xz", folder / f"{name.partition('_')[0]}.jsonl.xz")
     if find_spec("spacy_curated_transformers") and find_spec("spacy_transformers"):
         from .workloads.transformers.skeleton import write_tiny_skeleton
 

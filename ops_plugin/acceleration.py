@@ -94,6 +94,7 @@ def explain(x: "Language | Model") -> str:
         lines.append(f"{name}: {pipeline.describe_component(component)}")
         if model := pipeline.model_of(component):
             lines += [f"  {line}" for line in describe_model(model, pipeline.steps_its_model(component))]
+    lines += pipeline.describe_vectors(nlp)
     if reason := pipeline.scoring_obstacle():
         lines.append(f"scoring: spaCy's own code, since {reason}")
     lines.append(f"to_arrow: {table_plan.describe_table(nlp)}")

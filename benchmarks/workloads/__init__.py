@@ -5,6 +5,7 @@ from . import (
     components,
     encoder,
     growth,
+    languages,
     ops,
     pipelines,
     serving,
@@ -13,5 +14,17 @@ from . import (
     transformers,
 )
 
-_MODULES = pipelines, serving, steps, transformers, commands, components, growth, thinc_models, encoder, ops
+_MODULES = (
+    pipelines,
+    serving,
+    steps,
+    transformers,
+    commands,
+    components,
+    languages,
+    growth,
+    thinc_models,
+    encoder,
+    ops,
+)
 WORKLOADS = {workload.name: workload for module in _MODULES for workload in module.WORKLOADS}

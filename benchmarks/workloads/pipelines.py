@@ -30,11 +30,13 @@ def headline(name: str, build: Annotating, **options: object) -> Workload:
     return annotating(name, build, groups=("headline",), **options)
 
 
-def own(name: str, make: Callable[[Context], Language], n_words: int, stock_words: int) -> Workload:
+def own(
+    name: str, make: Callable[[Context], Language], n_words: int, stock_words: int, note: str = ""
+) -> Workload:
     def setup(context: Context) -> None:
         context.data.make_once(name, partial(make, context))
 
-    return annotating(f"pipelines/{name}", Annotating(n_words, stock_words, loading(name)), setup=setup)
+    return annotating(f"pipelines/{name}{note}", Annotating(n_words, stock_words, loading(name)), setup=setup)
 
 
 def with_rules(context: Context) -> Language:
@@ -120,7 +122,8 @@ WORKLOADS = [
     ),
     headline("uses/batches of 16", Annotating(FEW_WORDS, 25_000, in_small_batches, seen_words=20_000)),
     annotating(
-        f"pipelines/{GERMAN}", Annotating(130_000, 45_000, loading(GERMAN), language="de", seen_words=60_000)
+        f"pipelines/{GERMAN}",
+        Annotating(SOME_WORDS, 45_000, loading(GERMAN), language="de", seen_words=60_000),
     ),
     own("textcat, bag of words", partial(own_models.trained, ["textcat"]), ALL_WORDS, ALL_WORDS),
     own(
@@ -136,6 +139,13 @@ WORKLOADS = [
     own("textcat, ensemble", partial(own_models.trained, ["textcat_ensemble"]), ALL_WORDS, 34_000),
     own(
         "NER with floret vectors", partial(own_models.trained, ["ner"], vectors="floret"), SOME_WORDS, 68_000
+    ),
+    own(
+        "NER with static vectors",
+        partial(own_models.trained, ["ner"], vectors="default"),
+        SOME_WORDS,
+        68_000,
+        ", on as many words",
     ),
     own(f"{ENGLISH} with an entity linker", LINKER, LINKED_WORDS, 6000),
     annotating(

@@ -1,7 +1,7 @@
 """What every fast form of a component has in common, and what the runner asks of a stage."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from spacy.pipeline import TrainablePipe
 from spacy.tokens import Doc
@@ -13,6 +13,16 @@ from .tokens.columns import Tokens
 # Takes a text's place in its batch and its doc, and does the rest of what the component's `__call__` does.
 Finish = Callable[[int, Doc], Doc | None]
 ErrorHandler = Callable[[str, object, Sequence[Doc], Exception], object]
+Cached = TypeVar("Cached")
+
+
+class Unsaved(Generic[Cached]):
+    """Holds what a component has worked out from its rules. A copy or a pickle of it is empty."""
+
+    value: Cached | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Unsaved, ()
 
 
 def is_doc_by_doc(component: object) -> bool:

@@ -6,15 +6,18 @@ from collections.abc import Iterator
 from typing import Any
 
 from spacy.language import Language
+from spacy.ml import staticvectors
 from spacy.pipeline import Tok2Vec
 from spacy.pipeline.transition_parser import Parser
+from spacy.vectors import Mode
 from thinc.api import Model
 
-from ..fusion.planner import Rule
-from ..fusion.record import is_fusable, own_forward
+from ..fusion.planner import Rule, plan_for
+from ..fusion.record import device_of, is_fusable, own_forward
 from ..upstream.spacy_internals import Component, replace_component
 from ..upstream.thinc_internals import Forward
 from .component import Stage
+from .layers.vector_lookup import lookup_obstacle
 from .registry import COMPONENTS, LAYERS, RUNNER, SCORER, TRAINING, Unavailable, find, load
 from .runner.language import Runner, remove_runner
 from .tokens.tokenizer import enlarge_cache, restore_tokenizer, tokenizer_obstacle
@@ -141,6 +144,17 @@ def describe_tokenizer(nlp: Language) -> str:
     if obstacle := tokenizer_obstacle(nlp):
         return f"its own code, since {obstacle}"
     return "splits each distinct chunk of text once" if isinstance(nlp, Runner) else "not accelerated"
+
+
+def describe_vectors(nlp: Language) -> Iterator[str]:
+    """A line for `explain`, if a fused layer reads pretrained vectors."""
+    layers = (node for model in models_of(nlp) for node in model.walk())
+    readers = (node for node in layers if own_forward(node) is staticvectors.forward)
+    if reader := next((node for node in readers if plan_for(node).is_fused), None):
+        if obstacle := lookup_obstacle(device_of(reader), nlp.vocab.vectors):
+            yield f"vectors: looked up on the host, since {obstacle}"
+        elif nlp.vocab.vectors.mode == Mode.floret:
+            yield "vectors: floret's n-grams are hashed and averaged in a kernel"
 
 
 def describe_component(component: object) -> str:

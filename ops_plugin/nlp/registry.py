@@ -33,7 +33,7 @@ _DECODING = (
 )
 
 _MATCHING = ("matcher/matcher.pyx",)
-# Each lemmatizer's module. Those of Russian and Ukrainian ask another library, and keep their own code.
+# Each lemmatizer's module.
 LEMMATIZERS = {
     "Lemmatizer": "spacy.pipeline.lemmatizer",
     "CatalanLemmatizer": "spacy.lang.ca.lemmatizer",
@@ -46,13 +46,16 @@ LEMMATIZERS = {
     "ItalianLemmatizer": "spacy.lang.it.lemmatizer",
     "MacedonianLemmatizer": "spacy.lang.mk.lemmatizer",
     "PolishLemmatizer": "spacy.lang.pl.lemmatizer",
+    "RussianLemmatizer": "spacy.lang.ru.lemmatizer",
     "SpanishLemmatizer": "spacy.lang.es.lemmatizer",
+    "UkrainianLemmatizer": "spacy.lang.uk.lemmatizer",
 }
 
 
 def _lemmatizer_form(name: str, module: str) -> FastForm:
     source = module.removeprefix("spacy.").replace(".", "/") + ".py"
-    return _form(f"rules.lemmatizer:{name}", *dict.fromkeys(["pipeline/lemmatizer.py", source]))
+    inherited = ["lang/ru/lemmatizer.py"] if name == "UkrainianLemmatizer" else []
+    return _form(f"rules.lemmatizer:{name}", *dict.fromkeys(["pipeline/lemmatizer.py", *inherited, source]))
 
 
 def source_of(module: str) -> str:
@@ -142,7 +145,9 @@ COMPONENTS = {
 # By the layer's forward function, or by the function within which that is defined.
 LAYERS = {
     "spacy.ml.featureextractor.forward": _form("layers.embedding:HashEmbeddings", "ml/featureextractor.py"),
-    "spacy.ml.staticvectors.forward": _form("layers.static_vectors:StaticVectors", "ml/staticvectors.py"),
+    "spacy.ml.staticvectors.forward": _form(
+        "layers.static_vectors:StaticVectors", "ml/staticvectors.py", "vectors.pyx"
+    ),
     "spacy.ml.extract_spans.forward": _form("layers.spans:ExtractSpans", "ml/extract_spans.py"),
     "spacy.ml._character_embed.forward": _form(
         "layers.characters:Characters", "ml/_character_embed.py", "tokens/doc.pyx"

@@ -91,6 +91,8 @@ def _reads(component: object) -> frozenset[str] | None:
         return None
     if model and not all(_is_known(own_forward(node)) for node in model.walk()):
         return None
+    if backoff := _ATTRIBUTES.get(IDS.get(str(getattr(component, "backoff", None)).upper())):
+        reads |= {backoff}
     return reads | _model_reads(model) if model else reads
 
 

@@ -95,8 +95,8 @@ def tagger_guesses(tagger: Any, scores: Sequence[object]) -> list[Any]:
     return tagger._scores2guesses(scores)
 
 
-def lemmatizer_guesses(lemmatizer: Any, docs: Sequence[Doc], scores: Sequence[object]) -> list[Any]:
-    """spaCy has three rankings, each of which settles ties in its own way."""
+def lemmatizer_guesses(lemmatizer: Any, docs: Sequence[object], scores: Sequence[object]) -> list[Any]:
+    """spaCy has three rankings, each of which settles ties in its own way. They read only a token's text."""
     from spacy.pipeline.edit_tree_lemmatizer import TOP_K_GUARDRAIL
 
     if lemmatizer.top_k == 1:
@@ -142,6 +142,15 @@ def empty_matcher_like(matcher: Any) -> Matcher:
 def span_ruler_labels(ruler: Any) -> dict[int, dict[str, str]]:
     """The label and the id for each key of the ruler's matchers."""
     return ruler._match_label_id_map
+
+
+def analyzer_of(lemmatizer: Any) -> object:
+    """pymorphy's analyzer in a Russian or Ukrainian lemmatizer, which has none in the generic modes."""
+    return getattr(lemmatizer, "_morph", None)
+
+
+# The methods through which those lemmatizers ask it.
+ANALYZER_METHODS = "_pymorphy_lemmatize", "_pymorphy_lookup_lemmatize"
 
 
 def check_tables(lemmatizer: Any) -> None:

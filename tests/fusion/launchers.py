@@ -9,9 +9,10 @@ from thinc.api import NumpyOps, use_ops
 from ops_plugin import accelerate
 from ops_plugin.ops.dropout import draw
 from ops_plugin.ops.fused import losses, optimizer
-from ops_plugin.ops.fused.classes import best_classes
+from ops_plugin.ops.fused.classes import TIED, best_classes
 from ops_plugin.ops.fused.dense import drop_out
 from ops_plugin.ops.fused.embed import Lookup
+from ops_plugin.ops.fused.floret import Hashing, floret_vectors
 
 from .compare import assert_close, exercise, host, noise, place, randomize, weights
 
@@ -94,6 +95,26 @@ def check_classes(ops):
     device, scores = ops._device, noise(3, 70)
     scores[0, [40, 66]], scores[1, 35] = 9, np.nan
     assert best_classes(device, device.upload(scores)).tolist() == scores.argmax(axis=1).tolist()
+    marked = best_classes(device, device.upload(scores), marks_ties=True)
+    assert marked.tolist() == [TIED, 35, scores[2].argmax()]
+
+
+def check_floret(ops):
+    """The longest word has more than two of the hash's blocks of 16 bytes."""
+    from spacy.vectors import Vectors
+
+    device, words = ops._device, ["a", "käännöksessämme", "한국어😀", "x" * 37]
+    spelled = [f"<{word}>".encode() for word in words]
+    offsets = np.cumsum([0, *map(len, spelled)], dtype="int64")
+    text = device.upload(np.frombuffer(b"".join(spelled), "uint8"))
+    bounds = device.upload(np.column_stack([offsets[:-1], offsets[1:]]))
+    for width in (8, 7):
+        table, hashing = noise(101, width), Hashing(2, 4, 3, 9)
+        with use_ops("numpy"):
+            vectors = Vectors(data=table, mode="floret", minn=2, maxn=4, hash_count=3, hash_seed=9)
+            expected = vectors.get_batch(words)
+        addresses = map(device.address, (text, bounds))
+        assert_close(host(floret_vectors(device, device.upload(table), hashing, *addresses, 4)), expected)
 
 
 def check_losses(ops):
@@ -134,5 +155,6 @@ LAUNCHERS = {
     "sparse_linear": check_sparse_linear,
     "embeddings": check_embeddings,
     "classes": check_classes,
+    "floret": check_floret,
     "losses": check_losses,
 }

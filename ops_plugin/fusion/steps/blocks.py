@@ -27,6 +27,10 @@ from .block_pattern import Block, find_blocks
 SLAB_BYTES = 96 * 2**20
 
 
+def slab_rows(values_per_row: int) -> int:
+    return max(SLAB_BYTES // (F32.itemsize * max(values_per_row, 1)), 1)
+
+
 class _Located(NamedTuple):
     """A block with the addresses of its weights."""
 
@@ -194,12 +198,12 @@ class Blocks(Step):
             max([each.product.n_outputs + each.product.n_inputs if each.product else 0 for each in blocks])
             + 3 * width
         )
-        slab_rows = max(SLAB_BYTES // (F32.itemsize * values_per_row), 1)
-        if spacing.rows <= slab_rows and not spacing.pad:
+        most_rows = slab_rows(values_per_row)
+        if spacing.rows <= most_rows and not spacing.pad:
             return self._forward(blocks, self._first_input(X, spacing, 0, spacing.rows))
         out = device.empty((X.n_rows, width), F32)
-        for start in range(0, spacing.rows, slab_rows):
-            stop = min(start + slab_rows, spacing.rows)
+        for start in range(0, spacing.rows, most_rows):
+            stop = min(start + most_rows, spacing.rows)
             # With a margin on both sides, the cut changes nothing.
             first, last = max(start - self._margin, 0), min(stop + self._margin, spacing.rows)
             Y = self._forward(blocks, self._first_input(X, spacing, first, last))

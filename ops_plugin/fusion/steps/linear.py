@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from thinc.model import Model
 
+from ...device.arrays import Array
 from ...ops.fused.dense import add_bias, apply_activation, backprop_activation, backprop_bias
 from ...ops.gemm import matmul
 from ...ops.softmax import launch_softmax
@@ -12,9 +13,10 @@ from ...ops.support.slices import ALWAYS_HELD, Slicing
 from ..batch import Batch, Form
 from ..exchange import Value, gradient_rows, input_gradient, is_batch
 from ..parameters import gradient, parameter, parameter_shape
-from ..step import Result, Step
+from ..step import Result, Step, no_backprop
 from . import blocks
 from .activations import activation_reader
+from .blocks import slab_rows
 
 
 class _Affine(Step):
@@ -88,12 +90,23 @@ class Softmax(_Affine):
     @property
     def is_recordable(self) -> bool:
         # The order in which a longer row is summed depends on the number of rows, padding included.
-        return (self.node.maybe_get_dim("nO") or 0) <= ALWAYS_HELD
+        return not self.node.attrs["softmax_normalize"] or (self.node.maybe_get_dim("nO") or 0) <= ALWAYS_HELD
 
     def takes(self, X: Value, is_train: bool) -> bool:
         return self.node.attrs["softmax_temperature"] > 0 and super().takes(X, is_train)
 
     def run(self, X: Batch, is_train: bool) -> Result:
+        device, shape = self.device, (X.n_rows, *parameter_shape(self.device, self.node, "b"))
+        if is_train or X.n_rows <= slab_rows(shape[1]):
+            return self._score(X, is_train)
+
+        def read(start: int, stop: int) -> Array:
+            return self._score(Batch.of(device, X.read(start, stop)), False)[0].matrix
+
+        # A classifier wants only the best of perhaps thousands of classes, so it reads a slab at a time.
+        return Batch(device, read, shape), no_backprop
+
+    def _score(self, X: Batch, is_train: bool) -> Result:
         temperature = float(self.node.attrs["softmax_temperature"])
         Y, backprop = self._multiply(X, temperature)
         if is_train or self.node.attrs["softmax_normalize"]:

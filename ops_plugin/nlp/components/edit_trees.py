@@ -1,24 +1,46 @@
 """The trainable lemmatizer, whose classes are trees of edits that turn a word into its lemma."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
+from types import SimpleNamespace
 
 import numpy
 import spacy.pipeline
 from spacy.attrs import IDS, LEMMA, ORTH
 from spacy.training import Example
 
-from ...arrays import split_on_host
+from ...fusion.batch import Batch
 from ...fusion.exchange import Value, export
-from ...upstream.spacy_internals import lemmatizer_guesses
+from ...ops.ends import take_rows
+from ...ops.fused.classes import TIED, best_classes
+from ...upstream.spacy_internals import Component, lemmatizer_guesses
+from ..component import Unsaved
 from ..tokens.columns import Tokens, as_tokens
-from .token_classifier import MISSING, TokenClassifier, are_scores_of
+from ..tokens.distinct import Memo, hash_inputs, once_each
+from .token_classifier import MISSING, TokenClassifier, are_scores_of, slabs_of
 
-# The ids that a token has under the same names as `Doc.to_array`. Any other backoff is left to spaCy.
-_BACKOFFS = "orth", "lower", "norm"
-# An odd number that moves a word's id far from every other, for each class.
-_PER_CLASS = numpy.uint64(0x9E3779B97F4A7C15)
+# The attributes of a token that are the ids of strings. `Doc.to_array` knows them by the same names.
+_BACKOFFS = (
+    *("orth", "lower", "norm", "shape", "prefix", "suffix", "lang"),
+    *("lemma", "tag", "pos", "dep", "ent_type", "ent_id", "ent_kb_id"),
+)
 # spaCy trains the first class where a word's tree is too rare to have one.
 _RARE_TREE_CLASS = 0
+# It stands for the lemma of a word to which its tree does not apply.
+_NO_LEMMA = 2**64 - 1
+
+
+class _KnownLemmas:
+    """The lemma for each word and class, for as long as the classes mean the same trees."""
+
+    def __init__(self, lemmatizer: spacy.pipeline.EditTreeLemmatizer) -> None:
+        self.memo, self._labels = Memo(), lemmatizer.cfg["labels"]
+        self._state = lemmatizer.vocab, lemmatizer.trees, len(lemmatizer.trees), list(self._labels)
+
+    def still_hold(self, lemmatizer: spacy.pipeline.EditTreeLemmatizer) -> bool:
+        # `initialize` can put other trees under the same numbers, but it also makes a new list of labels.
+        labels, trees = lemmatizer.cfg["labels"], lemmatizer.trees
+        return labels is self._labels and (lemmatizer.vocab, trees, len(trees), labels) == self._state
 
 
 class EditTreeLemmatizer(TokenClassifier, spacy.pipeline.EditTreeLemmatizer):
@@ -37,33 +59,69 @@ class EditTreeLemmatizer(TokenClassifier, spacy.pipeline.EditTreeLemmatizer):
 
         return find
 
-    @property
-    def _writes_columns(self) -> bool:
-        return self.top_k == 1 and self.backoff in (None, *_BACKOFFS)
+    @cached_property
+    def _known_lemmas(self) -> Unsaved[_KnownLemmas]:
+        return Unsaved()
+
+    def _release(self) -> Component:
+        vars(self).pop("_known_lemmas", None)
+        return super()._release()
+
+    def _obstacle(self) -> str | None:
+        if self.backoff is not None and self.backoff not in _BACKOFFS:
+            return f"its backoff {self.backoff} is not the id of a string"
+        return f"its top_k is {self.top_k}" if self.top_k < 1 else super()._obstacle()
 
     def _may_replay(self) -> bool:
-        return self._writes_columns and super()._may_replay()
+        return self.top_k == 1 and super()._may_replay()
 
     def _write_scores(self, tokens: Tokens, scores: Value) -> None:
         if not are_scores_of(scores, tokens.lengths):
-            by_doc = export(scores)
-        elif self._writes_columns:
-            return super()._write_scores(tokens, scores)
+            self._set_on_docs(tokens, lemmatizer_guesses(self, tokens.docs(), export(scores)))
+        elif self.top_k == 1:
+            super()._write_scores(tokens, scores)
         else:
-            by_doc = split_on_host(scores.device.download(scores.rows), scores.lengths)
-        self._set_on_docs(tokens, lemmatizer_guesses(self, tokens.docs(), by_doc))
+            parts = [self._first_that_apply(tokens, scores, *slab) for slab in slabs_of(scores)]
+            self._write_lemmas(tokens, numpy.concatenate(parts))
 
     def _write_classes(self, tokens: Tokens, classes: numpy.ndarray) -> None:
-        words, strings, trees = tokens.column(ORTH), tokens.vocab.strings, self.cfg["labels"]
-        pairs = words + _PER_CLASS * classes.astype("uint64")
-        _, firsts, places = numpy.unique(pairs, return_index=True, return_inverse=True)
-        texts = [
-            self.trees.apply(trees[number], strings[word])
-            for word, number in zip(words[firsts].tolist(), classes[firsts].tolist(), strict=True)
-        ]
-        lemmas = numpy.array([strings.add(text or "") for text in texts], "uint64")[places]
-        if None in texts:
-            has_no_tree = numpy.array([text is None for text in texts])[places]
-            backoff = tokens.column(IDS[self.backoff.upper()] if self.backoff else LEMMA)
-            lemmas = numpy.where(has_no_tree, backoff, lemmas)
+        self._write_lemmas(tokens, self._lemmas(tokens, tokens.column(ORTH), classes))
+
+    def _write_lemmas(self, tokens: Tokens, lemmas: numpy.ndarray) -> None:
+        if numpy.count_nonzero(has_none := lemmas == _NO_LEMMA):
+            lemmas = numpy.where(has_none, tokens.column(IDS[(self.backoff or "lemma").upper()]), lemmas)
         tokens.write(LEMMA, lemmas, overwrite=self.overwrite)
+
+    def _first_that_apply(self, tokens: Tokens, scores: Batch, start: int, stop: int) -> numpy.ndarray:
+        """The best tree applies to nearly all words. For the others, and in a tie, spaCy ranks the trees."""
+        device, rows, words = scores.device, scores.read(start, stop), tokens.column(ORTH)[start:stop]
+        classes = best_classes(device, rows, marks_ties=True)
+        lemmas = self._lemmas(tokens, words, classes.clip(0))
+        if len(asked := numpy.flatnonzero((lemmas == _NO_LEMMA) | (classes == TIED))):
+            on_host = device.download(take_rows(device, device.dense(rows), device.upload(asked)))
+            texts = list(map(tokens.vocab.strings.__getitem__, words[asked].tolist()))
+            (trees,) = lemmatizer_guesses(self, [[SimpleNamespace(text=text) for text in texts]], [on_host])
+            found = [self._apply(tokens, *each) for each in zip(trees.tolist(), texts, strict=True)]
+            lemmas[asked] = numpy.array(found, "uint64")
+        return lemmas
+
+    def _lemmas(self, tokens: Tokens, words: numpy.ndarray, classes: numpy.ndarray) -> numpy.ndarray:
+        inputs = numpy.array([words, classes.astype("uint64")])
+        keys, strings, trees = hash_inputs(inputs), tokens.vocab.strings, self.cfg["labels"]
+
+        def compute(places: numpy.ndarray) -> list[int]:
+            pairs = zip(*inputs[:, places].tolist(), strict=True)
+            return [self._apply(tokens, trees[number], strings[word]) for word, number in pairs]
+
+        if tokens.vocab is not self.vocab:
+            return once_each(keys, compute)
+        known = self._known_lemmas.value
+        if known is None or not known.still_hold(self):
+            known = self._known_lemmas.value = _KnownLemmas(self)
+        # A string that is made in a memory zone dies with the zone.
+        return known.memo.get(keys, compute, keeps=not self.vocab.in_memory_zone)  # type: ignore[attr-defined]
+
+    def _apply(self, tokens: Tokens, tree: int, word: str) -> int:
+        """spaCy gives -1 for no tree."""
+        lemma = self.trees.apply(tree, word) if tree >= 0 else None
+        return _NO_LEMMA if lemma is None else tokens.vocab.strings.add(lemma)

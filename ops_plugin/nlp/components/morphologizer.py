@@ -6,11 +6,12 @@ import numpy
 import spacy.pipeline
 from spacy.attrs import MORPH, POS
 from spacy.morphology import Morphology
+from spacy.vocab import Vocab
 
-from ...arrays import split_on_host
 from ..tokens.columns import Tokens
+from ..tokens.distinct import hash_inputs, once_each
 from ..training.labels import DistinctLabels
-from .token_classifier import MISSING, ArgmaxClassifier
+from .token_classifier import MISSING, ArgmaxClassifier, ids_of_classes
 
 
 class Morphologizer(DistinctLabels, ArgmaxClassifier, spacy.pipeline.Morphologizer):
@@ -33,12 +34,28 @@ class Morphologizer(DistinctLabels, ArgmaxClassifier, spacy.pipeline.Morphologiz
         return find
 
     def _write_classes(self, tokens: Tokens, classes: numpy.ndarray) -> None:
-        cfg, labels = self.cfg, self.labels
-        if cfg["extend"]:
-            return self._set_on_docs(tokens, split_on_host(classes, tokens.lengths))
-        parts_of_speech, morphs = numpy.zeros((2, len(labels)), "uint64")
-        for i in numpy.flatnonzero(numpy.bincount(classes)).tolist():
-            parts_of_speech[i] = cfg["labels_pos"].get(labels[i], 0)
-            morphs[i] = tokens.vocab.morphology.add(cfg["labels_morph"].get(labels[i], 0))
-        tokens.write(POS, parts_of_speech[classes], overwrite=cfg["overwrite"])
-        tokens.write(MORPH, morphs[classes], overwrite=cfg["overwrite"])
+        labels, overwrite, add = self.labels, self.cfg["overwrite"], tokens.vocab.morphology.add
+        pos_of, features_of = self.cfg["labels_pos"].get, self.cfg["labels_morph"].get
+        parts_of_speech = ids_of_classes(classes, lambda number: pos_of(labels[number], 0))
+        morphs = ids_of_classes(classes, lambda number: add(features_of(labels[number])))
+        if self.cfg["extend"]:
+            old = tokens.column(MORPH)
+            both = numpy.array([old, morphs] if overwrite else [morphs, old])
+            tokens.write(MORPH, _merged(tokens.vocab, both))
+        else:
+            tokens.write(MORPH, morphs, overwrite=overwrite)
+        tokens.write(POS, parts_of_speech, overwrite=overwrite)
+
+
+def _merged(vocab: Vocab, morphs: numpy.ndarray) -> numpy.ndarray:
+    """Takes two analyses of each token, as (2, tokens). Where both have a feature, the second one's wins."""
+    strings, add, empty = vocab.strings, vocab.morphology.add, ("", Morphology.EMPTY_MORPH)
+
+    def merge(first_id: int, second_id: int) -> int:
+        first, second = strings[first_id], strings[second_id]
+        # spaCy knows an analysis by its string at once, but has to normalize a dict.
+        if first in empty or second in empty:
+            return add(second if first in empty else first)
+        return add(Morphology.feats_to_dict(first) | Morphology.feats_to_dict(second))
+
+    return once_each(hash_inputs(morphs), lambda places: list(map(merge, *morphs[:, places].tolist())))

@@ -1,7 +1,6 @@
 """The part-of-speech tagger."""
 
 from collections.abc import Callable
-from functools import lru_cache
 
 import numpy
 import spacy.pipeline
@@ -10,7 +9,7 @@ from spacy.strings import get_string_id
 
 from ..tokens.columns import Tokens
 from ..training.labels import DistinctLabels
-from .token_classifier import MISSING, ArgmaxClassifier
+from .token_classifier import MISSING, ArgmaxClassifier, ids_of_classes
 
 
 class Tagger(DistinctLabels, ArgmaxClassifier, spacy.pipeline.Tagger):
@@ -31,9 +30,6 @@ class Tagger(DistinctLabels, ArgmaxClassifier, spacy.pipeline.Tagger):
         return find
 
     def _write_classes(self, tokens: Tokens, classes: numpy.ndarray) -> None:
-        tokens.write(TAG, _hashes(self.labels)[classes], overwrite=self.cfg["overwrite"])
-
-
-@lru_cache(maxsize=16)
-def _hashes(labels: tuple[str, ...]) -> numpy.ndarray:
-    return numpy.array(list(map(get_string_id, labels)), "uint64")
+        labels = self.cfg["labels"]
+        tags = ids_of_classes(classes, lambda number: get_string_id(labels[number]))
+        tokens.write(TAG, tags, overwrite=self.cfg["overwrite"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy
@@ -17,6 +18,7 @@ from ...fusion.exchange import Value, adopt, export, is_batch
 from ...fusion.planner import plan_for
 from ...fusion.record import device_of, on_card_of
 from ...fusion.step import Result
+from ...fusion.steps.blocks import slab_rows
 from ...ops.fused.classes import best_classes, find_best_classes
 from ...ops.fused.losses import Truths, checked_categorical
 from ...ops.support.checks import I32
@@ -58,7 +60,8 @@ class TokenClassifier(Trainable, Replayed):
 
     def _write_scores(self, tokens: Tokens, scores: Value) -> None:
         if are_scores_of(scores, tokens.lengths):
-            self._write_classes(tokens, best_classes(scores.device, scores.rows))
+            parts = [best_classes(scores.device, scores.read(*slab)) for slab in slabs_of(scores)]
+            self._write_classes(tokens, numpy.concatenate(parts))
         else:
             self._set_on_docs(tokens, tagger_guesses(self, export(scores)))
 
@@ -121,6 +124,19 @@ class TokenClassifier(Trainable, Replayed):
 def are_scores_of(scores: Value, lengths: numpy.ndarray) -> bool:
     """Whether kernels can read the scores, and there is a row of them for each token."""
     return is_batch(scores, Form.LIST) and numpy.array_equal(scores.lengths, lengths)
+
+
+def slabs_of(scores: Batch) -> list[tuple[int, int]]:
+    """Ranges of rows. With thousands of classes, a whole batch's scores would take gigabytes."""
+    return list(pairwise([*range(0, scores.n_rows, slab_rows(scores.width)), scores.n_rows]))
+
+
+def ids_of_classes(classes: numpy.ndarray, id_of: Callable[[int], int]) -> numpy.ndarray:
+    """Asks only about the classes that occur."""
+    used = numpy.bincount(classes).nonzero()[0]
+    ids = numpy.empty(used[-1] + 1, "uint64")
+    ids[used] = numpy.fromiter(map(id_of, used.tolist()), "uint64", len(used))
+    return ids[classes]
 
 
 class ArgmaxClassifier(TokenClassifier):

@@ -1,23 +1,13 @@
 """What the rule components share: a cache that is never saved, and a way round for tiny docs."""
 
-from typing import Generic, TypeVar
+from typing import Generic
 
 from spacy.tokens import Doc
 
 from ...upstream.spacy_internals import Component
+from ..component import Cached, Unsaved
 from ..runner.bases import RuleStage
 from ..tokens.columns import Tokens
-
-Cached = TypeVar("Cached")
-
-
-class Unsaved(Generic[Cached]):
-    """Holds what a component has worked out from its rules. A copy or a pickle of it is empty."""
-
-    value: Cached | None = None
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Unsaved, ()
 
 
 class CachingStage(RuleStage, Generic[Cached]):

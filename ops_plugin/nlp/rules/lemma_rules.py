@@ -18,12 +18,19 @@ _MOST_PARADIGMS = 10_000
 class Word:
     """All that the lemmatizers in the registry read of a token. It spares making a doc."""
 
-    __slots__ = ("_morph", "_sent_start", "lower", "orth", "pos", "pos_", "text", "vocab")
+    __slots__ = ("_morph", "_sent_start", "lower", "orth", "pos", "vocab")
 
     def __init__(self, vocab: Vocab, orth: int, pos: int = 0, morph: int = 0, lower: int = 0, start: int = 0):
         self.vocab, self.orth, self.pos, self.lower = vocab, orth, pos, lower
-        self.text, self.pos_ = vocab.strings[orth], NAMES[pos]
         self._morph, self._sent_start = morph, start
+
+    @property
+    def text(self) -> str:
+        return self.vocab.strings[self.orth]
+
+    @property
+    def pos_(self) -> str:
+        return NAMES[self.pos]
 
     @property
     def morph(self) -> MorphAnalysis:

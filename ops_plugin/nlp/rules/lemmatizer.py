@@ -3,7 +3,7 @@
 The order matters: several languages cache by less than their answer depends on, so the first token decides.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import cache, partial
 from importlib import import_module
@@ -14,15 +14,16 @@ import numpy
 import spacy.pipeline
 from spacy.attrs import LEMMA, LOWER, MORPH, ORTH, POS, SENT_START
 
-from ...upstream.spacy_internals import check_tables
+from ...upstream.spacy_internals import ANALYZER_METHODS, analyzer_of, check_tables
 from ..registry import LEMMATIZERS
 from ..tokens.columns import Attribute, Tokens
+from ..tokens.distinct import Memo, hash_inputs, once_each
 from .base import CachingStage
 from .lemma_rules import Paradigms, RuleLemmas, Word
 from .lemma_tables import IndexSets, outline_of
-from .memo import Memo, hash_inputs, once_each
 
 _MODES = "rule", "lookup", "pos_lookup"
+_PYMORPHY_MODES = "pymorphy2", "pymorphy2_lookup", "pymorphy3", "pymorphy3_lookup"
 # spaCy's cache has no bound of its own, so we empty it at this size.
 _MOST_CACHED = 150_000
 # With fewer tokens spaCy's loop is quicker. We remember only the lemmas of its generic rules.
@@ -35,6 +36,9 @@ class _Lemmas:
     def __init__(self, lemmatizer: spacy.pipeline.Lemmatizer, index_sets: IndexSets) -> None:
         self.index_sets, self.memo = index_sets, Memo()
         self.paradigms: Paradigms = {}
+        # pymorphy's lemma for each input. These are strings, so they outlast a memory zone.
+        self.analyzed: dict[tuple[int, ...], str] = {}
+        self._analyzer = analyzer_of(lemmatizer)
         self._outline, self._cache = outline_of(lemmatizer.lookups), lemmatizer.cache
         self.note_cache()
         # The places in spaCy's cache of what was worked out for docs that have not yet gone out.
@@ -50,7 +54,7 @@ class _Lemmas:
         cache = lemmatizer.cache
         if cache is not self._cache or any([cache.get(key) is not forms for key, forms in self._newest]):
             return False
-        if outline_of(lemmatizer.lookups) == self._outline:
+        if outline_of(lemmatizer.lookups) == self._outline and analyzer_of(lemmatizer) is self._analyzer:
             return True
         # spaCy would not have met these words yet, so it would look them up in the new tables.
         for key in list(cache)[self.ahead] if self.ahead.start < self.ahead.stop else ():
@@ -59,7 +63,8 @@ class _Lemmas:
 
 
 class _FastLemmatizer(CachingStage[_Lemmas], spacy.pipeline.Lemmatizer):
-    _restated_methods = ("is_base_form",)
+    _restated_methods: ClassVar[Collection[str]] = ("is_base_form",)
+    _modes: ClassVar[Collection[str]] = _MODES
     # All that the language's code reads of a token, in the order of `Word`'s arguments.
     _inputs: ClassVar[list[Attribute]] = [ORTH, POS, MORPH]
 
@@ -70,7 +75,7 @@ class _FastLemmatizer(CachingStage[_Lemmas], spacy.pipeline.Lemmatizer):
         return self.mode == "rule" and type(self).rule_lemmatize is spacy.pipeline.Lemmatizer.rule_lemmatize
 
     def _obstacle(self) -> str | None:
-        if self.mode not in _MODES:
+        if self.mode not in self._modes:
             return f"its mode is {self.mode}"
         if self.lemmatize != self._method().__get__(self):
             return "its method lemmatize has been replaced"
@@ -139,6 +144,29 @@ class _FastLemmatizer(CachingStage[_Lemmas], spacy.pipeline.Lemmatizer):
         return (method(quick, word)[0] for word in map(partial(Word, self.vocab), *columns))
 
 
+class _PymorphyLemmatizer(_FastLemmatizer):
+    """Russian and Ukrainian ask pymorphy about each token, which is slow, and keep none of its answers."""
+
+    _restated_methods = *_FastLemmatizer._restated_methods, *ANALYZER_METHODS
+    _modes = *_MODES, *_PYMORPHY_MODES
+
+    def _is_too_small(self, n_tokens: int) -> bool:
+        return self.mode not in _PYMORPHY_MODES and super()._is_too_small(n_tokens)
+
+    def _each_lemma(self, columns: list[list[int]], lemmas: _Lemmas) -> Iterator[str]:
+        if self.mode not in _PYMORPHY_MODES:
+            yield from super()._each_lemma(columns, lemmas)
+            return
+        known, method = lemmas.analyzed, self._method()
+        for key in zip(*columns, strict=True):
+            if (lemma := known.get(key)) is None:
+                if len(known) >= _MOST_CACHED:
+                    known.clear()
+                lemma = known[key] = method(self, Word(self.vocab, *key))[0]
+            yield lemma
+
+
+_BASES = dict.fromkeys(["RussianLemmatizer", "UkrainianLemmatizer"], _PymorphyLemmatizer)
 # What some languages read of a token beyond its ORTH, POS and MORPH.
 _MORE_INPUTS = {
     "DutchLemmatizer": [LOWER],
@@ -151,7 +179,7 @@ _MORE_INPUTS = {
 def _fast_class(name: str) -> type:
     stock = getattr(import_module(LEMMATIZERS[name]), name)
     inputs = _FastLemmatizer._inputs + _MORE_INPUTS.get(name, [])
-    return type(name, (_FastLemmatizer, stock), {"__module__": __name__, "_inputs": inputs})
+    return type(name, (_BASES.get(name, _FastLemmatizer), stock), {"__module__": __name__, "_inputs": inputs})
 
 
 def __getattr__(name: str) -> type:

@@ -54,6 +54,8 @@ class Tokens(StandIn):
         # What a tok2vec and a transformer leave for their listeners, on the card.
         self.vectors: Batch | None = None
         self.pieces: object = None
+        # Where the first encoder has found the tokens' static vectors, for the others.
+        self.static_entries: object = None
         self._docs: Sequence[Doc] | None = None
         self._known: dict[Attribute, numpy.ndarray] = {}
         self._unwritten: dict[Attribute, numpy.ndarray] = {}

@@ -92,8 +92,9 @@ EMBEDDINGS = {
     "odd width": (p.hash_embed(7), None),
     "one table": (p.hash_embed(attrs=["ORTH"]), None),
     "vectors": (p.hash_embed(vectors=True), "default"),
-    "host vectors": (p.hash_embed(7, vectors=True), "on the host"),
+    "host vectors": (p.hash_embed(7, vectors=True), "default"),
     "floret": (p.hash_embed(vectors=True), "floret"),
+    "host floret": (p.hash_embed(7, vectors=True), "floret"),
     "characters": (characters(False), None),
     "characters and vectors": (characters(True), "default"),
 }
@@ -103,8 +104,8 @@ EMBEDDINGS = {
 def test_embeddings_match_spacy(device, embed, vectors, unfused, monkeypatch):
     def work(nlp):
         model, docs = nlp.get_pipe("tagger").model.get_ref("tok2vec"), p.gold_docs(nlp.vocab)
-        if vectors == "on the host":
-            nlp.vocab.vectors.to_ops(NumpyOps())
+        # The tables of the odd width stay on the host.
+        nlp.vocab.vectors.to_ops(NumpyOps() if embed["width"] == 7 else model.ops)
         whole = host(model.predict(docs))
         with monkeypatch.context() as patch:
             patch.setattr(blocks, "SLAB_BYTES", 3000)

@@ -4,6 +4,7 @@ import os
 import warnings
 from importlib import import_module
 from random import Random
+from unittest.mock import Mock
 
 import pytest
 from ruling import assert_same, blank, docs_for, random_docs
@@ -28,6 +29,41 @@ BY_PART = {"IrishLemmatizer", "ItalianLemmatizer", "PolishLemmatizer"}
 CASES = [
     (name, mode) for name in LEMMATIZERS for mode in ("lookup", "pos_lookup" if name in BY_PART else "rule")
 ]
+SLAVIC_WORDS = {
+    "RussianLemmatizer": [
+        "стали",
+        "Стали",
+        "сталь",
+        "мой",
+        "мою",
+        "три",
+        "печь",
+        "ежи",
+        "ёжики",
+        "были",
+        "глокая",
+        "«",
+        "»",
+        "5",
+        "Debian",
+    ],
+    "UkrainianLemmatizer": [
+        "мати",
+        "Мати",
+        "три",
+        "люди",
+        "діти",
+        "мою",
+        "гарні",
+        "були",
+        "глокая",
+        "«",
+        "»",
+        "5",
+        "Debian",
+    ],
+}
+SLAVIC_MORPHS = ["", "Case=Gen|Number=Sing", "Case=Nom|Number=Plur", "Mood=Imp", "Number=Plur|Tense=Past"]
 
 
 def made_up_tables(rng, stock_class, mode):
@@ -83,6 +119,54 @@ def test_lemmas_of_one_short_doc_at_a_time_are_spacys(seed, left_to_spacy):
     assert len(assert_same(stock, fast, docs * 2, batch_size=1)) == 2 * len(docs)
     assert fast.get_pipe("lemmatizer").cache == stock.get_pipe("lemmatizer").cache
     assert not left_to_spacy
+
+
+def slavic_docs(name="RussianLemmatizer", count=40):
+    return random_docs(Random(0), count, 0.9, SLAVIC_WORDS[name], ANNOTATIONS | {"morphs": SLAVIC_MORPHS})
+
+
+def counting_questions(nlp):
+    analyzer = nlp.get_pipe("lemmatizer")._morph
+    analyzer.parse = Mock(wraps=analyzer.parse)
+    return analyzer.parse
+
+
+@pytest.mark.parametrize("name", SLAVIC_WORDS)
+@pytest.mark.parametrize(("mode", "seed"), [("pymorphy3", 0), ("pymorphy3", 1), ("pymorphy3_lookup", 1)])
+def test_pymorphy_is_asked_once_and_gives_spacys_lemmas(name, mode, seed, left_to_spacy):
+    stock, fast = lemmatizers(name, mode, seed)
+    parse, docs = counting_questions(fast), slavic_docs(name)
+    with stock.memory_zone(), fast.memory_zone():
+        assert_same(stock, fast, docs)
+    assert parse.called
+    parse.reset_mock()
+    for batch_size in (20, 1):
+        assert len(assert_same(stock, fast, docs, batch_size=batch_size)) == len(docs)
+    assert not parse.called and not left_to_spacy
+
+
+def other_analyzer(lemmatizer):
+    lemmatizer._morph = type(lemmatizer._morph)(lang="uk")
+
+
+def other_method(lemmatizer):
+    lemmatizer._pymorphy_lookup_lemmatize = lambda token: [str(token.i)]
+
+
+@pytest.mark.parametrize("change", [other_analyzer, other_method])
+def test_a_change_to_pymorphy_shows_at_the_next_call(change):
+    pair, docs = lemmatizers("RussianLemmatizer", "pymorphy3"), slavic_docs(count=10)
+    before = assert_same(*pair, docs)
+    for nlp in pair:
+        change(nlp.get_pipe("lemmatizer"))
+    assert assert_same(*pair, docs) != before
+
+
+def test_pymorphys_answers_have_a_bound(monkeypatch):
+    monkeypatch.setattr(fast_lemmatizer, "_MOST_CACHED", 20)
+    stock, fast = lemmatizers("RussianLemmatizer", "pymorphy3")
+    assert_same(stock, fast, slavic_docs())
+    assert 0 < len(fast.get_pipe("lemmatizer")._lemmas().analyzed) <= 20
 
 
 def edit_exceptions(lemmatizer):

@@ -8,6 +8,7 @@ import pytest
 from fusion.compare import noise, parameters
 from fusion.pipelines import add_vectors, optimizer, tagging
 from replaying import USUAL, accelerated, annotations, check_calls, examples, load, models, texts
+from spacy.vectors import Vectors
 from thinc.api import Model, use_ops
 
 import ops_plugin
@@ -121,8 +122,13 @@ def test_new_static_vectors(ops, replays):
         nlp.vocab.vectors.to_ops(ops)
         assert check_calls(nlp, replays, 1) == before != changed
         add_vectors(nlp, "floret")
-        # The tagger is still replayed, alone.
-        assert check_calls(nlp, replays, 1) != before
+        nlp.vocab.vectors.to_ops(ops)
+        with_floret = check_calls(nlp, replays, 1)
+        table, settings = nlp.vocab.vectors.data, {"mode": "floret", "minn": 1, "maxn": 1}
+        nlp.vocab.vectors = Vectors(strings=nlp.vocab.strings, data=table, **settings)
+        assert before != with_floret != check_calls(nlp, replays, 1)
+        # A recording has no room for this word. The tagger is not replayed without its encoder.
+        check_calls(nlp, replays, 0, "the " + "dog" * 400)
 
 
 def test_restore(ops, replays):

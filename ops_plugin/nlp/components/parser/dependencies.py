@@ -1,16 +1,13 @@
 """The dependency parser."""
 
 from functools import cached_property
-from typing import cast
 
 import numpy
 import spacy.pipeline
-from spacy.attrs import DEP, HEAD, ORTH, SENT_START
+from spacy.attrs import DEP, HEAD, SENT_START
 from spacy.errors import Errors
 from spacy.strings import get_string_id
-from spacy.tokens import Doc
 from spacy.training import Example
-from thinc.types import Ints2d
 
 from ....arrays import offsets_of
 from ....ops.fused.decode import ARC_EAGER
@@ -24,6 +21,7 @@ from ...training.memo import Arrays
 from . import gold_trees, golds
 from .classes import Classes
 from .initializing import CountedLabels
+from .lifted_arcs import lower_arcs
 from .training import Training
 
 _ROOT = get_string_id("ROOT")
@@ -71,13 +69,11 @@ class DependencyParser(CountedLabels, Training[_ArcClasses], spacy.pipeline.Depe
         labels = numpy.where(has_arc, classes.label_ids[choices], old_labels)
         labels[offsets == 0] = _ROOT
         starts = _sentence_starts(offsets.view(I64))
-        if self.postprocesses != (deprojectivize,):
+        # A head that a token came with can make the parse other than a projective tree.
+        if self.postprocesses != (deprojectivize,) or numpy.count_nonzero(old_offsets[~has_arc]):
             return self._run_hooks(tokens, offsets, labels, starts)
-        may_be_lifted = numpy.where(has_arc, classes.is_lifted[choices], old_offsets != 0)
-        if numpy.count_nonzero(may_be_lifted):
-            for place in set(tokens.texts_of(numpy.flatnonzero(may_be_lifted)).tolist()):
-                own = slice(tokens.bounds[place], tokens.bounds[place + 1])
-                offsets[own], labels[own], starts[own] = _lowered(tokens, own, offsets[own], labels[own])
+        if len(lifted := numpy.flatnonzero(has_arc & classes.is_lifted[choices])):
+            lower_arcs(tokens, offsets.view(I64), labels, starts, lifted)
         _write_parse(tokens, offsets, labels, starts)
 
     def _run_hooks(self, tokens: Tokens, *parse: numpy.ndarray) -> None:
@@ -130,10 +126,3 @@ def _sentence_starts(offsets: numpy.ndarray) -> numpy.ndarray:
     opened = numpy.bincount(numpy.minimum(places, heads), minlength=len(places))
     change = opened - numpy.bincount(numpy.maximum(places, heads), minlength=len(places))
     return numpy.where(change.cumsum() == change, 1, -1).view("uint64")
-
-
-def _lowered(tokens: Tokens, own: slice, offsets: numpy.ndarray, labels: numpy.ndarray) -> numpy.ndarray:
-    """One text's heads, labels and sentence starts, once spaCy has moved its lifted arcs back down."""
-    doc = Doc(tokens.vocab, tokens.column(ORTH)[own].tolist())
-    doc.from_array([HEAD, DEP], cast(Ints2d, numpy.array([offsets, labels]).T))
-    return deprojectivize(doc).to_array([HEAD, DEP, SENT_START]).T

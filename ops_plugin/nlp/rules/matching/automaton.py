@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy
 from spacy.vocab import Vocab
 
-from ..memo import Memo, hash_inputs
+from ...tokens.distinct import Memo, hash_inputs
 from .conditions import Condition, predicate_of
 from .patterns import Node, Position, with_skips
 
