@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import spacy
 from parsing import Spec, annotations, load, oracle, pipe_all, plain_docs, saved
+from spacy.lang.ru.lemmatizer import RussianLemmatizer
 from spacy.language import Language
 from spacy.pipeline.tok2vec import Tok2VecListener
 from spacy.training import Example
@@ -105,7 +106,7 @@ def test_spacy_has_each_private_attribute():
         nlp.add_pipe(factory)
         for factory in ("tagger", "trainable_lemmatizer", "parser", "span_finder", "span_ruler", "lemmatizer")
     ]
-    owners.append(nlp.get_pipe("span_ruler").matcher)
+    owners += [nlp.get_pipe("span_ruler").matcher, RussianLemmatizer(nlp.vocab, None)]
     used = private_attributes(spacy_internals) - {"_get_aligned_sent_starts", "_pipe"} | {"_init_gold_batch"}
     assert [name for name in used if not any(hasattr(owner, name) for owner in owners)] == []
     assert {"_multiprocessing_pipe", "_has_gpu_model", "from_config", "config"} <= vars(Language).keys()

@@ -64,7 +64,7 @@ class EditTreeLemmatizer(TokenClassifier, spacy.pipeline.EditTreeLemmatizer):
         return Unsaved()
 
     def _release(self) -> Component:
-        vars(self).pop("_known_lemmas", None)
+        self.__dict__.pop("_known_lemmas", None)
         return super()._release()
 
     def _obstacle(self) -> str | None:
@@ -99,9 +99,11 @@ class EditTreeLemmatizer(TokenClassifier, spacy.pipeline.EditTreeLemmatizer):
         lemmas = self._lemmas(tokens, words, classes.clip(0))
         if len(asked := numpy.flatnonzero((lemmas == _NO_LEMMA) | (classes == TIED))):
             on_host = device.download(take_rows(device, device.dense(rows), device.upload(asked)))
-            texts = list(map(tokens.vocab.strings.__getitem__, words[asked].tolist()))
-            (trees,) = lemmatizer_guesses(self, [[SimpleNamespace(text=text) for text in texts]], [on_host])
-            found = [self._apply(tokens, *each) for each in zip(trees.tolist(), texts, strict=True)]
+            stand_ins = [SimpleNamespace(text=tokens.vocab.strings[word]) for word in words[asked].tolist()]
+            trees = lemmatizer_guesses(self, [stand_ins], [on_host])[0].tolist()
+            found = [
+                self._apply(tokens, tree, word.text) for tree, word in zip(trees, stand_ins, strict=True)
+            ]
             lemmas[asked] = numpy.array(found, "uint64")
         return lemmas
 

@@ -21,8 +21,8 @@ def floret_vectors(
     device: Device, table: Array, hashing: Hashing, text: int, bounds: int, rows: int
 ) -> Array:
     """Takes the addresses of UTF-8 text, and of an int64 start and end within it for each row."""
-    width = table.shape[1]
+    table_rows, width = table.shape
     Y, V = device.empty((rows, width), F32), pack_size(width, table)
-    arguments = Y, table, text, bounds, rows, *table.shape, *hashing
+    arguments = Y, table, text, bounds, rows, table_rows, width, *hashing
     device.launch(("floret", "floret_vectors", V), *matrix_launch(rows, width // V), *arguments)
     return Y

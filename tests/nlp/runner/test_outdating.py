@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from spacy.vectors import Vectors
 from thinc.api import Model, use_ops
 
 import ops_plugin
+from ops_plugin.nlp.layers import static_vectors
 
 
 def train(nlp):
@@ -127,8 +129,13 @@ def test_new_static_vectors(ops, replays):
         table, settings = nlp.vocab.vectors.data, {"mode": "floret", "minn": 1, "maxn": 1}
         nlp.vocab.vectors = Vectors(strings=nlp.vocab.strings, data=table, **settings)
         assert before != with_floret != check_calls(nlp, replays, 1)
-        # A recording has no room for this word. The tagger is not replayed without its encoder.
-        check_calls(nlp, replays, 0, "the " + "dog" * 400)
+        with mock.patch.object(static_vectors, "lookup_for", wraps=static_vectors.lookup_for) as unrecorded:
+            nlp("the dog")
+            assert not unrecorded.called
+            # A recording has no room for this word, so the tagger is replayed alone.
+            nlp("dog" * 400)
+            assert unrecorded.called
+        check_calls(nlp, replays, 1, "the " + "dog" * 400)
 
 
 def test_restore(ops, replays):

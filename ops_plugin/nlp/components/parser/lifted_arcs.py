@@ -35,7 +35,7 @@ def lower_arcs(
     for place, token in zip(lifted.tolist(), kept.searchsorted(lifted).tolist(), strict=True):
         own, of_head = strings[names[token]].split(LIFT_DELIMITER)
         head = _first_below(children, heads[token], token, names, get_string_id(of_head))
-        labels[place] = names[token] = strings.add(own, allow_transient=False)
+        labels[place] = names[token] = strings.add(own, allow_transient=False)  # type: ignore[call-arg]
         if head is not None:
             offsets[place] = head - token
             # spaCy looks for children within a head's old edges, so it finds this one under neither head.
