@@ -7,7 +7,6 @@ from benchmarks.runner import Options, Runner
 from benchmarks.sample import write_sample
 from benchmarks.workloads import WORKLOADS
 
-pytest.importorskip("pymorphy3")
 pytest.importorskip("spacy_curated_transformers")
 pytest.importorskip("spacy_transformers")
 

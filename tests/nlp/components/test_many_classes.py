@@ -11,7 +11,7 @@ from fusion.compare import counted, host, randomize
 from spacy.tokens import Doc
 from spacy.training import Example
 
-from ops_plugin import accelerate, activate, explain, restore
+from ops_plugin import accelerate, activate, explain, restore, to_arrow
 from ops_plugin.fusion.steps import blocks
 from ops_plugin.nlp.components import token_classifier
 from ops_plugin.nlp.components.edit_trees import EditTreeLemmatizer
@@ -78,6 +78,20 @@ def test_any_top_k(device, top_k, has_ties, monkeypatch):
 @pytest.mark.parametrize("overwrite", [False, True])
 def test_any_backoff(device, backoff, overwrite):
     check(device, lambda: lemmatizer(backoff=backoff, overwrite=overwrite), lemmas)
+
+
+def test_a_table_of_lemmas_runs_the_component_that_sets_the_backoff(device):
+    def build():
+        nlp = lemmatizer(backoff="tag")
+        tagger = nlp.add_pipe("tagger", first=True, config=p.tagging("tagger")[1])
+        tagger.initialize(lambda: p.examples(nlp)[:1], labels=["NN"])
+        return nlp
+
+    text = " ".join(WORDS)
+    expected = [token.lemma_ for token in build()(text)]
+    activate(device)
+    assert "NN" in expected
+    assert to_arrow(accelerate(build()), [text], columns=["lemmas"])["lemmas"].to_pylist() == [expected]
 
 
 @pytest.mark.parametrize(("setting", "value"), [("backoff", "i"), ("top_k", 0)])
