@@ -145,7 +145,7 @@ WORKLOADS = [
         partial(own_models.trained, ["ner"], vectors="default"),
         SOME_WORDS,
         68_000,
-        ", on as many words",
+        f", {SOME_WORDS:,} words",
     ),
     own(f"{ENGLISH} with an entity linker", LINKER, LINKED_WORDS, 6000),
     annotating(
