@@ -221,7 +221,7 @@ def test_explain_names_each_component(device):
         "tagger: its own methods, since OwnTagger has no fused form",
         "textcat: works on whole batches",
         "sentencizer: works on whole batches",
-        "tokenizer: splits each distinct piece of text once",
+        "tokenizer: splits each distinct chunk of text once",
     ]
     assert "hashembed x 3" in lines[1]
     assert type(nlp.get_pipe("tagger")) is OwnTagger
