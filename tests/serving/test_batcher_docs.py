@@ -13,7 +13,7 @@ from thinc.api import Model, chain, expand_window, fix_random_seed, list2ragged,
 from thinc.util import to_numpy
 
 import ops_plugin
-from ops_plugin.serving.batcher.independence import why_docs_may_mix
+from ops_plugin.nlp.independence import why_docs_may_mix
 from ops_plugin.serving.batcher.thread_safety import is_thread_safe
 
 TEXTS = ["One short text.", "", "Another, which is longer than that.", "Hi", "The last one."]

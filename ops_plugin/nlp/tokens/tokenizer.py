@@ -29,7 +29,8 @@ CHARACTERS_PER_RULE = 100
 _DEFAULT_CACHE_SIZE, _CACHE_SIZE = 10_000, 150_000
 # A new doc has none of these.
 _ANNOTATIONS = {
-    attrs.IDS[name] for name in "TAG POS MORPH LEMMA HEAD DEP ENT_IOB ENT_TYPE ENT_ID ENT_KB_ID".split()
+    attrs.IDS[name]
+    for name in ["TAG", "POS", "MORPH", "LEMMA", "HEAD", "DEP", "ENT_IOB", "ENT_TYPE", "ENT_ID", "ENT_KB_ID"]
 }
 _settings_of = attrgetter(*TOKENIZER_SETTINGS)
 Result = TypeVar("Result")

@@ -7,9 +7,9 @@ from itertools import groupby
 from spacy.language import Language
 from spacy.tokens import Doc
 
+from ...nlp.independence import why_docs_may_mix
 from .escapes import check_outlives_zone, detached_from_docs
 from .guarding import guard, outside_zones, unguard
-from .independence import why_docs_may_mix
 from .requests import Request
 from .tokenizing_cost import check_tokenizing_cost
 from .turns import all_but, doc_made_in_turns, has_own_call, turn_of

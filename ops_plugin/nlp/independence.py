@@ -10,10 +10,10 @@ from typing import NamedTuple
 from spacy.pipeline import Pipe
 from thinc.api import Model
 
-from ...fusion.batch import Form
-from ...fusion.planner import plan_for
-from ...fusion.record import is_fusable, on_card_of, own_forward
-from ...nlp.pipeline import model_of
+from ..fusion.batch import Form
+from ..fusion.planner import plan_for
+from ..fusion.record import is_fusable, on_card_of, own_forward
+from .pipeline import model_of
 
 
 def _modules(package: str, names: str) -> frozenset[str]:
