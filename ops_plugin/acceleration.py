@@ -48,7 +48,6 @@ def accelerate(x: Target, *, precision: str | None = None, host_tensors: bool | 
         complete_copies(nlp)
         pipeline.accelerate_components(nlp, host_tensors, setbacks)
         extend_spacy()
-        pipeline.note_training_setbacks(setbacks)
         messages += pipeline.slow_components(nlp)
     if setbacks:
         reasons = (f"{', '.join(dict.fromkeys(names))}, since {reason}" for reason, names in setbacks.items())
@@ -87,14 +86,14 @@ def explain(x: "Language | Model") -> str:
     nlp, models = _parts_of(x)
     if nlp is None:
         return "\n".join(describe_model(models[0]))
-    from .nlp import pipeline
+    from .nlp import pipeline, registry
 
     lines = []
     for name, component in nlp.components:
         lines.append(f"{name}: {pipeline.describe_component(component)}")
         if model := pipeline.model_of(component):
             lines += [f"  {line}" for line in describe_model(model, pipeline.steps_its_model(component))]
-    if reason := pipeline.scoring_obstacle():
+    if reason := registry.obstacle_of(registry.SCORER):
         lines.append(f"scoring: spaCy's own code, since {reason}")
     return "\n".join([*lines, f"tokenizer: {pipeline.describe_tokenizer(nlp)}"])
 

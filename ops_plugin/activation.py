@@ -1,4 +1,4 @@
-"""Switch the process to the plugin and back. Every rebinding of one of thinc's names is here."""
+"""Switch the process to the plugin and back."""
 
 import sys
 import threading
@@ -112,13 +112,12 @@ def extend_spacy() -> None:
     """Until `deactivate`, give spaCy our workers, scoring and training. Imports no spaCy."""
     if _active is None or "spacy.language" not in sys.modules:
         return
-    from .nlp.hooks import extend_training, score_in_batches
+    from .nlp.registry import rebind_spacy
     from .serving.workers.spawning import spawn_workers
 
     _log_patterns()
     spawn_workers(activate)
-    score_in_batches()
-    extend_training()
+    rebind_spacy()
 
 
 def _is_spacy_imported() -> bool:

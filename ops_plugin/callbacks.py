@@ -16,7 +16,7 @@ def create_activate_callback(
 
     def before_creation(language: type[Language]) -> type[Language]:
         from .activation import activate
-        from .nlp.hooks import on_pipeline_config
+        from .upstream.config_hooks import on_pipeline_config
 
         if isinstance(language, Language):
             raise ValueError(
@@ -65,7 +65,7 @@ def remove_hooks(nlp: Language) -> Language:
 def accelerate_every_pipeline(precision: str | None) -> None:
     """Until `deactivate`, and on the active device, whatever a config's hook says."""
     from .acceleration import accelerate
-    from .nlp.hooks import around_from_config
+    from .upstream.config_hooks import around_from_config
 
     def without_activation(config: Config) -> Config:
         if is_our_hook(config.get("nlp", {}).get("before_creation")):

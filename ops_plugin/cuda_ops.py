@@ -11,8 +11,8 @@ from thinc.types import DeviceTypes
 from .device.arrays import Array
 from .device.base import Device
 from .device.cuda import gpu
-from .device.cuda.pytorch_pool import keep_pytorch_pool_on_card
 from .ops.methods import AllMethods
+from .upstream.pytorch_pool import keep_pytorch_pool_on_card
 
 
 class _FindDevice:

@@ -15,7 +15,7 @@ from ..fusion.record import is_fusable, own_forward
 from ..upstream.spacy_internals import Component, replace_component
 from ..upstream.thinc_internals import Forward
 from .component import Stage
-from .registry import COMPONENTS, LAYERS, RUNNER, SCORER, TRAINING, Unavailable, find, load
+from .registry import COMPONENTS, LAYERS, REBINDINGS, RUNNER, Unavailable, find, load, obstacle_of
 from .runner.language import Runner, remove_runner
 from .tokens.tokenizer import enlarge_cache, restore_tokenizer, tokenizer_obstacle
 from .training.kept import forget_corpora
@@ -63,14 +63,6 @@ def _stock_form(component: Any) -> Any:
     return component._release() if isinstance(component, Stage) else component
 
 
-def scoring_obstacle() -> str | None:
-    try:
-        load(SCORER)
-    except Unavailable as reason:
-        return str(reason)
-    return None
-
-
 def accelerate_components(nlp: Language, host_tensors: bool | None, setbacks: Setbacks) -> None:
     enlarge_cache(nlp)
     for place, (name, component) in enumerate(nlp.components):
@@ -79,8 +71,9 @@ def accelerate_components(nlp: Language, host_tensors: bool | None, setbacks: Se
         load(RUNNER)(nlp)
     except Unavailable as error:
         setbacks[str(error)].append("passing columns between components")
-    if reason := scoring_obstacle():
-        setbacks[reason].append("scoring")
+    for name, form in REBINDINGS.items():
+        if reason := obstacle_of(form):
+            setbacks[reason].append(name)
     encoders: list[Any] = [each for _, each in nlp.components if hasattr(each, "_host_tensors")]
     if host_tensors and not encoders and any(isinstance(each, Tok2Vec) for _, each in nlp.components):
         setbacks["it has no fast form here"].append("tok2vec, whose tensors stay on the device")
@@ -88,14 +81,6 @@ def accelerate_components(nlp: Language, host_tensors: bool | None, setbacks: Se
         host_tensors = any(encoder._host_tensors for encoder in encoders)
     for encoder in encoders:
         encoder._host_tensors = host_tensors
-
-
-def note_training_setbacks(setbacks: Setbacks) -> None:
-    for name, form in TRAINING.items():
-        try:
-            load(form)
-        except Unavailable as reason:
-            setbacks[str(reason)].append(name)
 
 
 def restore_components(nlp: Language) -> None:
@@ -127,11 +112,7 @@ def component_obstacle(component: object) -> str | None:
     if isinstance(component, Stage):
         return component._obstacle()
     if form := find(COMPONENTS, type(component)):
-        try:
-            load(form)
-        except Unavailable as reason:
-            return str(reason)
-        return None
+        return obstacle_of(form)
     if inspect.isfunction(component):
         return "it is a function"
     return f"{type(component).__name__} has no fused form"

@@ -1,15 +1,16 @@
 """Which of spaCy's components and layers have a fast form, where it lives, and which sources it restates."""
 
 import sys
+from contextlib import suppress
 from importlib import import_module
 from types import FunctionType
 from typing import NamedTuple
 
-from ..upstream.sources import changed_sources
+from ..upstream.sources import CURATED_ENCODER_MODULES, LEMMATIZERS, changed_sources, source_of
 
 
 class FastForm(NamedTuple):
-    home: str  # as module:name, within this package
+    home: str  # as module:name, relative to this package
     restates: tuple[str, ...]  # paths inside spaCy, or package:path
 
 
@@ -33,21 +34,6 @@ _DECODING = (
 )
 
 _MATCHING = ("matcher/matcher.pyx",)
-# Each lemmatizer's module. Those of Russian and Ukrainian ask another library, and keep their own code.
-LEMMATIZERS = {
-    "Lemmatizer": "spacy.pipeline.lemmatizer",
-    "CatalanLemmatizer": "spacy.lang.ca.lemmatizer",
-    "DutchLemmatizer": "spacy.lang.nl.lemmatizer",
-    "EnglishLemmatizer": "spacy.lang.en.lemmatizer",
-    "FrenchLemmatizer": "spacy.lang.fr.lemmatizer",
-    "GreekLemmatizer": "spacy.lang.el.lemmatizer",
-    "HaitianCreoleLemmatizer": "spacy.lang.ht.lemmatizer",
-    "IrishLemmatizer": "spacy.lang.ga.lemmatizer",
-    "ItalianLemmatizer": "spacy.lang.it.lemmatizer",
-    "MacedonianLemmatizer": "spacy.lang.mk.lemmatizer",
-    "PolishLemmatizer": "spacy.lang.pl.lemmatizer",
-    "SpanishLemmatizer": "spacy.lang.es.lemmatizer",
-}
 
 
 def _lemmatizer_form(name: str, module: str) -> FastForm:
@@ -55,32 +41,11 @@ def _lemmatizer_form(name: str, module: str) -> FastForm:
     return _form(f"rules.lemmatizer:{name}", *dict.fromkeys(["pipeline/lemmatizer.py", source]))
 
 
-def source_of(module: str) -> str:
-    """The name of the file of a Python module outside spaCy."""
-    package, _, rest = module.partition(".")
-    return f"{package}:{rest.replace('.', '/')}.py"
-
-
 def _sources(package: str, modules: str) -> list[str]:
     return [source_of(f"{package}.{name}") for name in modules.split()]
 
 
 _CURATED, _WRAPPING = "spacy_curated_transformers", "spacy_transformers"
-CURATED_ENCODER_MODULES = [
-    f"curated_transformers.models.{name}"
-    for name in (
-        *("activations", "albert.encoder", "albert.layer_group", "attention", "bert.embeddings"),
-        *("bert.encoder", "bert.layer", "curated_transformer", "roberta.embeddings", "roberta.encoder"),
-    )
-]
-# The models that have a packed form, with their modules. Each is checked only if a pipeline has it.
-HUGGING_FACE_MODELS = {
-    "BertModel": "transformers.models.bert.modeling_bert",
-    "DistilBertModel": "transformers.models.distilbert.modeling_distilbert",
-    "RobertaModel": "transformers.models.roberta.modeling_roberta",
-    "XLMRobertaModel": "transformers.models.xlm_roberta.modeling_xlm_roberta",
-}
-HUGGING_FACE_SHARED_MODULE = "transformers.activations"
 _DOC_DATA = *_sources(_WRAPPING, "data_classes"), f"{_WRAPPING}:align.pyx"
 _POOLING = *_sources(_WRAPPING, "layers.trfs2arrays"), *_DOC_DATA
 
@@ -185,7 +150,7 @@ LAYERS = {
 RUNNER = _form("runner.language:add_runner", "language.py")
 # This form restates `Scorer`, and the scoring functions of the components that it names.
 SCORER = _form(
-    "training.scoring.scorer:BatchScorer",
+    "training.scoring.scorer:rebind",
     *("scorer.py", "tokenizer.pyx", "training/align.pyx", "training/example.pyx", "pipeline/pipe.pyx"),
     *(f"pipeline/{name}.pyx" for name in ("tagger", "morphologizer", "senter", "dep_parser", "ner")),
     *(
@@ -194,13 +159,14 @@ SCORER = _form(
     ),
 )
 # By what a warning calls each. Its home is a function that rebinds names until `deactivate`.
-TRAINING = {
+REBINDINGS = {
+    "scoring": SCORER,
     "reading a corpus": _form(
         "training.corpus:rebind", "training/corpus.py", "training/example.pyx", "tokens/_serialize.py"
     ),
-    "merging tokens": _form("components.merging:rebind", "tokens/_retokenize.pyx"),
-    "saving in training": _form("training.saving:rebind", "training/loop.py"),
-    "unpacking docs": _form("training.msgpack_hooks:rebind"),
+    "merging tokens": _form(".upstream.merging:rebind", "tokens/_retokenize.pyx"),
+    "saving in training": _form(".upstream.saving:rebind", "training/loop.py"),
+    "unpacking docs": _form(".upstream.msgpack_hooks:rebind"),
 }
 
 
@@ -222,6 +188,21 @@ def _is_defined_within(inner: object, outer: object) -> bool:
         and isinstance(outer, FunctionType)
         and inner.__code__ in outer.__code__.co_consts
     )
+
+
+def obstacle_of(form: FastForm) -> str | None:
+    try:
+        load(form)
+    except Unavailable as reason:
+        return str(reason)
+    return None
+
+
+def rebind_spacy() -> None:
+    """`accelerate` warns of the rebindings that are unavailable."""
+    for form in REBINDINGS.values():
+        with suppress(Unavailable):
+            load(form)()
 
 
 def load(form: FastForm) -> type:

@@ -13,6 +13,43 @@ from pathlib import Path
 # For each file, the digests of the versions that our tests have passed on.
 CHECKED = Path(__file__).with_name("checked_sources.json")
 
+# Each lemmatizer's module. Those of Russian and Ukrainian ask another library, and keep their own code.
+LEMMATIZERS = {
+    "Lemmatizer": "spacy.pipeline.lemmatizer",
+    "CatalanLemmatizer": "spacy.lang.ca.lemmatizer",
+    "DutchLemmatizer": "spacy.lang.nl.lemmatizer",
+    "EnglishLemmatizer": "spacy.lang.en.lemmatizer",
+    "FrenchLemmatizer": "spacy.lang.fr.lemmatizer",
+    "GreekLemmatizer": "spacy.lang.el.lemmatizer",
+    "HaitianCreoleLemmatizer": "spacy.lang.ht.lemmatizer",
+    "IrishLemmatizer": "spacy.lang.ga.lemmatizer",
+    "ItalianLemmatizer": "spacy.lang.it.lemmatizer",
+    "MacedonianLemmatizer": "spacy.lang.mk.lemmatizer",
+    "PolishLemmatizer": "spacy.lang.pl.lemmatizer",
+    "SpanishLemmatizer": "spacy.lang.es.lemmatizer",
+}
+CURATED_ENCODER_MODULES = [
+    f"curated_transformers.models.{name}"
+    for name in (
+        *("activations", "albert.encoder", "albert.layer_group", "attention", "bert.embeddings"),
+        *("bert.encoder", "bert.layer", "curated_transformer", "roberta.embeddings", "roberta.encoder"),
+    )
+]
+# The models that have a packed form, with their modules. Each is checked only if a pipeline has it.
+HUGGING_FACE_MODELS = {
+    "BertModel": "transformers.models.bert.modeling_bert",
+    "DistilBertModel": "transformers.models.distilbert.modeling_distilbert",
+    "RobertaModel": "transformers.models.roberta.modeling_roberta",
+    "XLMRobertaModel": "transformers.models.xlm_roberta.modeling_xlm_roberta",
+}
+HUGGING_FACE_SHARED_MODULE = "transformers.activations"
+
+
+def source_of(module: str) -> str:
+    """The name of the file of a Python module outside spaCy."""
+    package, _, rest = module.partition(".")
+    return f"{package}:{rest.replace('.', '/')}.py"
+
 
 def digest(path: Path) -> str:
     # Reading as text evens out the line endings of wheels built on Windows.

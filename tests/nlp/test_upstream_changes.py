@@ -20,8 +20,8 @@ from ops_plugin.nlp import registry
 from ops_plugin.upstream import sources, spacy_internals, thinc_internals
 
 PACKAGE = Path(ops_plugin.__file__).parent
-FORMS = {**registry.COMPONENTS, **registry.LAYERS, "spacy.scorer.Scorer": registry.SCORER}
-OTHER_FORMS = [registry.RUNNER, *registry.TRAINING.values()]
+FORMS = {**registry.COMPONENTS, **registry.LAYERS}
+OTHER_FORMS = [registry.RUNNER, *registry.REBINDINGS.values()]
 ARC_EAGER = "pipeline/_parser_internals/arc_eager.pyx"
 
 
@@ -56,6 +56,11 @@ def test_every_fast_form_applies_to_the_installed_spacy(name):
     stock = getattr(__import__(module, fromlist=[attribute]), attribute)
     assert registry.find(FORMS, stock) is FORMS[name]
     assert isinstance(registry.load(FORMS[name]), type)
+
+
+@pytest.mark.parametrize("form", OTHER_FORMS, ids=lambda form: form.home)
+def test_every_rebinding_applies_to_the_installed_spacy(form):
+    assert registry.obstacle_of(form) is None
 
 
 def test_a_new_version_with_the_same_sources_keeps_the_kernels(spacy_copy, monkeypatch):

@@ -16,12 +16,11 @@ def restated_files():
     forms = [
         *registry.COMPONENTS.values(),
         *registry.LAYERS.values(),
-        *registry.TRAINING.values(),
+        *registry.REBINDINGS.values(),
         registry.RUNNER,
-        registry.SCORER,
     ]
-    modules = *registry.HUGGING_FACE_MODELS.values(), registry.HUGGING_FACE_SHARED_MODULE
-    return sorted({name for form in forms for name in form.restates} | set(map(registry.source_of, modules)))
+    modules = *sources.HUGGING_FACE_MODELS.values(), sources.HUGGING_FACE_SHARED_MODULE
+    return sorted({name for form in forms for name in form.restates} | set(map(sources.source_of, modules)))
 
 
 def add_digests(folders):

@@ -14,8 +14,8 @@ import numpy
 import spacy.pipeline
 from spacy.attrs import LEMMA, LOWER, MORPH, ORTH, POS, SENT_START
 
+from ...upstream.sources import LEMMATIZERS
 from ...upstream.spacy_internals import check_tables
-from ..registry import LEMMATIZERS
 from ..tokens.columns import Attribute, Tokens
 from .base import CachingStage
 from .lemma_rules import Paradigms, RuleLemmas, Word

@@ -12,7 +12,7 @@ from thinc.api import Model
 
 from ...fusion.record import own_forward
 from ...nlp.pipeline import component_obstacle
-from ...nlp.registry import LEMMATIZERS
+from ...upstream.sources import LEMMATIZERS
 
 # Their code keeps nothing of a doc on itself. The tokenizers and lemmatizers that are missing here ask other
 # libraries. Transformers are missing too: thinc switches a PyTorch module's mode around each call.

@@ -10,8 +10,8 @@ from ruling import assert_same, blank, docs_for, random_docs
 from spacy.lookups import Lookups
 
 import ops_plugin
-from ops_plugin.nlp.registry import LEMMATIZERS
 from ops_plugin.nlp.rules import lemmatizer as fast_lemmatizer
+from ops_plugin.upstream.sources import LEMMATIZERS
 
 pytestmark = [pytest.mark.filterwarnings(r"ignore:\[W108"), pytest.mark.usefixtures("no_batch_too_small")]
 

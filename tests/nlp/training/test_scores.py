@@ -288,7 +288,9 @@ def test_restore_and_deactivate_each_bring_back_spacys_code(nlp, counted):
 
 
 def test_a_changed_scorer_gives_spacys_code_and_one_warning(nlp, counted, monkeypatch):
+    ops_plugin.deactivate()
     monkeypatch.setattr(sources, "is_checked", lambda name: name != "scorer.py")
+    ops_plugin.activate("emulator")
     with pytest.warns(RuntimeWarning, match="scoring, since spaCy's scorer.py") as caught:
         ops_plugin.accelerate(nlp)
         compare(Scorer(nlp), lambda: draw_examples(0, nlp.vocab, 3))

@@ -1,11 +1,12 @@
 """Stands in for `Scorer.score`, so that the components of a pipeline share one reading of the examples."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from spacy.scorer import Scorer
 from spacy.tokens import Doc
 from spacy.training import Example
 
+from ....upstream.rebinding import WHILE_ACTIVE
 from ....upstream.spacy_internals import has_own_alignment
 from ...runner.language import Runner
 from ...tokens.columns import as_tokens
@@ -20,16 +21,6 @@ class BatchScorer:
     def __init__(self, scorer: Scorer, examples: Sequence[Example]) -> None:
         self._scorer, self._examples = scorer, examples
         self._comparison: Comparison | None = None
-
-    @staticmethod
-    def takes(scorer: Scorer, examples: Iterable[Example]) -> bool:
-        """If an example has an alignment already, that may be the user's own."""
-        return (
-            type(scorer) is Scorer
-            and isinstance(scorer.nlp, Runner)
-            and type(examples) in (list, tuple)
-            and all(type(example) is Example and not has_own_alignment(example) for example in examples)
-        )
 
     def score(self, *, per_component: bool = False) -> dict[str, object]:
         scores: dict[str, object] = {}
@@ -51,6 +42,26 @@ class BatchScorer:
         if comparison is None:
             return None
         return {key: score for measure in measures for key, score in measure(comparison).items()}
+
+
+def rebind() -> None:
+    WHILE_ACTIVE.wrap(Scorer, "score", _in_batches)
+
+
+def _in_batches(stock: Callable[..., dict[str, object]]) -> Callable[..., dict[str, object]]:
+    def score(scorer: Scorer, /, examples: Sequence[Example], **options: bool) -> dict[str, object]:
+        # If an example has an alignment already, that may be the user's own.
+        is_usual = (
+            type(scorer) is Scorer
+            and isinstance(scorer.nlp, Runner)
+            and type(examples) in (list, tuple)
+            and all(type(example) is Example and not has_own_alignment(example) for example in examples)
+        )
+        return (
+            BatchScorer(scorer, examples).score(**options) if is_usual else stock(scorer, examples, **options)
+        )
+
+    return score
 
 
 def _components_of(scorer: Scorer) -> list[tuple[str, object]]:

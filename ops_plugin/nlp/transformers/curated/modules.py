@@ -9,7 +9,7 @@ from curated_transformers.models.bert.layer import BertEncoderLayer
 from curated_transformers.models.roberta.encoder import RobertaEncoder
 from torch import nn
 
-from ...registry import CURATED_ENCODER_MODULES
+from ....upstream.sources import CURATED_ENCODER_MODULES
 from ..encoder.network import (
     Dropouts,
     Embeddings,

@@ -6,8 +6,7 @@ from torch import Tensor, nn
 from transformers.modeling_outputs import BaseModelOutput, BaseModelOutputWithPoolingAndCrossAttentions
 from transformers.utils import ModelOutput
 
-from ....upstream.sources import changed_sources
-from ...registry import HUGGING_FACE_MODELS, HUGGING_FACE_SHARED_MODULE, source_of
+from ....upstream.sources import HUGGING_FACE_MODELS, HUGGING_FACE_SHARED_MODULE, changed_sources, source_of
 from ..encoder.network import (
     Dropouts,
     Embeddings,

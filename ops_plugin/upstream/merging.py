@@ -9,7 +9,7 @@ from importlib import import_module
 import numpy
 from thinc.api import get_array_module
 
-from ...upstream.rebinding import WHILE_ACTIVE
+from .rebinding import WHILE_ACTIVE
 
 # spaCy's function takes NumPy's arrays and CuPy's, whose interface is the same.
 Resize = Callable[[numpy.ndarray, list[tuple[int, int]]], numpy.ndarray]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import catalogue
 import srsly.msgpack
 
-from ...upstream.rebinding import WHILE_ACTIVE
+from .rebinding import WHILE_ACTIVE
 
 Hooks = dict[str, Callable[..., object]]
 

@@ -6,7 +6,7 @@ CPU, the block is host memory, and the first kernel that touches it ends the CUD
 
 from typing import TYPE_CHECKING
 
-from . import gpu
+from ..device.cuda import gpu
 
 if TYPE_CHECKING:
     import torch

@@ -12,7 +12,7 @@ from functools import wraps
 import spacy.training.loop
 from spacy.language import Language
 
-from ...upstream.rebinding import WHILE_ACTIVE
+from .rebinding import WHILE_ACTIVE
 
 # The batch, what the logger is told, and whether the model is the best so far: None if it was not evaluated.
 TrainingStep = tuple[object, object, bool | None]
