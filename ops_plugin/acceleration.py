@@ -10,10 +10,10 @@ from thinc.model import Model
 
 from .activation import extend_spacy, fell_back_to_cpu
 from .fusion.explain import describe_model
+from .fusion.fusing import THINC_RULES, fuse, precision_of, unfuse
 from .fusion.in_use import between_uses
 from .fusion.record import PRECISIONS, device_of, is_fusable
-from .fusion.registry import THINC_RULES, fuse, precision_of, unfuse
-from .ops.support.base import KernelMethods
+from .ops.support.mixin import KernelMethods
 
 if TYPE_CHECKING:
     from spacy.language import Language

@@ -173,7 +173,7 @@ def _switch_to(target: _Target) -> Ops:
 
 def _batch_losses(ops: Ops) -> None:
     """The methods change on thinc's classes, so that loss objects which already exist get them too."""
-    from .fusion.losses.methods import batch_methods
+    from .fusion.losses.stand_ins import batch_methods
 
     for owner, name, method in batch_methods(ops):
         WHILE_ACTIVE.replace(owner, name, method)

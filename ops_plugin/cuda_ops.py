@@ -8,7 +8,7 @@ from typing import Any
 from thinc.backends import CupyOps
 from thinc.types import DeviceTypes
 
-from .device.arrays import Array
+from .device.array_types import Array
 from .device.base import Device
 from .device.cuda import gpu
 from .ops.methods import AllMethods

@@ -19,7 +19,7 @@ from ops_plugin import activation, ray_data
 from ops_plugin.cli.sample import sample_docs, train_sample_pipeline
 from ops_plugin.corpus import ray_tries
 from ops_plugin.device.cuda import share
-from ops_plugin.fusion.registry import precision_of
+from ops_plugin.fusion.fusing import precision_of
 from ops_plugin.ray_data import annotate
 
 # A component that signs each doc with what its actor can see. The text "kill N" kills the first N to meet it.

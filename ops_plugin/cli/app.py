@@ -81,7 +81,7 @@ def compare(
 ) -> None:
     """Run a pipeline on the CPU, on stock CuPy and on this plugin, and print speed and agreement."""
     from .compare import run_comparison
-    from .report import print_json, print_report
+    from .printing import print_json, print_report
 
     options = Options(
         pipeline, texts, code, field, max_words, cpu_seconds, batch_size, precision, train, format, encoding

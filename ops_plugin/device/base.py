@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy
 from numpy.typing import DTypeLike
 
-from .arrays import Array, Shape
+from .array_types import Array, Shape
 from .graph import Command, Graph
 from .recording import release_recordings
 from .report import Report

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-from .arrays import Shape
+from .array_types import Shape
 from .source import Kernel
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple, NoReturn
 import numpy
 from numpy.typing import DTypeLike
 
-from .arrays import Array, Shape
+from .array_types import Array, Shape
 from .base import ALIGNMENT, Argument, Device, Matrix
 from .graph import Clear, Command, Copy, Launch
 from .products import small_product

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy
 
-from ..device.arrays import Array
+from ..device.array_types import Array
 from ..device.base import Device
 from ..ops.batching import flatten
 from ..ops.fused.spacing import Spacing, spacing_of

@@ -9,7 +9,7 @@ import numpy
 from thinc.types import Ragged
 
 from ..arrays import lengths_of, split_on_host
-from ..device.arrays import Array
+from ..device.array_types import Array
 from ..device.base import Device
 from ..device.recorder import refuse_to_record
 from ..ops.support.checks import F32, F64, I64, host_array, require_floats, require_shape

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from thinc.model import Model
 
-from ..ops.support.base import KernelMethods
+from ..ops.support.mixin import KernelMethods
+from .fusing import precision_of
 from .optimizer import FusedUpdateModel
 from .planner import plan_for
 from .record import replacement_of
-from .registry import precision_of
 from .step import Note
 
 # thinc names a combinator after everything beneath it.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from thinc.model import Model
 
-from ..device.arrays import Array
+from ..device.array_types import Array
 from ..device.base import Device
 from ..device.recorder import NotRecordable, recording_on
 from ..device.recording import Recording

@@ -9,11 +9,11 @@ from thinc.model import Model
 from thinc.optimizers import Optimizer
 from thinc.shims import Shim
 
-from ..device.arrays import Array, Shape
+from ..device.array_types import Array, Shape
 from ..device.base import Device
 from ..ops.fused.optimizer import Settings, Tensor, adam_step
-from ..ops.support.base import KernelMethods
 from ..ops.support.checks import F32
+from ..ops.support.mixin import KernelMethods
 from ..ops.updates import average_rate
 from ..upstream.thinc_internals import (
     has_proxy,

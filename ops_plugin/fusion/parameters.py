@@ -4,7 +4,7 @@ from typing import Any
 
 from thinc.model import Model
 
-from ..device.arrays import Array, Shape
+from ..device.array_types import Array, Shape
 from ..device.base import Device
 from ..ops.support.checks import F32
 from ..upstream.thinc_internals import stored_gradient, stored_parameter

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from thinc.model import Model
 
 from ..device.recorder import CURRENT
-from ..ops.support.base import KernelMethods
+from ..ops.support.mixin import KernelMethods
 from ..upstream.thinc_internals import Forward, forward_of, lifeline_of, thinc_forward, without_lifeline
 from .exchange import Value, export
 from .in_use import InUse

@@ -9,7 +9,7 @@ from thinc.model import Model
 
 from ..device.base import Device
 from ..device.recorder import CURRENT
-from ..ops.support.base import KernelMethods
+from ..ops.support.mixin import KernelMethods
 from ..upstream.thinc_internals import Forward, forward_of, has_proxy, layers_with_state, stored_parameter
 
 RuleT = TypeVar("RuleT")

@@ -10,7 +10,7 @@ from thinc.backends import NumpyOps, Ops
 from thinc.model import Model
 from thinc.optimizers import Optimizer
 
-from ..ops.support.base import KernelMethods
+from ..ops.support.mixin import KernelMethods
 from ..upstream.thinc_internals import move_to_backend, thinc_forward
 from .record import own_forward
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from thinc.shims import PyTorchShim, Shim
 
-from ..device.arrays import Shape
+from ..device.array_types import Shape
 from ..device.base import Device
 from ..upstream.thinc_internals import has_overflowed, module_of
 

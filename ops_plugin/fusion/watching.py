@@ -5,7 +5,7 @@ from weakref import ref
 
 from thinc.model import Model
 
-from ..ops.support.base import KernelMethods
+from ..ops.support.mixin import KernelMethods
 from ..upstream.thinc_internals import layers_with_state, outline_of, parameter_reader, snapshot, structure_of
 from .record import replacement_of
 

@@ -95,11 +95,11 @@ COMPONENTS = {
         "components.parser.entities:EntityRecognizer", f"{_MOVES}/ner.pyx", *_DECODING
     ),
     f"{_CURATED}.pipeline.transformer.CuratedTransformer": _form(
-        "transformers.curated.component:CuratedTransformer",
+        "transformers.curated.transformer:CuratedTransformer",
         *_sources(_CURATED, "pipeline.transformer models.listeners"),
     ),
     f"{_WRAPPING}.pipeline_component.Transformer": _form(
-        "transformers.huggingface.component:Transformer",
+        "transformers.huggingface.transformer:Transformer",
         *_sources(_WRAPPING, "pipeline_component layers.listener data_classes"),
     ),
 }
@@ -115,7 +115,7 @@ LAYERS = {
     "spacy.ml.models.span_finder.flattener": _form(
         "layers.span_scores:Flattener", "ml/models/span_finder.py"
     ),
-    "spacy.ml.tb_framework.forward": _form("components.parser.scorer:TransitionModel", *_SCORING),
+    "spacy.ml.tb_framework.forward": _form("components.parser.state_scorer:TransitionModel", *_SCORING),
     "spacy.pipeline.tok2vec.forward": _form("layers.listener:Listener", "pipeline/tok2vec.py"),
     "thinc.layers.with_cpu.forward": _form("layers.bag_of_words:WithCpu", "ml/extract_ngrams.py"),
     f"{_CURATED}.models.architectures.transformer_model_forward": _form(

@@ -1,8 +1,7 @@
 """Activations. The mathematics is in kernels/activations.cuh."""
 
-from ..device.arrays import Array
+from ..device.array_types import Array
 from ..device.source import Kernel
-from .support.base import KernelMethods
 from .support.checks import (
     as_floats,
     non_negative,
@@ -14,6 +13,7 @@ from .support.checks import (
     require_writable,
 )
 from .support.elementwise import map_dense, map_views, output_for, write_back
+from .support.mixin import KernelMethods
 from .thresholds import backprop_threshold_integers, holds_integers, threshold_integers
 
 _HARD_SIGMOID = (0.2, 0.5, 0.0, 1.0)

@@ -9,13 +9,13 @@ from numpy.typing import DTypeLike
 from thinc.backends import Ops
 from thinc.types import Padded
 
-from ..device.arrays import Array, Integers
+from ..device.array_types import Array, Integers
 from ..device.base import ALIGNMENT, Device, require_whole_items
-from .support.base import KernelMethods
+from .support.array_lists import describe, dtype_of, require_alike, require_one_dtype, size_of
 from .support.checks import F32, I32, I64, host_integers, on_host, whole_number
 from .support.grid import ceil_div, matrix_launch
+from .support.mixin import KernelMethods
 from .support.sequences import listed_lengths
-from .support.sources import describe, dtype_of, require_alike, require_one_dtype, size_of
 
 # Copying this many arrays one by one takes the host no longer than uploading a table of them.
 FEW_ARRAYS = 4

@@ -2,10 +2,10 @@
 
 import numpy
 
-from ..device.arrays import Array
-from .support.base import KernelMethods
+from ..device.array_types import Array
 from .support.checks import F32, real_number, whole_number
 from .support.grid import ceil_div, flat_launch
+from .support.mixin import KernelMethods
 
 # Enough independent draws to hide the generator's multiply latency.
 _PACKS = 4

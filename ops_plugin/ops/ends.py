@@ -4,11 +4,11 @@ import math
 
 import numpy
 
-from ..device.arrays import Array, EitherArray, Integers
+from ..device.array_types import Array, EitherArray, Integers
 from ..device.base import ALIGNMENT, Device
-from .support.base import KernelMethods
 from .support.checks import I32, I64, bits_of, host_integers, integers, require_array
 from .support.grid import flat_launch, matrix_launch, pack_size
+from .support.mixin import KernelMethods
 from .support.sequences import TOO_LONG, check_lengths
 
 

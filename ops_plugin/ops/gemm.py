@@ -2,11 +2,11 @@
 
 import numpy
 
-from ..device.arrays import Array
+from ..device.array_types import Array
 from ..device.base import ALIGNMENT, Device, Matrix
-from .support.base import KernelMethods
 from .support.checks import F32, F64, common_dtype, require_floats, require_shape, require_writable
 from .support.elementwise import write_back
+from .support.mixin import KernelMethods
 from .support.views import may_overlap
 
 # What `Device.gemm` takes. bfloat16 is left out, since cards before sm_80 cannot multiply it.

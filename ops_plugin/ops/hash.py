@@ -2,10 +2,10 @@
 
 import numpy
 
-from ..device.arrays import Array, Integers
-from .support.base import KernelMethods
+from ..device.array_types import Array, Integers
 from .support.checks import integers, integers_in_any_layout, whole_number
 from .support.grid import flat_launch
+from .support.mixin import KernelMethods
 
 
 class HashMethods(KernelMethods):

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy
 
-from ..device.arrays import Array, Integers, Shape
+from ..device.array_types import Array, Integers, Shape
 from ..device.base import Device, Matrix
 from .lstm_steps import GATES, Layer, Trace, backprop_steps, run_steps
 from .reduce import column_sums
-from .support.base import KernelMethods
 from .support.checks import floats, promote, require_shape, wide
+from .support.mixin import KernelMethods
 from .support.schedule import Schedule, schedule_packed
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy
 
-from ..device.arrays import Array, Shape
+from ..device.array_types import Array, Shape
 from ..device.base import Device, Matrix
 from .support.grid import THREADS, ceil_div
 from .support.schedule import Schedule

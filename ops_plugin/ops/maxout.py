@@ -1,12 +1,12 @@
 """The best of several pieces."""
 
-from ..device.arrays import Array, Integers
+from ..device.array_types import Array, Integers
 from ..device.base import ALIGNMENT, Device
 from ..device.report import Report
 from ..device.source import Kernel
-from .support.base import KernelMethods
 from .support.checks import I32, floats, integers, outside, require_floats, require_shape, whole_number
 from .support.grid import THREADS, ceil_div, flat_launch
+from .support.mixin import KernelMethods
 
 # More pieces than this would not fit in registers, and take a loop.
 MAX_UNROLLED_PIECES = 8

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy
 
-from ..device.arrays import Array, Integers
+from ..device.array_types import Array, Integers
 from ..device.base import Device
 from .reduce import column_sums
-from .support.base import KernelMethods
 from .support.checks import floats, matching_floats, non_negative, require_shape, whole_number, wide
+from .support.mixin import KernelMethods
 from .support.sequences import Sequences, check_lengths, find_owners
 from .support.slices import Slicing, Teamwork, launch_slices, resident_teams, stream_slices, teamwork_for
 

@@ -1,10 +1,10 @@
 """Sinusoidal position encodings."""
 
-from ..device.arrays import Array
-from .support.base import KernelMethods
+from ..device.array_types import Array
 from .support.checks import F32, floats, positive, require_shape, whole_number
 from .support.elementwise import output_for, write_back
 from .support.grid import ceil_div, matrix_launch
+from .support.mixin import KernelMethods
 
 # Rows that share one call to pow.
 _ROWS = 8

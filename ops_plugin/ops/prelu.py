@@ -2,13 +2,13 @@
 
 import math
 
-from ..device.arrays import Array, EitherArray
+from ..device.array_types import Array, EitherArray
 from ..device.base import Device
 from .reduce import column_sums
-from .support.base import KernelMethods
 from .support.checks import axis_of, floats, matching_floats, promote, whole_number, wide
 from .support.elementwise import output_for, write_back
 from .support.grid import THREADS, ceil_div, flat_launch, pack_size
+from .support.mixin import KernelMethods
 from .transforms import sum_repeats
 
 # IN_FLIGHT in kernels/prelu.cu.

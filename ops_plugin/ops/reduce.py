@@ -1,11 +1,11 @@
 """Sums, means and maxima over the rows of each sequence."""
 
-from ..device.arrays import Array, Integers, Shape
+from ..device.array_types import Array, Integers, Shape
 from ..device.base import Argument, Device
 from ..device.source import Kernel
-from .support.base import KernelMethods
 from .support.checks import I32, I64, floats, integers, outside, require_shape
 from .support.grid import THREADS, ceil_div, matrix_launch, pack_size
+from .support.mixin import KernelMethods
 from .support.sequences import Sequences, check_host_lengths, check_lengths, one_sequence, upload_lengths
 
 # CHUNK in kernels/reduce.cu.

@@ -2,11 +2,11 @@
 
 import math
 
-from ..device.arrays import Array
+from ..device.array_types import Array
 from ..device.base import Device
-from .support.base import KernelMethods
 from .support.checks import axis_of, floats, matching_floats, non_negative, positive
 from .support.elementwise import output_for, write_back
+from .support.mixin import KernelMethods
 from .support.slices import Slicing, hold_or_stream, split_at
 
 _POWERS = {1.0: "Power::ONE", 2.0: "Power::TWO", math.inf: "Power::INFINITE"}

@@ -5,7 +5,7 @@ report, negative ids count from the end, and an id out of range is reported and 
 Without one, the ids must be below the table's length, and negative ones are skipped.
 """
 
-from ..device.arrays import Array, Shape
+from ..device.array_types import Array, Shape
 from ..device.base import Device
 from ..device.report import Report
 from .support.checks import F32, I32, I64, bits_of, wide

@@ -1,10 +1,10 @@
 """Windows over the rows of sequences."""
 
-from ..device.arrays import Array, Integers
+from ..device.array_types import Array, Integers
 from ..device.base import Device
-from .support.base import KernelMethods
 from .support.checks import floats, whole_number
 from .support.grid import matrix_launch, pack_size
+from .support.mixin import KernelMethods
 from .support.sequences import Sequences, check_lengths, find_owners, one_sequence
 
 # Up to this many neighbours on each side, a thread is soon done with all the slots of a window.

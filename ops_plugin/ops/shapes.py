@@ -9,9 +9,9 @@ from typing import SupportsInt
 
 from numpy.typing import DTypeLike
 
-from ..device.arrays import Array, Shape
-from .support.base import KernelMethods
+from ..device.array_types import Array, Shape
 from .support.checks import whole_number
+from .support.mixin import KernelMethods
 
 Sizes = SupportsInt | Sequence[SupportsInt]
 

@@ -2,10 +2,10 @@
 
 import math
 
-from ..device.arrays import Array, Integers
+from ..device.array_types import Array, Integers
 from ..device.base import Argument, Device
-from .support.base import KernelMethods
 from .support.checks import as_floats, axis_of, matching_floats, positive
+from .support.mixin import KernelMethods
 from .support.sequences import check_lengths
 from .support.slices import Slicing, hold_or_stream, split_at
 

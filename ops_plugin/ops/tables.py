@@ -2,10 +2,9 @@
 
 import numpy
 
-from ..device.arrays import Array, Integers, Shape
+from ..device.array_types import Array, Integers, Shape
 from ..device.base import Device
 from .scatter import scatter, scatter_integers
-from .support.base import KernelMethods
 from .support.checks import (
     as_floats,
     host_array,
@@ -21,6 +20,7 @@ from .support.checks import (
 )
 from .support.elementwise import write_back
 from .support.grid import matrix_launch, pack_size
+from .support.mixin import KernelMethods
 from .support.views import as_matrices, may_overlap
 
 _NUMBERS = int, float, numpy.number

@@ -5,7 +5,7 @@ import operator
 
 import numpy
 
-from ..device.arrays import Array
+from ..device.array_types import Array
 from ..device.base import Device
 from .support.checks import bits_of, real_number, require_array, require_numbers, require_shape
 from .support.elementwise import output_for, write_back

@@ -5,10 +5,9 @@ import math
 import numpy
 from numpy.typing import DTypeLike
 
-from ..device.arrays import Array, Integers
+from ..device.array_types import Array, Integers
 from ..device.base import ALIGNMENT, Device
 from .reduce import column_sums
-from .support.base import KernelMethods
 from .support.checks import (
     bits_of,
     floats,
@@ -20,6 +19,7 @@ from .support.checks import (
     wide,
 )
 from .support.grid import THREADS, ceil_div, flat_launch, matrix_launch, pack_size
+from .support.mixin import KernelMethods
 
 # IN_FLIGHT of the triu kernel.
 _TRIU_PACKS = 4

@@ -1,8 +1,7 @@
 """The ops that thinc's optimizer calls on each parameter."""
 
-from ..device.arrays import Array
+from ..device.array_types import Array
 from ..device.base import Device
-from .support.base import KernelMethods
 from .support.checks import (
     F64,
     as_floats,
@@ -16,6 +15,7 @@ from .support.checks import (
 )
 from .support.elementwise import launch_map, map_views, output_for, write_back
 from .support.grid import THREADS, ceil_div, flat_launch, pack_size
+from .support.mixin import KernelMethods
 from .support.views import as_matrices
 
 # Every block of the second launch reads a sum from every block of the first.

@@ -11,7 +11,7 @@ from thinc.backends import Ops
 from thinc.model import Model
 from thinc.shims import Shim
 
-from ..device.arrays import Array
+from ..device.array_types import Array
 
 # A layer's forward function: (model, X, is_train) gives (Y, backprop).
 Forward = Callable[..., tuple[Any, Callable[[Any], Any]]]

@@ -2,7 +2,7 @@ from spacy.tokens import Doc
 from spacy.vocab import Vocab
 
 from ops_plugin.cli.agreement import collect_annotations, measure_likeness
-from ops_plugin.cli.report import format_share
+from ops_plugin.cli.printing import format_share
 from ops_plugin.cli.results import Agreement, Difference
 
 

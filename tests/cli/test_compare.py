@@ -10,7 +10,7 @@ from thinc.api import NumpyOps
 from ops_plugin.cli import main
 from ops_plugin.cli.sides import choose_sides
 from ops_plugin.emulator_ops import EmulatorOps
-from ops_plugin.fusion.registry import precision_of
+from ops_plugin.fusion.fusing import precision_of
 
 __all__ = ["no_gpu", "pipeline", "texts"]
 

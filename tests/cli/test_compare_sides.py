@@ -15,7 +15,7 @@ from thinc.api import get_current_ops
 from thinc.backends import context_pools
 
 from ops_plugin import activate
-from ops_plugin.cli import report, results, sides, trial
+from ops_plugin.cli import printing, results, sides, trial
 from ops_plugin.cli.compare import run_comparison
 from ops_plugin.cli.gpu_memory import MemoryMeter
 from ops_plugin.cli.options import Options
@@ -107,9 +107,9 @@ def run_on_card(pipeline, texts, **changes):
 
 def test_the_tables_and_the_json_tell_one_result(card, pipeline, texts, capsys):
     comparison = run_on_card(pipeline, texts, with_training=True, cpu_seconds=0)
-    report.print_json(comparison)
+    printing.print_json(comparison)
     found = json.loads(capsys.readouterr().out)
-    report.print_report(comparison)
+    printing.print_report(comparison)
     output = capsys.readouterr().out
 
     assert found == asdict(comparison)

@@ -19,7 +19,7 @@ from ops_plugin import activate, deactivate
 from ops_plugin.device.cuda import gpu
 from ops_plugin.emulator_ops import EmulatorOps
 from ops_plugin.fusion.exchange import adjacent_rows
-from ops_plugin.fusion.losses import methods
+from ops_plugin.fusion.losses import stand_ins
 from ops_plugin.ops.fused import losses as kernels
 
 from .compare import ROUNDING, assert_close, counted, host, noise, place, walk
@@ -380,8 +380,8 @@ def test_deactivate_gives_thinc_its_methods_back(device, monkeypatch):
 
 
 def test_an_unchecked_thinc_keeps_its_losses_with_one_warning(monkeypatch):
-    assert methods.source_digest() in methods.CHECKED_SOURCES
-    monkeypatch.setattr(methods, "CHECKED_SOURCES", set())
+    assert stand_ins.source_digest() in stand_ins.CHECKED_SOURCES
+    monkeypatch.setattr(stand_ins, "CHECKED_SOURCES", set())
     before = L2Distance.get_grad
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

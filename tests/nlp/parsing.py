@@ -14,7 +14,7 @@ from spacy.training import Example
 from thinc.api import Model, use_ops
 
 import ops_plugin
-from ops_plugin.nlp.components.parser import scorer
+from ops_plugin.nlp.components.parser import state_scorer
 from ops_plugin.upstream import sources
 
 WIDTH = 16
@@ -212,7 +212,7 @@ def trained(nlp, train, rate=0.0, mask=1.0, seed=0):
     fixed_mask = staticmethod(lambda shape, rate: np.full(shape, mask if rate else 1, "float32"))
     with (
         mock.patch("thinc.backends.ops.Ops.get_dropout_mask", fixed_mask),
-        mock.patch.object(scorer, "HIDDEN_DROPOUT", rate),
+        mock.patch.object(state_scorer, "HIDDEN_DROPOUT", rate),
     ):
         losses = train(nlp)
     with_gradient = [(node, name) for node, name in parameters(nlp) if node.has_grad(name)]

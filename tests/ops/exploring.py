@@ -39,7 +39,7 @@ def loss_and_gradients(kind, has_extra_features, is_fused):
         mock.patch(
             "thinc.backends.ops.Ops.get_dropout_mask", lambda ops, shape, rate: ops.alloc_f(shape) + 1
         ),
-        mock.patch("ops_plugin.nlp.components.parser.scorer.HIDDEN_DROPOUT", 0),
+        mock.patch("ops_plugin.nlp.components.parser.state_scorer.HIDDEN_DROPOUT", 0),
     ):
         return float(nlp.update(examples, sgd=False)[kind]), gradients(pipe.model)
 

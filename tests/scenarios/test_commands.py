@@ -19,7 +19,7 @@ import ops_plugin
 from ops_plugin import activation
 from ops_plugin.cli.sample import _ENCODER, sample_docs
 from ops_plugin.fusion import optimizer
-from ops_plugin.fusion.registry import precision_of
+from ops_plugin.fusion.fusing import precision_of
 from ops_plugin.fusion.steps import blocks
 
 REGISTRY_CFG = Path(__file__).parents[2] / "registry.cfg"

@@ -12,7 +12,7 @@ from thinc.api import get_current_ops
 import ops_plugin
 from ops_plugin.cli.sample import sample_docs
 from ops_plugin.fusion import batch
-from ops_plugin.fusion.registry import precision_of
+from ops_plugin.fusion.fusing import precision_of
 
 MIB = 2**20
 LISTENER = {"model": {"tok2vec": {"@architectures": "spacy.Tok2VecListener.v1", "width": 96}}}

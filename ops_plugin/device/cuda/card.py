@@ -14,7 +14,7 @@ import numpy
 from cupy.cuda import cublas, get_cublas_handle, get_current_stream, runtime
 from numpy.typing import DTypeLike
 
-from ..arrays import Shape
+from ..array_types import Shape
 from ..base import ALIGNMENT, MAX_PARAMETERS, Argument, Device, Matrix, require_whole_items
 from ..errors import add_memory_advice, is_out_of_memory
 from ..graph import Command, Graph, Launch

@@ -13,7 +13,7 @@ import numpy
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
-from ..arrays import Shape
+from ..array_types import Shape
 from .counting import COUNTS, count_stray_launch, count_wait
 
 _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}

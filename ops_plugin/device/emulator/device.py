@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy
 from numpy.typing import DTypeLike
 
-from ..arrays import Array, Shape
+from ..array_types import Array, Shape
 from ..base import ALIGNMENT, Device, Matrix, require_whole_items
 from ..graph import Command, Graph
 from ..products import small_product

@@ -8,7 +8,7 @@ from typing import Any
 import numpy
 from numpy.typing import DTypeLike
 
-from ..arrays import Shape
+from ..array_types import Shape
 from .array import DeviceArray, run, run_ufunc, to_device, unwrap, wrap
 from .counting import count_stray_launch, count_wait
 

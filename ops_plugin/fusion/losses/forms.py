@@ -8,7 +8,7 @@ from typing import Any
 import numpy
 from thinc.loss import CategoricalCrossentropy, CosineDistance, L2Distance, SequenceCategoricalCrossentropy
 
-from ...device.arrays import Array, Shape
+from ...device.array_types import Array, Shape
 from ...device.base import Device
 from ...ops.fused import losses as kernels
 from ...ops.fused.losses import Outcome, Truths, Wanted

@@ -12,7 +12,7 @@ from typing import Any
 import numpy
 from thinc.loss import CategoricalCrossentropy
 
-from ...device.arrays import Shape
+from ...device.array_types import Shape
 from ...device.base import Device
 from ...ops.fused.losses import Truths
 from ...ops.support.checks import F32, I32, I64

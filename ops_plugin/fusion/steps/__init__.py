@@ -1,1 +1,1 @@
-"""The fused forms of thinc's layers. registry.py, one folder up, says which layer each stands for."""
+"""The fused forms of thinc's layers. fusing.py, one folder up, says which layer each stands for."""

@@ -8,7 +8,7 @@ from weakref import ref
 
 from thinc.model import Model
 
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...device.base import Device
 from ...ops.dropout import KEEP_ALL, draw
 from ...ops.fused.blocks import BlockWeights, Product, Trace, backprop_block, finish_block, row_teamwork

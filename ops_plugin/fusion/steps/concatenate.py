@@ -5,7 +5,7 @@ from functools import partial, reduce
 
 from thinc.model import Model
 
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...ops.fused.dense import side_by_side
 from ..batch import Batch, Form, Layout
 from ..exchange import StandIn, Value, adopt, gradient_rows, input_gradient, is_ids_input

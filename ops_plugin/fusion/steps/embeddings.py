@@ -7,7 +7,7 @@ from typing import Any
 import numpy
 from thinc.model import Model
 
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...ops.dropout import KEEP_ALL, draw
 from ...ops.fused.embed import Lookup, backprop_rows, look_up_rows
 from ...ops.support.checks import I32

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy
 from thinc.model import Model
 
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...device.base import Device
 from ...device.recorder import Mirrored
 from ...ops.batching import flatten

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from thinc.types import Padded
 
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...device.base import Device
 from ...ops.fused.padding import pad_rows, unpad_rows
 from ...ops.lstm import Recorded, backprop_layers, count_params, layers_of, run_lstm

@@ -7,7 +7,7 @@ import numpy
 from thinc.model import Model
 from thinc.types import Padded, Ragged
 
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...device.base import Device
 from ...ops.fused.padding import pad_rows, unpad_rows
 from ...ops.support.checks import I32

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from typing import ClassVar
 
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...ops.ends import put_rows, take_rows
 from ...ops.reduce import reduce_rows, spread_rows
 from ..batch import Batch, Form, Lengths

@@ -7,7 +7,7 @@ from thinc.model import Model
 from thinc.types import Ints1d, Ragged
 
 from ...arrays import lengths_of
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...ops.fused.spacing import Spacing, close_up, space_out
 from ...ops.support.checks import F32
 from ..batch import Batch, Form, Layout, Lengths, RaggedIds

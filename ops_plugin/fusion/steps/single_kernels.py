@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from thinc.model import Model
 from thinc.types import Ragged
 
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...ops.dropout import draw
 from ...ops.fused.dense import drop_out
 from ..batch import Batch, Form, Ownership

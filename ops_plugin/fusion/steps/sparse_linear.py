@@ -5,12 +5,12 @@ from typing import Any
 import numpy
 from thinc.model import Model
 
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...device.base import Device
 from ...ops.fused.dense import backprop_bias
 from ...ops.fused.sparse import SparseInput
-from ...ops.support.base import KernelMethods
 from ...ops.support.checks import F32, host_array, host_integers
+from ...ops.support.mixin import KernelMethods
 from ...ops.support.sequences import check_host_lengths
 from ..batch import Batch
 from ..exchange import Value, export, gradient_rows

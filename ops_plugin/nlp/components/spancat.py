@@ -23,7 +23,7 @@ from ...upstream.thinc_internals import thinc_forward
 from ..host_ops import HOST_OPS
 from ..tokens.columns import Tokens
 from ..training.alignment import frozen
-from ..training.memo import Arrays
+from ..training.example_cache import Arrays
 from .trainable import Trainable
 
 Suggester = Callable[..., Ragged]

@@ -11,16 +11,16 @@ from spacy.training import Example, validate_examples
 from thinc.api import Optimizer, set_dropout_rate
 
 from ...arrays import lengths_of
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...device.recorder import NotRecordable
 from ...fusion.batch import Batch, Form, Layout, Lengths, Ownership
 from ...fusion.exchange import Value, adopt, export, gradient_rows, is_batch, to_host
+from ...fusion.fusing import fuse_layer
 from ...fusion.planner import plan_for
 from ...fusion.record import Record, device_of, on_card_of, replacement_of
-from ...fusion.registry import fuse_layer
 from ...fusion.step import Backprop
-from ...ops.support.base import KernelMethods
 from ...ops.support.checks import F32
+from ...ops.support.mixin import KernelMethods
 from ...ops.updates import sum_of_squares
 from ...upstream.spacy_internals import Component
 from ..layers.listener import Listener, StableTensors

@@ -12,7 +12,7 @@ from ...upstream.spacy_internals import Component
 from ..host_ops import HOST_OPS
 from ..runner.bases import ModelStage
 from ..tokens.columns import Tokens
-from ..training.memo import ExampleMemo
+from ..training.example_cache import ExampleMemo
 
 
 class Trainable(ModelStage):

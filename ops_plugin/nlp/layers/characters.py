@@ -8,7 +8,7 @@ from spacy.attrs import ORTH
 from spacy.tokens import Doc
 
 from ...arrays import lengths_of
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...fusion.batch import Batch, Form, Layout, Lengths
 from ...fusion.exchange import Value, gradient_rows
 from ...fusion.parameters import gradient, parameter, parameter_shape

@@ -9,7 +9,7 @@ from spacy.pipeline.tok2vec import forward as listener_forward
 from spacy.tokens import Doc
 
 from ...arrays import lengths_of
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...fusion.batch import Batch, Form, Ownership
 from ...fusion.exchange import Value, adopt, export, is_batch
 from ...fusion.record import own_forward

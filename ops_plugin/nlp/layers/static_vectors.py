@@ -9,7 +9,7 @@ import numpy
 from spacy.tokens import Doc
 from spacy.vectors import Mode, Vectors
 
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...device.recorder import NotRecordable
 from ...fusion.batch import Batch, Form, Layout, Lengths
 from ...fusion.exchange import Value, gradient_rows, is_float_matrix

@@ -17,7 +17,7 @@ from spacy.attrs import LEMMA, LOWER, MORPH, ORTH, POS, SENT_START
 from ...upstream.sources import LEMMATIZERS
 from ...upstream.spacy_internals import check_tables
 from ..tokens.columns import Attribute, Tokens
-from .base import CachingStage
+from .caching import CachingStage
 from .lemma_rules import Paradigms, RuleLemmas, Word
 from .lemma_tables import IndexSets, outline_of
 from .memo import Memo, hash_inputs, once_each

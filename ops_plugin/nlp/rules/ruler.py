@@ -11,7 +11,7 @@ from ...upstream.pattern_log import log_of, start_log
 from ...upstream.spacy_internals import Component, has_match_hooks
 from ..component import Finish
 from ..tokens.columns import Tokens
-from .base import CachingStage
+from .caching import CachingStage
 from .matching.batch_matcher import BatchMatcher, Match, MatchesByText, spacys_work
 
 # After a change spaCy's matcher runs until this many tokens have come. It takes over twice as long on them as

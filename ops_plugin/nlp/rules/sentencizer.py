@@ -8,7 +8,7 @@ from spacy.attrs import IS_PUNCT, ORTH, SENT_START
 from spacy.strings import get_string_id
 
 from ..tokens.columns import Tokens
-from .base import CachingStage
+from .caching import CachingStage
 
 _FEWEST_TOKENS = 150
 

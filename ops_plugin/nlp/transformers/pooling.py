@@ -8,7 +8,7 @@ import numpy
 from spacy.tokens import Doc
 from thinc.api import Model
 
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...device.base import Device
 from ...fusion.batch import Batch, Form, Layout, Lengths, Ownership
 from ...fusion.exchange import Value, adopt, export, gradient_rows, is_batch

@@ -1,6 +1,6 @@
 """The row work of parametric attention, on dense float32 matrices."""
 
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...device.base import Device
 from ..support.checks import F32
 from ..support.grid import matrix_launch, pack_size

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...device.base import Device
 from ...device.source import Kernel
 from ..gemm import factor

@@ -2,7 +2,7 @@
 
 import numpy
 
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...device.base import Device
 from ..support.checks import I32
 from ..support.grid import WARP, flat_launch

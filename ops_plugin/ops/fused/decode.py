@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy
 
 from ...arrays import offsets_of, ranges
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...device.base import Device
 from ...device.recorder import Recorder
 from ..ends import take_rows

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...device.base import Device
 from ...device.source import Kernel
 from ..reduce import column_sums

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy
 
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...device.base import Device
 from ...device.recorder import Mirrored
 from ..support.checks import F32, I32, I64

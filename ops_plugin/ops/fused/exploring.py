@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy
 
 from ...arrays import offsets_of, ranges
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ..gemm import matmul
 from ..support.checks import F32, I32
 from ..support.grid import WARP, ceil_div

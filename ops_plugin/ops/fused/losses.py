@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy
 
-from ...device.arrays import Array, Shape
+from ...device.array_types import Array, Shape
 from ...device.base import Argument, Device
 from ...device.report import Report
 from ...device.source import Kernel

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy
 
 from ...arrays import offsets_of
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...device.base import Device
 from ..support.checks import I32
 from ..support.grid import WARP

@@ -1,6 +1,6 @@
 """Moves between a batch's rows and the data of thinc's `Padded`, in one launch each way."""
 
-from ...device.arrays import Array, Shape
+from ...device.array_types import Array, Shape
 from ...device.base import Device
 from ..support.checks import F32
 from ..support.grid import matrix_launch, pack_size

@@ -3,7 +3,7 @@
 import numpy
 
 from ...arrays import offsets_of
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...device.base import Device
 from ..support.checks import F32, I64
 from ..support.grid import flat_launch

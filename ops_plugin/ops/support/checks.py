@@ -5,7 +5,7 @@ from typing import Any, SupportsFloat
 
 import numpy
 
-from ...device.arrays import Array, EitherArray, Integers
+from ...device.array_types import Array, EitherArray, Integers
 from ...device.base import Device
 
 F32, F64, I32, I64 = (numpy.dtype(name) for name in ("float32", "float64", "int32", "int64"))

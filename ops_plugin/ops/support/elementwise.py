@@ -1,6 +1,6 @@
 """Launches the kernels built on kernels/elementwise.cuh, and gives them all `inplace`."""
 
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...device.base import ALIGNMENT, Argument, Device
 from ...device.source import Kernel
 from .checks import overlap, require_writable

@@ -1,6 +1,6 @@
 """Sizes grids and vector loads."""
 
-from ...device.arrays import Array, Shape
+from ...device.array_types import Array, Shape
 from ...device.base import ALIGNMENT
 
 WARP = 32

@@ -4,7 +4,7 @@ from operator import attrgetter
 
 import numpy
 
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...device.base import ALIGNMENT, Device
 
 _n_bytes = attrgetter("nbytes")

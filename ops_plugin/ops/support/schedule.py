@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy
 
 from ...arrays import offsets_of
-from ...device.arrays import Array, Integers
+from ...device.array_types import Array, Integers
 from ...device.base import Device
 from .checks import on_host
 from .sequences import check_host_lengths

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy
 
 from ...arrays import offsets_of
-from ...device.arrays import Array, Integers
+from ...device.array_types import Array, Integers
 from ...device.base import Device
 from ...device.report import Report
 from .checks import I32, I64, host_integers, integers, on_host

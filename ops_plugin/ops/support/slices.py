@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy
 
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...device.base import Argument, Device
 from ...device.source import Kernel, c_type
 from .checks import I64

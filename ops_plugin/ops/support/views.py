@@ -3,7 +3,7 @@
 Copying such a view first would cost a launch and a pass, which is as much again as the work itself.
 """
 
-from ...device.arrays import Array, Shape
+from ...device.array_types import Array, Shape
 from ...device.base import Device
 
 

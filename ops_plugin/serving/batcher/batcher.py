@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from spacy.language import Language
     from spacy.tokens import Doc
 
-    from .runner import Runner
+    from .batches import Runner
 
 Result = TypeVar("Result")
 
@@ -50,7 +50,7 @@ class Batcher:
     ) -> None:
         from spacy.language import Language
 
-        from .runner import Runner
+        from .batches import Runner
 
         if not isinstance(nlp, Language):
             raise TypeError(f"Batcher takes a spaCy Language, not {type(nlp).__name__}")

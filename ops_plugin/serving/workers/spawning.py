@@ -7,7 +7,7 @@ from spacy.language import Language
 from spacy.tokens import Doc
 from thinc.api import Model
 
-from ...ops.support.base import KernelMethods
+from ...ops.support.mixin import KernelMethods
 from ...upstream.rebinding import WHILE_ACTIVE
 
 

@@ -4,7 +4,7 @@ from importlib import import_module
 
 import numpy as np
 
-from ops_plugin.ops.support.base import KernelMethods
+from ops_plugin.ops.support.mixin import KernelMethods
 
 _concatenate = import_module("thinc.layers.concatenate").forward
 _layer_norm, _dish = (import_module(f"thinc.layers.{name}").forward for name in ("layernorm", "dish"))

@@ -9,7 +9,7 @@ from spacy.tokens import Doc, Span
 from spacy.training import Example
 from thinc.api import Adam, fix_random_seed, use_ops
 
-from ops_plugin.nlp.components.parser import golds, scorer
+from ops_plugin.nlp.components.parser import golds, state_scorer
 from ops_plugin.nlp.training.alignment import FrozenExample
 
 
@@ -70,9 +70,9 @@ def rehearse(nlp):
 
 def test_hidden_masks_have_the_rate_and_follow_the_seed():
     np.random.seed(0)
-    first, second = (scorer.draw_masks((1001, 101), 0.1) for _ in range(2))
+    first, second = (state_scorer.draw_masks((1001, 101), 0.1) for _ in range(2))
     np.random.seed(0)
-    assert np.array_equal(scorer.draw_masks((1001, 101), 0.1), first)
+    assert np.array_equal(state_scorer.draw_masks((1001, 101), 0.1), first)
     assert not np.array_equal(first, second)
     assert set(np.unique(first)) == {0, np.float32(1 / 0.9)}
     assert abs((first == 0).mean() - 0.1) < 0.004  # four standard deviations
@@ -113,7 +113,7 @@ def test_loss_and_gradients_are_spacys(ops, kind, shape, train):
 
 
 def test_each_state_of_spacys_loop_gets_a_fresh_dropout_mask(ops, monkeypatch):
-    monkeypatch.setattr(scorer, "_MASK_ROWS", 4)
+    monkeypatch.setattr(state_scorer, "_MASK_ROWS", 4)
     with accelerated(ops, Spec("ner", hidden=130, pieces=3, extra=True)) as nlp:
         pipe, docs = nlp.get_pipe("ner"), plain_docs(nlp, [3])
         steps, _ = pipe.model.begin_update(docs)

@@ -18,7 +18,7 @@ LONG_TEXTS = plain_texts(3, 150, 9)
 
 @pytest.fixture
 def small_slabs(monkeypatch):
-    monkeypatch.setattr("ops_plugin.nlp.transformers.encoder.spans.MOST_SLAB_ROWS", SLAB_ROWS)
+    monkeypatch.setattr("ops_plugin.nlp.transformers.encoder.slabs.MOST_SLAB_ROWS", SLAB_ROWS)
 
 
 def products():

@@ -9,7 +9,7 @@ from thinc.api import Adam, fix_random_seed
 from tiny_pipelines import examples, models, modules
 from tiny_vocabularies import TEXTS
 
-from ops_plugin.nlp.components.parser import scorer
+from ops_plugin.nlp.components.parser import state_scorer
 
 
 @contextmanager
@@ -19,7 +19,7 @@ def without_parser_dropout():
         mock.patch(
             "thinc.backends.ops.Ops.get_dropout_mask", lambda ops, shape, rate: ops.alloc_f(shape) + 1
         ),
-        mock.patch.object(scorer, "HIDDEN_DROPOUT", 0),
+        mock.patch.object(state_scorer, "HIDDEN_DROPOUT", 0),
     ):
         yield
 

@@ -19,7 +19,7 @@ from ...runner.replay import Replayed
 from ...tokens.columns import Attribute, Tokens, as_tokens, has_tokens
 from ...tokens.padded_tokens import Collector, PaddedTokens, padded_offsets
 from ..trainable import Trainable
-from .classes import Classes, Moves
+from .moves import Classes, Moves
 from .weights import (
     Weights,
     encoder_of,

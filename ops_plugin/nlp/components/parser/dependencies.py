@@ -20,10 +20,10 @@ from ....ops.support.checks import I64
 from ....upstream.spacy_internals import LIFT_DELIMITER, deprojectivize
 from ...tokens.columns import Tokens
 from ...tokens.padded_tokens import Collector, PaddedTokens
-from ...training.memo import Arrays
+from ...training.example_cache import Arrays
 from . import gold_trees, golds
-from .classes import Classes
 from .initializing import CountedLabels
+from .moves import Classes
 from .training import Training
 
 _ROOT = get_string_id("ROOT")

@@ -17,10 +17,10 @@ from ....ops.support.checks import I64
 from ....upstream.spacy_internals import add_labels_of
 from ...tokens.columns import Tokens, as_docs, as_tokens
 from ...training.alignment import frozen
-from ...training.memo import Arrays
+from ...training.example_cache import Arrays
 from . import golds
-from .classes import Classes
 from .initializing import CountedLabels
+from .moves import Classes
 from .training import HasGold, Training
 
 # The values of ENT_IOB.

@@ -10,7 +10,7 @@ from spacy.training import Example
 from ....ops.support.checks import I64
 from ....upstream.spacy_internals import aligned_sentence_starts, projectivize
 from ...training.alignment import frozen
-from ...training.memo import Arrays
+from ...training.example_cache import Arrays
 from . import golds
 from .same_tokens import has_same_tokens
 

@@ -14,8 +14,8 @@ from spacy.training import Example
 from ....arrays import offsets_of
 from ....ops.support.checks import I64
 from ...training.alignment import frozen
-from ...training.memo import Arrays
-from .classes import Moves
+from ...training.example_cache import Arrays
+from .moves import Moves
 from .same_tokens import entity_tags_of, has_same_tokens
 
 # The columns that both systems' `Gold` starts with. A link of the recognizer also starts with its label.

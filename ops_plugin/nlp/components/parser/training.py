@@ -20,8 +20,8 @@ from ....ops.fused.oracle import Lessons, Oracle
 from ....ops.support.checks import I32
 from ....upstream.spacy_internals import other_objectives
 from ...tokens.columns import as_tokens, has_tokens
-from ...training.memo import Arrays
-from . import scorer
+from ...training.example_cache import Arrays
+from . import state_scorer
 from .decoding import ClassesT, Decoding, Snapshot
 from .weights import backprop_table, encoder_of, network_of, token_vectors, upper_of
 
@@ -120,7 +120,7 @@ class Training(Decoding[ClassesT]):
             cuts += self._cuts(long, oracle.read_fronts(), cut_size)
         if not cuts:
             return None
-        dropout = draw(0 if weights.upper is None else scorer.HIDDEN_DROPOUT)
+        dropout = draw(0 if weights.upper is None else state_scorer.HIDDEN_DROPOUT)
         # spaCy lets each cut run one move past its size.
         most_steps = None if cut_size is None else cut_size + 1
         network = network_of(weights, tf32)

@@ -6,7 +6,7 @@ import numpy
 from spacy.ml.tb_framework import forward as transition_forward
 from thinc.api import Model
 
-from ....device.arrays import Array
+from ....device.array_types import Array
 from ....device.base import Device
 from ....fusion.batch import Batch, Form
 from ....fusion.exchange import Value, adopt, is_batch

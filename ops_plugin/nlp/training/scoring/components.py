@@ -17,8 +17,8 @@ from spacy.pipeline.tagger import tagger_score
 from spacy.tokenizer import Tokenizer
 
 from ...component import Stage
+from .claims import Scores
 from .comparison import Comparison
-from .counting import Scores
 from .dependencies import score_dependencies
 from .features import score_features
 from .spans import score_entities, score_labelled_spans, score_sentences, score_unlabelled_spans

@@ -3,8 +3,8 @@
 import numpy
 from spacy.attrs import DEP, HEAD
 
+from .claims import Claims, Scores, count, count_by_kind, report_by_kind, total_of
 from .comparison import Comparison, Side
-from .counting import Claims, Scores, count, count_by_kind, report_by_kind, total_of
 
 _PUNCTUATION = "p", "punct"
 

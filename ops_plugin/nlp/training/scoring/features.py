@@ -5,8 +5,8 @@ from spacy.attrs import MORPH
 from spacy.morphology import Morphology
 
 from ....ops.support.checks import I64
+from .claims import Claims, Scores, count_by_kind, number_together, report_by_kind, report_overall, total_of
 from .comparison import Comparison
-from .counting import Claims, Scores, count_by_kind, number_together, report_by_kind, report_overall, total_of
 
 
 class _FeatureTable:

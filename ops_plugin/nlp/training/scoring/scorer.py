@@ -10,9 +10,9 @@ from ....upstream.rebinding import WHILE_ACTIVE
 from ....upstream.spacy_internals import has_own_alignment
 from ...runner.language import Runner
 from ...tokens.columns import as_tokens
+from .claims import Scores
 from .comparison import Comparison
 from .components import Measure, measures_of
-from .counting import Scores
 
 
 class BatchScorer:

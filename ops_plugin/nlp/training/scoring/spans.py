@@ -10,8 +10,8 @@ from spacy.attrs import ENT_IOB, SENT_START
 from spacy.scorer import PRFScore
 from spacy.tokens import Doc, Span
 
+from .claims import Scores, report_by_kind, report_overall, total_of
 from .comparison import Comparison
-from .counting import Scores, report_by_kind, report_overall, total_of
 
 # A span's label, its first token and the one after its last, as its side numbers them.
 _Extent = tuple[str, int, int]

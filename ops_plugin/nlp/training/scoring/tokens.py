@@ -4,8 +4,8 @@ import numpy
 from spacy.attrs import IDS, IDX, LENGTH
 from spacy.scorer import PRFScore
 
+from .claims import Scores, count, number_together, report_overall
 from .comparison import Comparison, Side
-from .counting import Scores, count, number_together, report_overall
 
 
 def score_tokenization(comparison: Comparison) -> Scores:

@@ -9,7 +9,7 @@ from spacy_curated_transformers.models.output import DocTransformerOutput
 from spacy_curated_transformers.models.pooling import with_ragged_last_layer_forward
 from thinc.api import Model
 
-from ....device.arrays import Array
+from ....device.array_types import Array
 from ....fusion.exchange import Value
 from ....fusion.record import device_of, own_forward
 from ....fusion.step import Result, Step, Unfused

@@ -22,7 +22,7 @@ from ....upstream.thinc_internals import thinc_forward
 from ...tokens.columns import Tokens, as_tokens, has_tokens
 from ..encoder.formats import redone_on_overflow
 from ..encoder.packed import PackedEncoder, warn_of_own_code
-from ..encoder.spans import Spans
+from ..encoder.slabs import Spans
 from ..encoder.tensors import as_array, as_tensor
 from ..internals import gives_all_layers, has_own_converters, module_of
 from ..pooling import PieceRows

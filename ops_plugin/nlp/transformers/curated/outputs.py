@@ -9,7 +9,7 @@ from thinc.api import Ops
 from thinc.types import Ragged
 
 from ....arrays import lengths_of
-from ....device.arrays import Array
+from ....device.array_types import Array
 from ....device.base import Device
 from ....fusion.parameters import resident
 from ....ops.support.checks import I64, host_array

@@ -4,7 +4,7 @@ import numpy
 
 from ....arrays import offsets_of, ranges
 from ....ops.support.checks import F32, I64
-from ..encoder.spans import Spans
+from ..encoder.slabs import Spans
 from .pieces import Pieces
 
 

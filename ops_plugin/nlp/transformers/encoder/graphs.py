@@ -10,7 +10,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from ....device.arrays import Array
+from ....device.array_types import Array
 from ....device.base import Device
 from ....device.graph import Graph
 from .tensors import is_card

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from .attention import Attention, dropped
 from .network import Dropouts, Embeddings, Layer, Network
-from .spans import SlabInputs
+from .slabs import SlabInputs
 
 Product = Callable[[Tensor], Tensor]
 _NO_DROPOUT = Dropouts(0.0, 0.0, 0.0, 0.0)

@@ -11,12 +11,12 @@ from torch import Tensor, nn
 from ....fusion.record import device_of
 from ..internals import module_of, uses_mixed_precision
 from .formats import NARROW, format_for
+from .module_structure import ModuleStructure
 from .network import Network, Unsupported, require_runnable
 from .predicting import Job, Predictor
-from .spans import Spans
+from .slabs import Spans
 from .tensors import place_of
 from .training import Backward, begin_update
-from .watching import ModuleStructure
 
 
 def warn_of_own_code(reason: str) -> None:

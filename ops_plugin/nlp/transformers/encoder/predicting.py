@@ -17,7 +17,7 @@ from .formats import watch_for_overflow
 from .graphs import EncoderGraph, may_record, record
 from .layers import CopyingProducts, encode, look_up
 from .network import Network
-from .spans import Slab, SlabInputs, Spans, slabs_of
+from .slabs import Slab, SlabInputs, Spans, slabs_of
 from .tensors import as_tensor, place_of, working_on
 
 

@@ -8,7 +8,7 @@ import thinc.util
 import torch
 from thinc.api import Ops
 
-from ....device.arrays import Array
+from ....device.array_types import Array
 from ....device.base import Device
 from ....device.errors import add_memory_advice
 from ....fusion.shims import in_one_stream

@@ -13,7 +13,7 @@ from .attention import PaddedAttention
 from .layers import Products, encode, look_up
 from .network import Network
 from .predicting import Job, new_outputs
-from .spans import Slab, SlabInputs, Spans, slabs_of
+from .slabs import Slab, SlabInputs, Spans, slabs_of
 from .tensors import as_array, as_tensor, working_on
 
 # Takes a gradient for each output.

@@ -11,7 +11,7 @@ from thinc.types import Ragged
 from transformers.utils import ModelOutput
 
 from ....arrays import lengths_of, offsets_of
-from ....device.arrays import Array
+from ....device.array_types import Array
 from ....device.base import Device
 from ....ops.support.checks import I32, I64
 from ...host_ops import HOST_OPS

@@ -11,7 +11,7 @@ import numpy
 from spacy.tokens import Doc
 from thinc.api import Model
 
-from ....device.arrays import Array
+from ....device.array_types import Array
 from ....fusion.batch import Batch
 from ....fusion.exchange import Value
 from ....fusion.planner import plan_for

@@ -9,7 +9,7 @@ from spacy.tokens import Doc, Span
 from spacy.training import Alignment, Example
 from spacy.vocab import Vocab
 
-from ops_plugin.nlp.training import memo
+from ops_plugin.nlp.training import example_cache
 
 
 def example_of(*words, cls=Example, **options):
@@ -19,7 +19,7 @@ def example_of(*words, cls=Example, **options):
 
 class Counting:
     def __init__(self):
-        self.memo, self.n_made = memo.ExampleMemo(), 0
+        self.memo, self.n_made = example_cache.ExampleMemo(), 0
 
     def make(self, example):
         self.n_made += 1
@@ -65,7 +65,7 @@ def test_subclasses_and_own_alignments_are_always_asked():
 
 
 def test_the_longest_unused_goes_first(monkeypatch):
-    monkeypatch.setattr(memo, "MOST_BYTES", 20_000)
+    monkeypatch.setattr(example_cache, "MOST_BYTES", 20_000)
     counting = Counting()
     found = [counting.is_known(example_of(word)) for word in "abacab"]
     assert found == [False, False, True, False, True, False]
@@ -74,4 +74,4 @@ def test_the_longest_unused_goes_first(monkeypatch):
 def test_a_pickle_carries_nothing():
     counting = Counting()
     counting.is_known(example_of("a"))
-    assert pickle.dumps(counting.memo) == pickle.dumps(memo.ExampleMemo())
+    assert pickle.dumps(counting.memo) == pickle.dumps(example_cache.ExampleMemo())

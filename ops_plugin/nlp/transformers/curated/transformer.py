@@ -11,7 +11,7 @@ from spacy_curated_transformers.pipeline import transformer
 from thinc.api import Optimizer, set_dropout_rate
 from thinc.types import Ragged
 
-from ....device.arrays import Array
+from ....device.array_types import Array
 from ....fusion.optimizer import finish_update
 from ....fusion.record import device_of
 from ....ops.support.checks import F32

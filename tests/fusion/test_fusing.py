@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from thinc.api import registry
 
-from ops_plugin.fusion.registry import THINC_RULES
+from ops_plugin.fusion.fusing import THINC_RULES
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "thinc.md").read_text()
 # These only put other layers together.

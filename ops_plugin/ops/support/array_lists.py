@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy
 
-from ...device.arrays import Array, Shape
+from ...device.array_types import Array, Shape
 from ...device.base import ALIGNMENT, Device
 from .checks import I64, require_array
 

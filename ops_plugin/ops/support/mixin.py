@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager, nullcontext
 
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...device.base import Device
 
 
