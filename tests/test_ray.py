@@ -23,18 +23,18 @@ from ops_plugin.fusion.fusing import precision_of
 from ops_plugin.ray_data import annotate
 
 # A component that signs each doc with what its actor can see. The text "kill N" kills the first N to meet it.
-WITNESS = """
+PROBE = """
 import os, signal, uuid
 from pathlib import Path
 import ray
 from spacy.language import Language
 from ops_plugin import explain
 
-@Language.factory("witness")
-def create_witness(nlp, name):
+@Language.factory("probe")
+def create_probe(nlp, name):
     load = uuid.uuid4().hex
 
-    def witness(doc):
+    def probe(doc):
         if doc.text.startswith("kill "):
             deaths = Path.home() / "deaths"
             if len(deaths.read_text()) < int(doc.text.removeprefix("kill ")):
@@ -53,7 +53,7 @@ def create_witness(nlp, name):
             doc.user_data["pool"] = limit / ops.xp.cuda.Device().mem_info[1]
         return doc
 
-    return witness
+    return probe
 """
 CENSOR = """
 import spacy
@@ -134,24 +134,24 @@ def nlp():
 
 @pytest.fixture(scope="module")
 def pipeline(nlp, home):
-    """`nlp` with the witness added, as a package on the actors' path."""
+    """`nlp` with the probe added, as a package on the actors' path."""
     nlp.to_disk(home / "model")
-    (home / "witnessed.py").write_text(
-        f"{WITNESS}\n"
+    (home / "probed.py").write_text(
+        f"{PROBE}\n"
         "def load(**options):\n"
         "    import spacy\n"
         f"    nlp = spacy.load({str(home / 'model')!r})\n"
-        "    nlp.add_pipe('witness')\n"
+        "    nlp.add_pipe('probe')\n"
         "    return nlp\n"
     )
-    (home / "witnessed-1.dist-info").mkdir()
-    (home / "witnessed-1.dist-info/METADATA").write_text("Name: witnessed\nVersion: 1\n")
-    return "witnessed"
+    (home / "probed-1.dist-info").mkdir()
+    (home / "probed-1.dist-info/METADATA").write_text("Name: probed\nVersion: 1\n")
+    return "probed"
 
 
 @pytest.fixture
 def deaths(home):
-    """A file that gains a letter for each actor that the witness kills."""
+    """A file that gains a letter for each actor that the probe kills."""
     (home / "deaths").write_text("")
     return home / "deaths"
 

@@ -9,7 +9,7 @@ from ..upstream.thinc_internals import Forward, thinc_forward
 from .optimizer import FusedUpdateModel
 from .planner import FusedForward, Rule, forget_plan
 from .record import Record, own_forward, replacement_of
-from .residence import return_guests_to_host
+from .residence import return_sparse_layers_to_host
 from .steps import (
     attention,
     blocks,
@@ -101,7 +101,7 @@ def unfuse(model: Model) -> None:
         node.replace_callbacks(own_forward(node), init=node.init)
         if type(node) is FusedUpdateModel:
             node.__class__ = Model  # type: ignore[assignment]
-    return_guests_to_host(model)
+    return_sparse_layers_to_host(model)
 
 
 def precision_of(models: Iterable[Model]) -> str:

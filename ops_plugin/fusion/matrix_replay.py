@@ -14,7 +14,7 @@ from ..ops.support.checks import F32
 from ..upstream.thinc_internals import layers_with_state
 from .batch import Batch, Form
 from .exchange import Value, is_batch, is_float_matrix
-from .size_classes import Shelf, padded_rows
+from .size_classes import RecordingCache, padded_rows
 from .step import Plan
 from .watching import WeightArrays
 
@@ -44,7 +44,7 @@ class MatrixReplays:
     """It belongs to a plan, which is dropped when the layers change. So it only has to watch the weights."""
 
     def __init__(self, model: Model, make_plan: Callable[[], Plan]) -> None:
-        self._model, self._make_plan, self._shelf = model, make_plan, Shelf[_Attempt]()
+        self._model, self._make_plan, self._recordings = model, make_plan, RecordingCache[_Attempt]()
 
     def predict(self, device: Device, X: Value) -> Array | None:
         """Waits for nothing. Gives None, with nothing done, if the plan has to run."""
@@ -52,14 +52,14 @@ class MatrixReplays:
         if not n_rows or device.is_capturing():
             return None
         shape = n_rows, X.shape[1]
-        if not (attempt := self._shelf.find(shape, lambda: self._record(device, shape))):
+        if not (attempt := self._recordings.find(shape, lambda: self._record(device, shape))):
             return None
         if (_weights := attempt.weights.if_unchanged()) is not None:
             if not attempt.recorded:
                 return None
             if (Y := _replay(device, attempt.recorded, X)) is not None:
                 return Y
-        self._shelf.clear()
+        self._recordings.clear()
         return None
 
     def _record(self, device: Device, shape: tuple[int, int]) -> _Attempt:

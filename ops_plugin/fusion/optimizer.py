@@ -57,7 +57,7 @@ def finish_update(model: Model, optimizer: Optimizer) -> None:
     """`Model.finish_update` for a model of any class, in one launch where the model and optimizer allow."""
     nodes = layers_with_state(model)
     with on_card_of(model):
-        # `to_cpu` moves a guest, but not the state that it gained on the device.
+        # `to_cpu` moves a sparse linear layer, but not the optimizer's state for it.
         for node in nodes:
             if own_forward(node) is SPARSE_LINEAR and isinstance(optimizer, Optimizer):
                 bring_state_along(node, optimizer)

@@ -11,7 +11,7 @@ from thinc.model import Model
 
 from ..device.recorder import CURRENT
 from ..ops.support.mixin import KernelMethods
-from ..upstream.thinc_internals import Forward, forward_of, lifeline_of, thinc_forward, without_lifeline
+from ..upstream.thinc_internals import Forward, detached_copy, forward_of, thinc_forward, weak_key_of
 from .exchange import Value, export
 from .in_use import InUse
 from .matrix_replay import MatrixReplays, replay_pays
@@ -74,10 +74,10 @@ class _RememberedPlan:
     """A layer's plan, with all that it depends on. It must not refer to the layer, or keep it alive."""
 
     def __init__(self, root: Model) -> None:
-        twin = without_lifeline(root)
-        self.plan, self._device, self._structure = _make_plan(twin), device_of(root), Structure(root)
-        pays = replay_pays(twin, self.plan)
-        self._replays = MatrixReplays(twin, functools.partial(_make_plan, twin)) if pays else None
+        copied = detached_copy(root)
+        self.plan, self._device, self._structure = _make_plan(copied), device_of(root), Structure(root)
+        pays = replay_pays(copied, self.plan)
+        self._replays = MatrixReplays(copied, functools.partial(_make_plan, copied)) if pays else None
 
     def fits(self, root: Model) -> bool:
         return self._device is device_of(root) and self._structure.is_that_of(root)
@@ -95,7 +95,7 @@ def plan_for(node: Model) -> Plan:
 
 
 def _remembered_plan(node: Model) -> _RememberedPlan:
-    plans, key = record_of(node).plans, lifeline_of(node)
+    plans, key = record_of(node).plans, weak_key_of(node)
     remembered = plans.get(key)
     if remembered is None or not remembered.fits(node):
         remembered = plans[key] = _RememberedPlan(node)
@@ -103,7 +103,7 @@ def _remembered_plan(node: Model) -> _RememberedPlan:
 
 
 def forget_plan(node: Model) -> None:
-    record_of(node).plans.pop(lifeline_of(node), None)
+    record_of(node).plans.pop(weak_key_of(node), None)
 
 
 def in_sequence(node: Model) -> list[Model]:

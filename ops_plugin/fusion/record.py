@@ -24,7 +24,7 @@ class Record:
         self.precision = precision
         # Only transformers have narrow forms. The other fused layers take TF32 in their place.
         self.tf32 = precision != "float32"
-        # By the lifeline of the layer that each is for, since `Model.copy` shares forward functions.
+        # By the `weak_key_of` the layer that each is for, since `Model.copy` shares forward functions.
         self.plans: WeakKeyDictionary[object, Any] = WeakKeyDictionary()
 
     def __reduce__(self) -> tuple[Callable[..., "Record"], tuple[str]]:

@@ -1,7 +1,7 @@
 """Moves a sparse linear layer between host and device, with the state that optimizers keep for it.
 
 spaCy puts that layer under `with_cpu` only because thinc has no kernel for it. While its model is fused,
-it is a guest on the device.
+its weights are kept on the device.
 """
 
 import gc
@@ -17,7 +17,7 @@ from .record import own_forward
 SPARSE_LINEAR, WITH_CPU = map(thinc_forward, ("sparselinear", "with_cpu"))
 
 
-def move_guest(node: Model, ops: Ops) -> None:
+def move_with_state(node: Model, ops: Ops) -> None:
     move_to_backend(node, ops)
     if node.grad_names:
         for optimizer in _living_optimizers():
@@ -43,9 +43,9 @@ def bring_state_along(node: Model, optimizer: Optimizer) -> None:
                 store[key] = node.ops.asarray_f(store[key])
 
 
-def return_guests_to_host(model: Model) -> None:
+def return_sparse_layers_to_host(model: Model) -> None:
     for holder in model.walk():
         if own_forward(holder) is WITH_CPU:
             for node in holder.layers[0].walk():
                 if own_forward(node) is SPARSE_LINEAR and isinstance(node.ops, KernelMethods):
-                    move_guest(node, NumpyOps())
+                    move_with_state(node, NumpyOps())

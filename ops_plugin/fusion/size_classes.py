@@ -17,6 +17,7 @@ BATCHES_BETWEEN_TRIES = 256
 _RECORDING = threading.Lock()
 
 ReplayT = TypeVar("ReplayT")
+ValueT = TypeVar("ValueT")
 
 
 def padded_rows(n_rows: int, fewest: int) -> int | None:
@@ -24,16 +25,17 @@ def padded_rows(n_rows: int, fewest: int) -> int | None:
     return max(power_of_two(n_rows), fewest) if n_rows <= MOST_ROWS else None
 
 
-class Shelf(Generic[ReplayT]):
+class RecordingCache(Generic[ReplayT]):
     """Keeps what was recorded for the keys that came last. A copy or a pickle of it is empty."""
 
     def __init__(self) -> None:
+        self._recorded: dict[Hashable, ReplayT] = {}
         # For a key that is not recorded yet, how many more of its batches go the usual way before a try.
-        self._items: dict[Hashable, ReplayT | int] = {}
+        self._countdowns: dict[Hashable, int] = {}
         self._changing = threading.Lock()
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Shelf, ()
+        return RecordingCache, ()
 
     def find(
         self, key: Hashable, record: Callable[[], ReplayT], may_record: Callable[[], bool] = lambda: True
@@ -42,37 +44,34 @@ class Shelf(Generic[ReplayT]):
 
         If `may_record` says no, it is asked again at the key's next batch.
         """
-        item = self._items.get(key, 1)
-        if not isinstance(item, int):
-            return item
-        if item:
-            self._put(key, item - 1)
-        elif may_record() and _RECORDING.acquire(blocking=False):
-            try:
-                return self._record(key, record)
-            finally:
-                _RECORDING.release()
-        return None
+        if key not in self._recorded:
+            if countdown := self._countdowns.get(key, 1):
+                self._put(self._countdowns, key, countdown - 1)
+            elif may_record() and _RECORDING.acquire(blocking=False):
+                try:
+                    self._record(key, record)
+                finally:
+                    _RECORDING.release()
+        return self._recorded.get(key)
 
-    def _record(self, key: Hashable, record: Callable[[], ReplayT]) -> ReplayT | None:
-        if isinstance(self._items.get(key, 0), int):
-            try:
-                self._put(key, record())
-            except Exception as error:
-                if not is_out_of_memory(error):
-                    raise
-                self._put(key, BATCHES_BETWEEN_TRIES)
-        item = self._items.get(key, 0)
-        return None if isinstance(item, int) else item
+    def _record(self, key: Hashable, record: Callable[[], ReplayT]) -> None:
+        try:
+            # Another thread may have just finished this recording.
+            if key not in self._recorded:
+                self._put(self._recorded, key, record())
+            self._put(self._countdowns, key, 1)
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            self._put(self._countdowns, key, BATCHES_BETWEEN_TRIES)
 
-    def _put(self, key: Hashable, item: ReplayT | int) -> None:
-        """It never replaces a recording, which another thread may have just finished."""
+    def _put(self, table: dict[Hashable, ValueT], key: Hashable, value: ValueT) -> None:
         with self._changing:
-            if isinstance(self._items.get(key, 0), int):
-                self._items[key] = item
-            if len(self._items) > MOST_RECORDINGS:
-                del self._items[next(iter(self._items))]
+            table[key] = value
+            if len(table) > MOST_RECORDINGS:
+                del table[next(iter(table))]
 
     def clear(self) -> None:
         with self._changing:
-            self._items.clear()
+            self._recorded.clear()
+            self._countdowns.clear()

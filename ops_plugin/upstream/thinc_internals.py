@@ -24,7 +24,7 @@ structure_of: Callable[[Model], tuple[object, ...]] = attrgetter(
 # The same for a layer that we do not know, whose attributes are its own business.
 outline_of: Callable[[Model], tuple[object, ...]] = attrgetter("_func", "ops", "_params.proxy", "_layers")
 # A Model cannot be weakly referenced. Its store of parameters can, and lives exactly as long.
-lifeline_of: Callable[[Model], object] = attrgetter("_params")
+weak_key_of: Callable[[Model], object] = attrgetter("_params")
 # The `torch.nn.Module` of a PyTorch shim.
 module_of: Callable[[Shim], Any] = attrgetter("_model")
 # Whether a PyTorch shim's scaled gradients have overflowed since its last step.
@@ -82,41 +82,41 @@ def move_to_backend(node: Model, ops: Ops) -> None:
 
 
 def with_attributes(node: Model, **attributes: object) -> Model:
-    """A twin of the layer that has other attributes, and shares all else with it."""
-    twin = copy(node)
-    twin._attrs = {**node.attrs, **attributes}
-    return twin
+    """A shallow copy of the layer that has other attributes, and shares all else with it."""
+    copied = copy(node)
+    copied._attrs = {**node.attrs, **attributes}
+    return copied
 
 
 def with_only_parameters(shim: Shim, parameters: Sequence[tuple[str, object]]) -> Shim:
-    """A twin of a PyTorch shim, whose `finish_update` steps only these and then updates the shared scaler."""
-    twin = copy(shim)
-    twin._model = SimpleNamespace(named_parameters=lambda: parameters)
-    return twin
+    """A shallow copy of a PyTorch shim, whose `finish_update` steps only these and then updates the shared scaler."""
+    copied = copy(shim)
+    copied._model = SimpleNamespace(named_parameters=lambda: parameters)
+    return copied
 
 
-def without_lifeline(node: Model) -> Model:
-    """A twin that shares the layer's parameters, attributes and sublayers, but does not keep it alive."""
-    twin = copy(node)
-    twin._params = copy(node._params)
+def detached_copy(node: Model) -> Model:
+    """A shallow copy that shares the layer's parameters, attributes and sublayers, but does not keep it alive."""
+    copied = copy(node)
+    copied._params = copy(node._params)
     # The default `init` refers to its layer.
-    del twin.init
+    del copied.init
     # A subclass's own fields, such as what a listener has received, go on changing.
     if hasattr(node, "__dict__"):
-        twin.__dict__ = node.__dict__  # type: ignore[misc]
-    return twin
+        copied.__dict__ = node.__dict__  # type: ignore[misc]
+    return copied
 
 
 def with_sublayers_done(node: Model, results: Sequence[tuple[object, Callable[[Any], Any]]]) -> Model:
-    """A twin of the layer whose first sublayers do no work, but give these outputs and backprops."""
-    twin, done = copy(node), [_answering(*pair) for pair in zip(node.layers, results, strict=False)]
+    """A shallow copy of the layer whose first sublayers do no work, but give these outputs and backprops."""
+    copied, done = copy(node), [_answering(*pair) for pair in zip(node.layers, results, strict=False)]
     stand_ins: Mapping[Model | None, Model] = dict(zip(node.layers, done, strict=False))
-    twin._layers = [*done, *node.layers[len(done) :]]
-    twin._refs = {name: stand_ins.get(target, target) for name, target in node._refs.items()}
-    return twin
+    copied._layers = [*done, *node.layers[len(done) :]]
+    copied._refs = {name: stand_ins.get(target, target) for name, target in node._refs.items()}
+    return copied
 
 
 def _answering(layer: Model, result: tuple[object, Callable[[Any], Any]]) -> Model:
-    twin = copy(layer)
-    twin.replace_callbacks(lambda model, X, is_train: result)
-    return twin
+    copied = copy(layer)
+    copied.replace_callbacks(lambda model, X, is_train: result)
+    return copied

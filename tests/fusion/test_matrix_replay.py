@@ -106,7 +106,7 @@ def test_deleting_the_model_frees_its_recordings(ops, replays):
     model = accelerated(ops, MODELS["perceptron"])
     predictions(ops, model)
     (plan,) = model._func.record.plans.values()
-    shelf = weakref.ref(plan._replays)
+    cache = weakref.ref(plan._replays)
     del model, plan
     gc.collect()
-    assert replays and shelf() is None
+    assert replays and cache() is None

@@ -15,7 +15,7 @@ from ...ops.support.sequences import check_host_lengths
 from ..batch import Batch
 from ..exchange import Value, export, gradient_rows
 from ..parameters import gradient, resident
-from ..residence import move_guest
+from ..residence import move_with_state
 from ..step import Result, Step
 
 
@@ -69,7 +69,7 @@ def multiply(
         backprop_bias(device, gradient(device, node, "b"), dY)
         # `restore` may have sent the layer home since the forward pass.
         if not isinstance(node.ops, KernelMethods):
-            move_guest(node, node.ops)
+            move_with_state(node, node.ops)
         return []
 
     Y = sparse.multiply(W, b)

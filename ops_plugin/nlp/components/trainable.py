@@ -12,7 +12,7 @@ from ...upstream.spacy_internals import Component
 from ..host_ops import HOST_OPS
 from ..runner.bases import ModelStage
 from ..tokens.columns import Tokens
-from ..training.example_cache import ExampleMemo
+from ..training.example_cache import ExampleCache
 
 
 class Trainable(ModelStage):
@@ -20,8 +20,8 @@ class Trainable(ModelStage):
     cfg: dict[str, Any]
 
     @cached_property
-    def _golds(self) -> ExampleMemo:
-        return ExampleMemo()
+    def _golds(self) -> ExampleCache:
+        return ExampleCache()
 
     def _release(self) -> Component:
         vars(self).pop("_golds", None)

@@ -14,7 +14,7 @@ from ...fusion.batch import Form
 from ...fusion.exchange import Value, export, is_batch
 from ...fusion.planner import CHAIN, RESIZABLE
 from ...fusion.record import own_forward, replacement_of
-from ...fusion.residence import SPARSE_LINEAR, move_guest
+from ...fusion.residence import SPARSE_LINEAR, move_with_state
 from ...fusion.step import Result, Step, Unfused
 from ...fusion.steps.sparse_linear import multiply
 from ...upstream.thinc_internals import thinc_forward
@@ -50,7 +50,7 @@ class WithCpu(Step):
 
     def run(self, X: Tokens | Sequence[Doc], is_train: bool) -> Result:
         if self._linear.ops.name != self.node.ops.name:
-            move_guest(self._linear, self.node.ops)
+            move_with_state(self._linear, self.node.ops)
         keys = [self._keys_of(words) for words in self._words_by_doc(X)]
         return multiply(self.device, self._linear, numpy.concatenate(keys), None, lengths_of(keys))
 

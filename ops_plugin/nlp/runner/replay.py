@@ -15,7 +15,7 @@ from ...device.recording import Recording
 from ...fusion.exchange import Value
 from ...fusion.planner import plan_for
 from ...fusion.record import device_of, is_fusable, on_card_of
-from ...fusion.size_classes import Shelf, padded_rows
+from ...fusion.size_classes import RecordingCache, padded_rows
 from ...fusion.watching import Structure, WeightArrays
 from ...upstream.spacy_internals import Component
 from ..component import Stage
@@ -50,8 +50,8 @@ class Replayed(Stage):
         return self._runs_our_code()
 
     @cached_property
-    def _recordings(self) -> "Shelf[SharedReplay]":
-        return Shelf()
+    def _recordings(self) -> "RecordingCache[SharedReplay]":
+        return RecordingCache()
 
     def _release(self) -> Component:
         vars(self).pop("_recordings", None)

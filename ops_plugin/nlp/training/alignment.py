@@ -97,13 +97,13 @@ def _find_overlaps(example: Example, predicted: numpy.ndarray, reference: numpy.
         return None
     first, last = gold_ends.searchsorted(ends - predicted[:, _LENGTH], "right"), gold_ends.searchsorted(ends)
     # Most tokens are the same word in the same place, so only the rest have to be spelled out.
-    has_twin = (predicted[:, _WORD] == reference[last, _WORD]) & (ends == gold_ends[last])
-    gold_has_twin = numpy.zeros(len(reference), bool)
-    gold_has_twin[last[has_twin]] = True
-    rest = _spell(example.predicted, predicted[~has_twin])
+    is_shared = (predicted[:, _WORD] == reference[last, _WORD]) & (ends == gold_ends[last])
+    is_gold_shared = numpy.zeros(len(reference), bool)
+    is_gold_shared[last[is_shared]] = True
+    rest = _spell(example.predicted, predicted[~is_shared])
     return (
         _Overlaps(tokens, first, last)
-        if rest == _spell(example.reference, reference[~gold_has_twin])
+        if rest == _spell(example.reference, reference[~is_gold_shared])
         else None
     )
 

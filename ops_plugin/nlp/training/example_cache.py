@@ -23,7 +23,7 @@ def _size(arrays: Arrays) -> int:
     return _ENTRY_BYTES + sum([array.nbytes for array in arrays])
 
 
-class ExampleMemo:
+class ExampleCache:
     """Knows an example by its contents, since spaCy copies it for each step and its docs may be changed."""
 
     def __init__(self) -> None:
@@ -31,7 +31,7 @@ class ExampleMemo:
         self._n_bytes = 0
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return ExampleMemo, ()
+        return ExampleCache, ()
 
     def recall(
         self,

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from spacy.language import Language
     from spacy.tokens import Doc
 
-    from .batches import Runner
+    from .batches import BatchRunner
 
 Result = TypeVar("Result")
 
@@ -50,7 +50,7 @@ class Batcher:
     ) -> None:
         from spacy.language import Language
 
-        from .batches import Runner
+        from .batches import BatchRunner
 
         if not isinstance(nlp, Language):
             raise TypeError(f"Batcher takes a spaCy Language, not {type(nlp).__name__}")
@@ -62,7 +62,7 @@ class Batcher:
             )
         self._nlp, self._max_chars, self._has_zone = nlp, max_chars, memory_zone
         self._queue = RequestQueue(max_requests, max_chars, batch_chars)
-        self._runner = runner = Runner(nlp, memory_zone, names)
+        self._runner = runner = BatchRunner(nlp, memory_zone, names)
         # The threads do not refer to the batcher, so they end when it is dropped without being closed.
         weakref.finalize(self, self._queue.close).atexit = False
         both_ended = threading.Barrier(2, runner.close)
@@ -178,7 +178,7 @@ def _check_limits(**limits: object) -> None:
 
 
 def _start(
-    queue: RequestQueue, lane: Lane, runner: "Runner", both_ended: threading.Barrier
+    queue: RequestQueue, lane: Lane, runner: "BatchRunner", both_ended: threading.Barrier
 ) -> threading.Thread:
     # thinc keeps its current backend in a context variable, and would start a new thread on the CPU.
     serve = partial(contextvars.copy_context().run, _serve, queue, lane, runner, both_ended)
@@ -187,7 +187,7 @@ def _start(
     return thread
 
 
-def _serve(queue: RequestQueue, lane: Lane, runner: "Runner", both_ended: threading.Barrier) -> None:
+def _serve(queue: RequestQueue, lane: Lane, runner: "BatchRunner", both_ended: threading.Barrier) -> None:
     requests: list[Request] = []
     try:
         while requests := queue.take(lane, runner.nlp.batch_size):

@@ -15,7 +15,7 @@ from .tokenizing_cost import check_tokenizing_cost
 from .turns import all_but, doc_made_in_turns, has_own_call, turn_of
 
 
-class Runner:
+class BatchRunner:
     def __init__(self, nlp: Language, memory_zone: bool, independent: Collection[str]) -> None:
         self.nlp, self._independent = nlp, independent
         self._components: Sequence[tuple[str, object]] = []

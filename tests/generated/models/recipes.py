@@ -102,8 +102,8 @@ def build(recipe, noise):
     model = construct(recipe)
     _randomize(model, noise)
     for layer, source in ties:
-        for (node, name), (twin, _) in zip(parameters(layer), parameters(source), strict=True):
-            node.set_param(name, twin.get_param(name))
+        for (node, name), (original, _) in zip(parameters(layer), parameters(source), strict=True):
+            node.set_param(name, original.get_param(name))
     return Built(model, calls)
 
 

@@ -96,9 +96,9 @@ def test_predict_and_set_annotations(ops, kind):
 
 
 def pickled(nlp, docs):
-    twin = pickle.loads(pickle.dumps(nlp))
-    assert type(twin.pipeline[0][1]) is type(nlp.pipeline[0][1])
-    return pipe_all(twin, plain_docs(twin))
+    copied = pickle.loads(pickle.dumps(nlp))
+    assert type(copied.pipeline[0][1]) is type(nlp.pipeline[0][1])
+    return pipe_all(copied, plain_docs(copied))
 
 
 def sourced(nlp, docs):

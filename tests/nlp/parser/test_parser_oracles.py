@@ -72,7 +72,7 @@ def spec_of(kind, **options):
 
 
 def recording(pipe, steps):
-    """A twin of spaCy's component that notes the features and the costs of each state that it trains."""
+    """A copy of spaCy's component that notes the features and the costs of each state that it trains."""
     reader = SimpleNamespace(state2vec=SimpleNamespace(nF=pipe.model.get_ref("lower").get_dim("nF")))
 
     class Recording(type(pipe)):
@@ -86,9 +86,9 @@ def recording(pipe, steps):
                 steps.append((tokens, [self.moves.get_cost(state, gold, i) for i in range(scores.shape[1])]))
             return super().get_batch_loss(states, golds, scores, losses)
 
-    twin = Recording(pipe.vocab, pipe.model, pipe.name, pipe.moves)
-    twin.cfg = pipe.cfg
-    return twin
+    recorder = Recording(pipe.vocab, pipe.model, pipe.name, pipe.moves)
+    recorder.cfg = pipe.cfg
+    return recorder
 
 
 def recorded_steps(exploration, ops):
@@ -121,15 +121,15 @@ def compare_batches(ops, spec, seeds, prepare=lambda pipe: None):
     with use_ops("numpy"):
         stock = load(spec)
     spacys_steps, n_steps = [], 0
-    twin = recording(stock.get_pipe(spec.kind), spacys_steps)
+    recorder = recording(stock.get_pipe(spec.kind), spacys_steps)
     learn = mock.patch.object(Exploration, "learn", autospec=True, side_effect=Exploration.learn)
     with accelerated(ops, spec) as nlp, learn as learning:
         pipe = nlp.get_pipe(spec.kind)
-        prepare(pipe), prepare(twin)
+        prepare(pipe), prepare(recorder)
         for seed in seeds:
             spacys_steps.clear(), learning.reset_mock()
             with use_ops("numpy"):
-                expected = step_or_error(stock, twin, seed)
+                expected = step_or_error(stock, recorder, seed)
             actual = step_or_error(nlp, pipe, seed)
             if isinstance(expected, str):
                 assert actual == expected, seed

@@ -87,7 +87,7 @@ def blank(language="en"):
     return nlp
 
 
-def twins(build, language="en"):
+def stock_and_fast(build, language="en"):
     """A stock pipeline and an accelerated one, each filled by `build`."""
     stock, fast = blank(language), blank(language)
     build(stock)

@@ -5,7 +5,16 @@ from copy import deepcopy
 from random import Random
 
 import pytest
-from ruling import ANNOTATIONS, WORDS, assert_same, docs_for, outcome, random_docs, random_pattern, twins
+from ruling import (
+    ANNOTATIONS,
+    WORDS,
+    assert_same,
+    docs_for,
+    outcome,
+    random_docs,
+    random_pattern,
+    stock_and_fast,
+)
 from spacy.tokens import Token
 from spacy.util import filter_spans
 
@@ -63,7 +72,7 @@ def span_patterns(rng, count):
 
 
 def rulers(factory, patterns, **config):
-    return twins(lambda nlp: nlp.add_pipe(factory, config=config).add_patterns(deepcopy(patterns)))
+    return stock_and_fast(lambda nlp: nlp.add_pipe(factory, config=config).add_patterns(deepcopy(patterns)))
 
 
 def with_each_handler(stock, fast, docs):
@@ -192,7 +201,7 @@ def test_a_part_of_speech_that_spacy_lacks_is_stored_as_spacy_does():
         nlp.add_pipe("attribute_ruler").add([[{"ORTH": "dog"}]], {"POS": "CANINE"})
         nlp.add_pipe("attribute_ruler", "second").add([[{"POS": "CANINE"}]], {"TAG": "SEEN"})
 
-    assert_same(*twins(build), random_docs(Random(1)))
+    assert_same(*stock_and_fast(build), random_docs(Random(1)))
 
 
 def test_a_rule_that_changes_a_word_is_seen_by_the_next_doc():
@@ -220,7 +229,7 @@ def test_many_patterns_and_a_very_long_one():
 def test_sentencizer(seed, left_to_spacy):
     rng = Random(seed)
     config = {"overwrite": seed % 2 == 0, "punct_chars": rng.choice([None, ["cat", "\n", ",", "X"]])}
-    stock, fast = twins(lambda nlp: nlp.add_pipe("sentencizer", config=config))
+    stock, fast = stock_and_fast(lambda nlp: nlp.add_pipe("sentencizer", config=config))
     docs = random_docs(rng, 40, chance_of_each=0.5)
     assert_same(stock, fast, docs)
     assert not left_to_spacy

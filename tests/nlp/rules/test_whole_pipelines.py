@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 import spacy
-from ruling import WORDS, assert_same, blank, described, outcome, random_docs, twins
+from ruling import WORDS, assert_same, blank, described, outcome, random_docs, stock_and_fast
 from spacy.language import Language
 from spacy.lookups import Lookups
 from spacy.pipeline import AttributeRuler
@@ -108,7 +108,7 @@ CHANGES = [
 @pytest.mark.filterwarnings(r"ignore:\[W036", r"ignore:\[W108")
 @pytest.mark.parametrize(("name", "change"), CHANGES)
 def test_a_change_shows_at_the_next_call(name, change, tmp_path):
-    stock, fast = twins(build)
+    stock, fast = stock_and_fast(build)
     before = assert_same_on_texts(stock, fast)
     for nlp in (stock, fast):
         change(nlp.get_pipe(name), tmp_path / name)
@@ -127,7 +127,7 @@ def meddle(doc):
 
 @pytest.mark.parametrize("place", range(1, len(NAMES)))
 def test_a_custom_component_sees_spacys_docs_and_is_seen(place, left_to_spacy):
-    stock, fast = twins(build)
+    stock, fast = stock_and_fast(build)
     for nlp in (stock, fast):
         nlp.add_pipe("meddler_between_rules", before=place)
     assert_same_on_texts(stock, fast)
@@ -143,13 +143,13 @@ def test_a_subclass_keeps_its_own_code():
         build(nlp)
         nlp.get_pipe("attribute_ruler").__class__ = Mine
 
-    stock, fast = twins(with_subclass)
+    stock, fast = stock_and_fast(with_subclass)
     assert_same(stock, fast, random_docs(Random(0)))
     assert "attribute_ruler: its own methods, since Mine has no fused form" in explain(fast)
 
 
 def test_restore_leaves_no_trace_and_nothing_else_is_saved():
-    stock, fast = twins(build)
+    stock, fast = stock_and_fast(build)
     assert_same_on_texts(stock, fast)
     assert explain(fast).splitlines()[:-1] == [f"{name}: works on whole batches" for name in NAMES]
     assert fast.to_bytes() == stock.to_bytes()
@@ -161,7 +161,7 @@ def test_restore_leaves_no_trace_and_nothing_else_is_saved():
 
 
 def test_restore_in_the_middle_of_a_stream():
-    stock, fast = twins(build)
+    stock, fast = stock_and_fast(build)
     docs = fast.pipe(TEXTS)
     first = next(docs)
     restore(fast)
@@ -170,7 +170,7 @@ def test_restore_in_the_middle_of_a_stream():
 
 @pytest.mark.parametrize("copied", [deepcopy, lambda nlp: pickle.loads(pickle.dumps(nlp))])
 def test_a_copy_is_fast_too(copied, left_to_spacy):
-    stock, fast = twins(build)
+    stock, fast = stock_and_fast(build)
     assert_same_on_texts(stock, fast)
     copy = copied(fast)
     assert_same_on_texts(stock, copy)
@@ -179,14 +179,14 @@ def test_a_copy_is_fast_too(copied, left_to_spacy):
 
 
 def test_threads_share_a_pipeline():
-    stock, fast = twins(build)
+    stock, fast = stock_and_fast(build)
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda size: outcome(fast.pipe(TEXTS, batch_size=size)), range(3, 11)))
     assert results == [outcome(stock.pipe(TEXTS))] * 8
 
 
 def test_memory_zones(left_to_spacy):
-    stock, fast = twins(build)
+    stock, fast = stock_and_fast(build)
     for _ in range(2):
         with stock.memory_zone(), fast.memory_zone():
             assert_same_on_texts(stock, fast)
@@ -196,7 +196,7 @@ def test_memory_zones(left_to_spacy):
 
 def test_the_automaton_has_a_bound(monkeypatch):
     monkeypatch.setattr(batch_matcher, "_MOST_ENTRIES", 60)
-    stock, fast = twins(build)
+    stock, fast = stock_and_fast(build)
     docs = [{"words": [f"r{i}x{j}" for j in range(10)], "sent_starts": [True] * 10} for i in range(40)]
     sizes = []
     for doc in docs:
@@ -206,7 +206,7 @@ def test_the_automaton_has_a_bound(monkeypatch):
 
 
 def test_options_of_pipe():
-    stock, fast = twins(build)
+    stock, fast = stock_and_fast(build)
     sizes = {
         "attribute_ruler": {"batch_size": 7},
         "entity_ruler": {"batch_size": 33},
@@ -221,7 +221,7 @@ def test_options_of_pipe():
 
 
 def test_the_docs_before_a_bad_text_come_out():
-    stock, fast = twins(build)
+    stock, fast = stock_and_fast(build)
     texts = [*TEXTS[:25], 5, *TEXTS]
     assert outcome(fast.pipe(texts)) == outcome(stock.pipe(texts))
     assert len(outcome(fast.pipe(texts))) == 26

@@ -176,21 +176,21 @@ def test_a_batch_goes_the_usual_way_if_pytorchs_pool_has_no_room_for_its_recordi
         check_calls(nlp, replays, 1)
 
 
-def test_a_shelf_keeps_only_the_latest_keys():
-    shelf, n_keys = size_classes.Shelf(), size_classes.MOST_RECORDINGS + 1
-    assert [shelf.find(key, lambda: "old") for key in range(n_keys) for _ in "ab"] == [None, "old"] * n_keys
-    assert [shelf.find(key, lambda: "new") for key in (1, 0, 0)] == ["old", None, "new"]
+def test_the_cache_keeps_only_the_latest_keys():
+    cache, n_keys = size_classes.RecordingCache(), size_classes.MOST_RECORDINGS + 1
+    assert [cache.find(key, lambda: "old") for key in range(n_keys) for _ in "ab"] == [None, "old"] * n_keys
+    assert [cache.find(key, lambda: "new") for key in (1, 0, 0)] == ["old", None, "new"]
 
 
 def test_one_thread_records_while_the_others_go_the_usual_way():
-    shelf, found = size_classes.Shelf(), []
+    cache, found = size_classes.RecordingCache(), []
 
     def record():
         with ThreadPoolExecutor(1) as pool:
-            found.append(pool.submit(shelf.find, "key", lambda: "second").result())
+            found.append(pool.submit(cache.find, "key", lambda: "second").result())
         return "first"
 
-    assert [shelf.find("key", record) for _ in range(3)] == [None, "first", "first"]
+    assert [cache.find("key", record) for _ in range(3)] == [None, "first", "first"]
     assert found == [None]
 
 

@@ -19,7 +19,7 @@ def example_of(*words, cls=Example, **options):
 
 class Counting:
     def __init__(self):
-        self.memo, self.n_made = example_cache.ExampleMemo(), 0
+        self.memo, self.n_made = example_cache.ExampleCache(), 0
 
     def make(self, example):
         self.n_made += 1
@@ -74,4 +74,4 @@ def test_the_longest_unused_goes_first(monkeypatch):
 def test_a_pickle_carries_nothing():
     counting = Counting()
     counting.is_known(example_of("a"))
-    assert pickle.dumps(counting.memo) == pickle.dumps(example_cache.ExampleMemo())
+    assert pickle.dumps(counting.memo) == pickle.dumps(example_cache.ExampleCache())

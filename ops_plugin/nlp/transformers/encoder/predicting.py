@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ....device.base import Device
 from ....device.recording import Recording, room_for_recordings
-from ....fusion.size_classes import Shelf
+from ....fusion.size_classes import RecordingCache
 from .attention import Attention, PackedAttention, PaddedAttention, has_packed_attention
 from .formats import watch_for_overflow
 from .graphs import EncoderGraph, may_record, record
@@ -48,7 +48,7 @@ class Predictor:
 
     def __init__(self, device: Device, network: Network) -> None:
         self._device, self._network = device, network
-        self._shelf: Shelf[tuple[Recording | None]] = Shelf()
+        self._recordings: RecordingCache[tuple[Recording | None]] = RecordingCache()
 
     def predict(self, spans: Spans, job: Job) -> list[Tensor]:
         """The rows of the last layer, or of the embeddings and every layer."""
@@ -77,7 +77,7 @@ class Predictor:
                     graph.launch()
                     return _add_rows(outputs, inputs, graph.outputs)
             # It gave up its memory when that ran out.
-            self._shelf.clear()
+            self._recordings.clear()
         attend: Attention
         if is_packed:
             attend = PackedAttention(inputs.offsets, size_class or int(slab.lengths.max()))
@@ -88,7 +88,7 @@ class Predictor:
     def _recording_for(self, packed: numpy.ndarray, n_rows: int, job: Job) -> Recording | None:
         if self._device.is_capturing():
             return None
-        found = self._shelf.find(
+        found = self._recordings.find(
             (n_rows, job), lambda: (self._record(packed, n_rows, job),), lambda: may_record(self._device)
         )
         return found[0] if found else None

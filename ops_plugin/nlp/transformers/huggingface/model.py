@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from spacy.tokens import Doc
@@ -41,8 +41,7 @@ class HuggingFaceModel(Step):
 
     @property
     def _tokenizer(self) -> Any:
-        model: Any = self.node
-        return model.tokenizer
+        return cast(transformer_model.TransformerModel, self.node).tokenizer
 
     def _obstacle(self) -> str | None:
         if "logger" in self.node.attrs or self.node.attrs.get("flush_cache_chance"):
