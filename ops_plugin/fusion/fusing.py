@@ -44,7 +44,8 @@ _RULES: dict[str, Rule] = {
     "logistic": single_kernels.Sigmoid,
     "lstm": lstm.Lstm,
     "maxout": blocks.Blocks,
-    "multisoftmax": linear.MultiSoftmax,
+    # thinc's layer drops the result of its softmax, and models are trained on the logits that it gives.
+    "multisoftmax": linear.Affine,
     "noop": routing.Noop,
     "parametricattention": attention.Attention,
     "parametricattention_v2": attention.Attention,

@@ -14,6 +14,7 @@ from ..device.base import Device
 from ..ops.fused.optimizer import Settings, Tensor, adam_step
 from ..ops.support.checks import F32
 from ..ops.support.mixin import KernelMethods
+from ..ops.support.views import memory_bounds
 from ..ops.updates import average_rate
 from ..upstream.thinc_internals import (
     has_proxy,
@@ -128,17 +129,8 @@ def _share_memory(device: Device, due: Sequence[_Due], in_shims: list[Extent], o
     if any(each.weights is averages.get(each.key) for each in due):
         return True
     arrays = [array for each in due for array in each[2:] if isinstance(array, device.array_type)]
-    extents = sorted([_extent(device, array) for array in arrays] + in_shims)
+    extents = sorted([memory_bounds(device, array) for array in arrays] + in_shims)
     return any(start < end for (_, end), (start, _) in pairwise(extents))
-
-
-def _extent(device: Device, array: Array) -> Extent:
-    address = device.address(array)
-    if device.is_contiguous(array):
-        return address, address + array.nbytes
-    spans = [(length - 1) * stride for length, stride in zip(array.shape, array.strides, strict=True)]
-    backward, forward = sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans)
-    return address + backward, address + forward + array.itemsize
 
 
 def _is_flat(device: Device, array: Array, size: int) -> bool:

@@ -113,7 +113,7 @@ LAYERS = {
         "layers.characters:Characters", "ml/_character_embed.py", "tokens/doc.pyx"
     ),
     "spacy.ml.models.span_finder.flattener": _form(
-        "layers.span_scores:Flattener", "ml/models/span_finder.py"
+        ".fusion.steps.routing:ListToArray", "ml/models/span_finder.py"
     ),
     "spacy.ml.tb_framework.forward": _form("components.parser.state_scorer:TransitionModel", *_SCORING),
     "spacy.pipeline.tok2vec.forward": _form("layers.listener:Listener", "pipeline/tok2vec.py"),

@@ -94,10 +94,8 @@ class GemmMethods(KernelMethods):
         needs_widening = out is not None and result_dtype.itemsize == 2 and out.dtype != result_dtype
         dtype = result_dtype if result_dtype in _MULTIPLIED and not needs_widening else F32
         if m and n and k:
-            (x, left), (y, right) = (
-                factor(device, x, dtype, bool(trans1)),
-                factor(device, y, dtype, bool(trans2)),
-            )
+            x, left = factor(device, x, dtype, bool(trans1))
+            y, right = factor(device, y, dtype, bool(trans2))
             product = (
                 out if out is not None and _can_receive(device, out, x, y) else device.empty((m, n), dtype)
             )

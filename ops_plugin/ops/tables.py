@@ -68,10 +68,8 @@ class TableMethods(KernelMethods):
         Y, report = device.empty((len(ids), width), table.dtype), device.report()
         if not device.is_dense(table) and not as_matrices(device, table):
             table = device.dense(table)
-        V, view = (
-            pack_size(width, table) if device.is_dense(table) else 1,
-            (device.address(table), *table.strides),
-        )
+        V = pack_size(width, table) if device.is_dense(table) else 1
+        view = (device.address(table), *table.strides)
         kernel = ("tables", "gather_add", table.dtype, V, ids.dtype)
         launch = matrix_launch(len(ids), width // V)
         device.launch(kernel, *launch, Y, report.address, *view, ids, *ids.shape, table_rows, width)

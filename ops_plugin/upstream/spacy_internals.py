@@ -1,4 +1,4 @@
-"""Every use of spaCy's private names, but for the rebindings in hooks.py and private_state.py.
+"""Every use of spaCy's private names, but for the rebindings, and for what private_state.py reads.
 
 The names in `PRIVATE_IMPORTS` can be imported from here. Each loads on first use, so one that spaCy has moved
 takes down only the fast forms that need it.
@@ -9,7 +9,6 @@ from importlib import import_module
 from typing import Any
 
 from spacy.language import Language
-from spacy.matcher import Matcher
 from spacy.tokens import Doc
 from spacy.training import Example
 
@@ -34,7 +33,6 @@ PRIVATE_IMPORTS = {
     "deprojectivize": ("pipeline._parser_internals.nonproj", "deprojectivize"),
     "pipe_through": ("util", "_pipe"),
     "projectivize": ("pipeline._parser_internals.nonproj", "projectivize"),
-    "set_token_attributes": ("tokens._retokenize", "set_token_attrs"),
     "feature_table_forward": ("ml._precomputable_affine", "forward"),
 }
 
@@ -133,10 +131,6 @@ def attributes_tested_by(matcher: Any) -> set[int]:
 
 def has_match_hooks(matcher: Any) -> bool:
     return any(matcher._callbacks.values()) or any(matcher._filter.values())
-
-
-def empty_matcher_like(matcher: Any) -> Matcher:
-    return Matcher(matcher.vocab, validate=False, fuzzy_compare=matcher._fuzzy_compare)
 
 
 def span_ruler_labels(ruler: Any) -> dict[int, dict[str, str]]:

@@ -89,14 +89,14 @@ def with_attributes(node: Model, **attributes: object) -> Model:
 
 
 def with_only_parameters(shim: Shim, parameters: Sequence[tuple[str, object]]) -> Shim:
-    """A shallow copy of a PyTorch shim, whose `finish_update` steps only these and then updates the shared scaler."""
+    """A copy of a PyTorch shim, whose `finish_update` steps only these and updates the shared scaler."""
     copied = copy(shim)
     copied._model = SimpleNamespace(named_parameters=lambda: parameters)
     return copied
 
 
 def detached_copy(node: Model) -> Model:
-    """A shallow copy that shares the layer's parameters, attributes and sublayers, but does not keep it alive."""
+    """A copy that shares the layer's parameters, attributes and sublayers, but does not keep it alive."""
     copied = copy(node)
     copied._params = copy(node._params)
     # The default `init` refers to its layer.

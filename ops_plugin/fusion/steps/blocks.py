@@ -76,10 +76,8 @@ class Blocks(Step):
         self._margin = sum(block.window for block in blocks)
         parameters = [(block.product, name) for block in blocks if block.product for name in "Wb"]
         parameters += [(block.norm, name) for block in blocks if block.norm for name in "Gb"]
-        self._read_parameters, self._n_products = (
-            parameter_reader(parameters),
-            sum(bool(b.product) for b in blocks),
-        )
+        self._read_parameters = parameter_reader(parameters)
+        self._n_products = sum(bool(b.product) for b in blocks)
         self._last_fit = _Fit(0, [], None)
 
     @classmethod

@@ -17,7 +17,7 @@ from . import blocks
 from .activations import activation_reader
 
 
-class _Affine(Step):
+class Affine(Step):
     records = True
 
     def takes(self, X: Value, is_train: bool) -> bool:
@@ -44,30 +44,19 @@ class _Affine(Step):
 
         return Batch.of(device, Y), backprop
 
+    def run(self, X: Batch, is_train: bool) -> Result:
+        return self._multiply(X, 1.0)
 
-class Linear(_Affine):
+
+class Linear(Affine):
     @classmethod
     def match(cls, nodes: Sequence[Model]) -> Step:
         """With an activation or a norm behind it, the layer starts a block."""
         return blocks.starting_at(nodes) or cls(nodes[:1])
 
-    def run(self, X: Batch, is_train: bool) -> Result:
-        return self._multiply(X, 1.0)
 
-
-class MultiSoftmax(_Affine):
-    """thinc's drops the result of its softmax, and models are trained on the logits that it gives."""
-
-    def run(self, X: Batch, is_train: bool) -> Result:
-        return self._multiply(X, 1.0)
-
-
-class Dense(_Affine):
+class Dense(Linear):
     """A product and an activation. That is a block, unless it is too wide for one."""
-
-    @classmethod
-    def match(cls, nodes: Sequence[Model]) -> Step:
-        return blocks.starting_at(nodes) or cls(nodes[:1])
 
     def run(self, X: Batch, is_train: bool) -> Result:
         device, activation = self.device, activation_reader(self.node)()
@@ -82,7 +71,7 @@ class Dense(_Affine):
         return Batch.of(device, apply_activation(device, activation, Z)), backprop
 
 
-class Softmax(_Affine):
+class Softmax(Affine):
     """As in thinc, the gradient that comes back is already that of the logits."""
 
     @property

@@ -1,11 +1,12 @@
 """The morphologizer, whose classes are a part of speech together with its features."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy
 import spacy.pipeline
 from spacy.attrs import MORPH, POS
 from spacy.morphology import Morphology
+from spacy.parts_of_speech import IDS
 
 from ...arrays import split_on_host
 from ..tokens.columns import Tokens
@@ -16,6 +17,18 @@ from .token_classifier import MISSING, ArgmaxClassifier
 class Morphologizer(DistinctLabels, ArgmaxClassifier, spacy.pipeline.Morphologizer):
     _writes = _gold_attributes = _label_attributes = (POS, MORPH)
 
+    def _label_of(self, pos: str, morph: str) -> str:
+        features = Morphology.feats_to_dict(morph) | ({self.POS_FEAT: pos} if pos else {})
+        return self.vocab.strings[self.vocab.morphology.add(features)]
+
+    def _labels_from(self, values: Iterable[tuple[str, ...]]) -> dict[str, object]:
+        morphs, parts_of_speech = self.cfg["labels_morph"], self.cfg["labels_pos"]
+        for pos, morph in filter(any, values):
+            if (label := self._label_of(pos, morph)) not in morphs:
+                morphs[label] = "" if morph == Morphology.EMPTY_MORPH else morph
+                parts_of_speech[label] = IDS[pos]
+        return {"morph": morphs, "pos": parts_of_speech}
+
     def _smoothing(self) -> float:
         return self.cfg["label_smoothing"]
 
@@ -23,12 +36,11 @@ class Morphologizer(DistinctLabels, ArgmaxClassifier, spacy.pipeline.Morphologiz
         numbers, strings = {label: i for i, label in enumerate(self.labels)}, self.vocab.strings
 
         def find(pos: int, morph: int) -> int:
-            if not pos and not morph:
-                return MISSING
-            features = Morphology.feats_to_dict(strings[morph])
-            if pos:
-                features[self.POS_FEAT] = strings[pos]
-            return numbers.get(strings[self.vocab.morphology.add(features)], MISSING)
+            return (
+                numbers.get(self._label_of(strings[pos], strings[morph]), MISSING)
+                if pos or morph
+                else MISSING
+            )
 
         return find
 

@@ -1,6 +1,6 @@
 """The part-of-speech tagger."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 import numpy
@@ -15,6 +15,9 @@ from .token_classifier import MISSING, ArgmaxClassifier
 
 class Tagger(DistinctLabels, ArgmaxClassifier, spacy.pipeline.Tagger):
     _writes = _gold_attributes = _label_attributes = (TAG,)
+
+    def _labels_from(self, values: Iterable[tuple[str, ...]]) -> list[str]:
+        return sorted(tag for (tag,) in values if tag)
 
     def _smoothing(self) -> float:
         return self.cfg["label_smoothing"]

@@ -1,14 +1,13 @@
 """The shared tok2vec component, which here sums its listeners' gradients a batch at a time."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy
 import spacy.pipeline
 from spacy.tokens import Doc
-from spacy.training import Example, validate_examples
-from thinc.api import Optimizer, set_dropout_rate
+from spacy.training import Example
+from thinc.api import Optimizer
 
 from ...arrays import lengths_of
 from ...device.array_types import Array
@@ -18,19 +17,19 @@ from ...fusion.exchange import Value, adopt, export, gradient_rows, is_batch, to
 from ...fusion.fusing import fuse_layer
 from ...fusion.planner import plan_for
 from ...fusion.record import Record, device_of, on_card_of, replacement_of
-from ...fusion.step import Backprop
 from ...ops.support.checks import F32
 from ...ops.support.mixin import KernelMethods
 from ...ops.updates import sum_of_squares
 from ...upstream.spacy_internals import Component
 from ..layers.listener import Listener, StableTensors
 from ..runner.replay import Replayed
-from ..tokens.columns import Tokens, batch_id, has_tokens
+from ..tokens.columns import Tokens, batch_id
 from ..tokens.padded_tokens import Collector, PaddedTokens
-from .trainable import Trainable
+from .trainable import BatchUpdating
 
 
-class Tok2Vec(Trainable, Replayed, spacy.pipeline.Tok2Vec):
+class Tok2Vec(BatchUpdating, Replayed, spacy.pipeline.Tok2Vec):
+    _update_name = "Tok2Vec.update"
     _host_tensors = False
 
     def _release(self) -> Component:
@@ -91,74 +90,38 @@ class Tok2Vec(Trainable, Replayed, spacy.pipeline.Tok2Vec):
             if replacement_of(listener) is None:
                 fuse_layer(listener, Listener, Record("float32"))
 
-    def update(
-        self,
-        examples: Iterable[Example],
-        *,
-        drop: float = 0.0,
-        sgd: Optimizer | None = None,
-        losses: dict[str, float] | None = None,
-    ) -> dict[str, float]:
-        validate_examples(examples, "Tok2Vec.update")
-        docs = [example.predicted for example in examples]
-        if self._obstacle() or not has_tokens(docs):
-            return super().update(examples, drop=drop, sgd=sgd, losses=losses)
-        losses = {} if losses is None else losses
-        losses.setdefault(self.name, 0.0)
-        set_dropout_rate(self.model, drop)
+    def _update(self, examples: list[Example], sgd: Optimizer | None, losses: dict[str, float]) -> None:
+        docs, total = [example.predicted for example in examples], list[Array]()
         with on_card_of(self.model):
-            vectors, backprop = plan_for(self.model).run(docs, True)
-            tensors: Any = export(vectors)
-            gradients = _GradientSum(self, tensors, backprop, sgd, losses)
+            device, (vectors, backprop) = device_of(self.model), plan_for(self.model).run(docs, True)
+            tensors = export(vectors)
+        lengths = lengths_of(tensors)
+        layout, shape = Layout(Form.LIST, Lengths(device, lengths)), (int(lengths.sum()), tensors[0].shape[1])
+
+        def with_total(gradients: Value) -> Array:
+            # As in spaCy, the component's loss is the sum of the squares of what its listeners send back.
+            dY = gradient_rows(device, gradients, shape)
+            losses[self.name] += sum_of_squares(device, dY)
+            return device.compute("add", total[0], dY) if total else dY
+
+        def add(gradients: Value) -> Value:
+            with on_card_of(self.model):
+                # The first gradient is still its sender's array.
+                total[:] = [with_total(gradients) if total else device.copy(with_total(gradients))]
+                return export(Batch.of(device, device.zeros(shape, F32), layout))
+
+        def add_and_backprop(gradients: Value) -> Value:
+            with on_card_of(self.model):
+                ownership = Ownership.OURS if total else Ownership.BORROWED
+                dY = Batch(device, with_total(gradients), shape, layout, ownership)
+                total.clear()
+                d_docs = export(backprop(dY))
+            if sgd is not None:
+                self.finish_update(sgd)
+            return d_docs
+
         number, listeners = batch_id(docs), self.listeners
         for of_component in self.listener_map.values():
-            given = StableTensors(tensors) if len(of_component) == 1 else tensors
+            given: Value = StableTensors(tensors) if len(of_component) == 1 else tensors
             for listener in of_component:
-                listener.receive(
-                    number, given, gradients.finish if listener is listeners[-1] else gradients.add
-                )
-        return losses
-
-
-class _GradientSum:
-    """Takes each listener's gradient in turn. The last one starts the backward pass."""
-
-    def __init__(
-        self,
-        tok2vec: Tok2Vec,
-        tensors: Sequence[Array],
-        backprop: Backprop,
-        optimizer: Optimizer | None,
-        losses: dict[str, float],
-    ) -> None:
-        self._tok2vec, self._backprop, self._optimizer, self._losses = tok2vec, backprop, optimizer, losses
-        self._device, lengths = device_of(tok2vec.model), lengths_of(tensors)
-        self._layout = Layout(Form.LIST, Lengths(self._device, lengths))
-        self._shape = int(lengths.sum()), tensors[0].shape[1]
-        self._total: Array | None = None
-
-    def _with_total(self, gradients: Value) -> Array:
-        """As in spaCy, the component's loss is the sum of the squares of what its listeners send back."""
-        dY = gradient_rows(self._device, gradients, self._shape)
-        self._losses[self._tok2vec.name] += sum_of_squares(self._device, dY)
-        return dY if self._total is None else self._device.compute("add", self._total, dY)
-
-    def add(self, gradients: Value) -> Value:
-        device = self._device
-        with on_card_of(self._tok2vec.model):
-            total = self._with_total(gradients)
-            # The first gradient is still its sender's array.
-            self._total = device.copy(total) if self._total is None else total
-            return export(Batch.of(device, device.zeros(self._shape, F32), self._layout))
-
-    def finish(self, gradients: Value) -> Value:
-        with on_card_of(self._tok2vec.model):
-            is_alone, total = self._total is None, self._with_total(gradients)
-            dY = Batch.of(self._device, total, self._layout)
-            if is_alone:
-                dY.ownership = Ownership.BORROWED
-            self._total = None
-            d_docs = export(self._backprop(dY))
-        if self._optimizer is not None:
-            self._tok2vec.finish_update(self._optimizer)
-        return d_docs
+                listener.receive(number, given, add_and_backprop if listener is listeners[-1] else add)

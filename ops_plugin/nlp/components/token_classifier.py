@@ -8,7 +8,7 @@ import numpy
 from spacy.errors import Errors
 from spacy.tokens import Doc
 from spacy.training import Example, validate_examples
-from thinc.api import Optimizer, set_dropout_rate
+from thinc.api import Optimizer
 
 from ...arrays import lengths_of
 from ...device.recorder import NotRecordable
@@ -22,10 +22,10 @@ from ...ops.fused.losses import Truths, checked_categorical
 from ...ops.support.checks import I32
 from ...upstream.spacy_internals import tagger_guesses
 from ..runner.replay import Replayed
-from ..tokens.columns import Attribute, Tokens, has_tokens
+from ..tokens.columns import Attribute, Tokens
 from ..tokens.padded_tokens import Collector, PaddedTokens
 from ..training.alignment import aligned
-from .trainable import Trainable
+from .trainable import BatchUpdating, Trainable
 
 # The truth of a token that has no gold class.
 MISSING = -1
@@ -123,30 +123,17 @@ def are_scores_of(scores: Value, lengths: numpy.ndarray) -> bool:
     return is_batch(scores, Form.LIST) and numpy.array_equal(scores.lengths, lengths)
 
 
-class ArgmaxClassifier(TokenClassifier):
+class ArgmaxClassifier(TokenClassifier, BatchUpdating):
     """spaCy's tagger and its subclasses, which take each token's best class."""
 
     __slots__ = ()
+    _update_name = "Tagger.update"
 
-    def update(
-        self,
-        examples: Sequence[Example],
-        *,
-        drop: float = 0.0,
-        sgd: Optimizer | None = None,
-        losses: dict[str, float] | None = None,
-    ) -> dict[str, float]:
-        validate_examples(examples, "Tagger.update")
-        docs = [example.predicted for example in examples]
-        if self._obstacle() or not has_tokens(docs):
-            return self._stock.update(examples, drop=drop, sgd=sgd, losses=losses)
-        set_dropout_rate(self.model, drop)
+    def _update(self, examples: list[Example], sgd: Optimizer | None, losses: dict[str, float]) -> None:
         with on_card_of(self.model):
-            scores, backprop = self._run_model(docs, True)
-            loss, d_scores = self._loss(list(examples), scores, is_update=True)
+            scores, backprop = self._run_model([example.predicted for example in examples], True)
+            loss, d_scores = self._loss(examples, scores, is_update=True)
             backprop(d_scores)
         if sgd not in (None, False):
             self._stock.finish_update(sgd)
-        losses = {} if losses is None else losses
-        losses[self.name] = losses.get(self.name, 0.0) + loss
-        return losses
+        losses[self.name] += loss

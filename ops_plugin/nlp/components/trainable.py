@@ -1,9 +1,13 @@
 """What the fast components with a model share."""
 
+from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy
+from spacy.tokens import Doc
+from spacy.training import Example, validate_examples
+from thinc.api import Optimizer, set_dropout_rate
 
 from ...fusion.exchange import export
 from ...fusion.planner import plan_for
@@ -11,7 +15,7 @@ from ...fusion.record import on_card_of
 from ...upstream.spacy_internals import Component
 from ..host_ops import HOST_OPS
 from ..runner.bases import ModelStage
-from ..tokens.columns import Tokens
+from ..tokens.columns import Tokens, has_tokens
 from ..training.example_cache import ExampleCache
 
 
@@ -36,3 +40,35 @@ class Trainable(ModelStage):
         """Leaves the writing to spaCy, for predictions or settings that have no form as columns."""
         self._stock.set_annotations(tokens.docs(), predictions)
         tokens.reread()
+
+
+class BatchUpdating(Trainable):
+    """A component whose training step we take, once spaCy's checks have passed."""
+
+    __slots__ = ()
+    # What spaCy's errors call its `update`.
+    _update_name: ClassVar[str]
+
+    def _takes_update(self, docs: list[Doc]) -> bool:
+        return has_tokens(docs)
+
+    def _update(self, examples: list[Example], sgd: Optimizer | None, losses: dict[str, float]) -> None:
+        """Adds to the component's entry in `losses`."""
+        raise NotImplementedError
+
+    def update(
+        self,
+        examples: Iterable[Example],
+        *,
+        drop: float = 0.0,
+        sgd: Optimizer | None = None,
+        losses: dict[str, float] | None = None,
+    ) -> dict[str, float]:
+        validate_examples(examples, self._update_name)
+        if self._obstacle() or not self._takes_update([example.predicted for example in examples]):
+            return self._stock.update(examples, drop=drop, sgd=sgd, losses=losses)
+        losses = {} if losses is None else losses
+        losses.setdefault(self.name, 0.0)
+        set_dropout_rate(self.model, drop)
+        self._update(list(examples), sgd, losses)
+        return losses

@@ -83,10 +83,8 @@ class StaticVectors(Step):
                 return False
             found = _rows_of(vocab.vectors, given.column(attribute))
             n_vectors = len(vocab.vectors.data)
-            rows.on_host[: len(found)], is_known.on_host[: len(found)] = (
-                found % n_vectors,
-                found != _UNKNOWN_ROW,
-            )
+            rows.on_host[: len(found)] = found % n_vectors
+            is_known.on_host[: len(found)] = found != _UNKNOWN_ROW
             return found.max() < n_vectors
 
         padded.loaders.append(load)

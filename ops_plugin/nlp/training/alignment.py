@@ -138,10 +138,8 @@ class FrozenExample(Example):
         numbers, gold_numbers = tokens.tolist(), numpy.arange(len(self.reference))
         for token, start, stop in zip(numbers, first.tolist(), last.tolist(), strict=True):
             gold_under[token] = range(start, stop + 1)
-        starts, stops = (
-            last.searchsorted(gold_numbers).tolist(),
-            first.searchsorted(gold_numbers, "right").tolist(),
-        )
+        starts = last.searchsorted(gold_numbers).tolist()
+        stops = first.searchsorted(gold_numbers, "right").tolist()
         tokens_over = [numbers[start:stop] for start, stop in zip(starts, stops, strict=True)]
         return Alignment.from_indices(gold_under, tokens_over)
 

@@ -1,55 +1,46 @@
 """Lets the tagger and the morphologizer find their labels without looking at each token."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import count
-from typing import Any, cast
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+from typing import Any
 
-import numpy
-from spacy.attrs import ORTH
 from spacy.language import Language
-from spacy.tokens import Doc
-from spacy.training import Example
-from spacy.vocab import Vocab
-from thinc.types import Ints2d
+from spacy.training import Example, validate_get_examples
 
 from .corpus import read_gold
 
 GetExamples = Callable[[], Iterable[Example]]
-# spaCy's `initialize` asks for the examples to check their types, then for labels, then for a sample.
-_LABEL_PASS = 1
+# spaCy infers a model's shapes from this many examples.
+_SAMPLE_SIZE = 10
 
 
 class DistinctLabels:
-    """Comes before spaCy's class, whose own loop then sees only the first token with each gold value."""
+    """Comes before spaCy's class, which then gets the labels and only a sample of the examples."""
 
     __slots__ = ()
     # The attributes that make up a label.
     _label_attributes: Sequence[int]
 
+    def _labels_from(self, values: Iterable[tuple[str, ...]]) -> object:
+        """The `labels` for spaCy's `initialize`, from the attributes' distinct values as they came."""
+        raise NotImplementedError
+
     # spaCy checks a config's settings against these annotations, and its own method takes any labels.
     def initialize(
         self, get_examples: GetExamples, *, nlp: Language | None = None, labels: Any = None
     ) -> None:
-        if labels is None and callable(get_examples):
-            get_examples = _shortening_label_pass(get_examples, self._label_attributes)
+        if labels is None:
+            # These are spaCy's three passes in spaCy's order, since each may shuffle or augment.
+            validate_get_examples(get_examples, f"{type(self).__name__}.initialize")
+            labels = self._labels_from(_distinct_values(get_examples(), self._label_attributes))
+            get_examples = list(islice(get_examples(), _SAMPLE_SIZE)).copy
         super().initialize(get_examples, nlp=nlp, labels=labels)  # type: ignore[misc]
 
 
-def _shortening_label_pass(get_examples: GetExamples, attributes: Sequence[int]) -> GetExamples:
-    passes = count()
-    return lambda: _new_values(get_examples(), attributes) if next(passes) == _LABEL_PASS else get_examples()
-
-
-def _new_values(examples: Iterable[Example], attributes: Sequence[int]) -> Iterator[Example]:
-    """Examples with one token for each distinct value of the attributes, in the order in which they come."""
-    seen: defaultdict[Vocab, set[tuple[int, ...]]] = defaultdict(set)
-    for vocab, columns in read_gold(examples, [ORTH, *attributes]):
-        words, *values = columns.T.tolist()
-        new = [value for value in dict.fromkeys(zip(*values, strict=True)) if value not in seen[vocab]]
-        if new:
-            seen[vocab].update(new)
-            # Any words will do that the vocabulary already has.
-            doc = Doc(vocab, words[: len(new)])
-            doc.from_array(list(attributes), cast(Ints2d, numpy.array(new, "uint64")))
-            yield Example(doc, doc)
+def _distinct_values(examples: Iterable[Example], attributes: Sequence[int]) -> Iterable[tuple[str, ...]]:
+    found: dict[tuple[int, ...], tuple[str, ...]] = {}
+    for vocab, columns in read_gold(examples, attributes):
+        for keys in zip(*columns.T.tolist(), strict=True):
+            if keys not in found:
+                found[keys] = tuple(vocab.strings[key] for key in keys)
+    return found.values()

@@ -5,15 +5,16 @@ from typing import ClassVar
 
 from spacy.tokens import Doc
 
-from ..components.trainable import Trainable
+from ..components.trainable import BatchUpdating
 from ..tokens.columns import Tokens
 from .encoder.formats import redone_on_overflow
 
 
-class TransformerStage(Trainable):
+class TransformerStage(BatchUpdating):
     """It sets `trf_data` at once, since the packages' span getters and outputs need the docs anyway."""
 
     __slots__ = ()
+    _update_name = "Transformer.update"
     _steps_its_model = True
     # Whether the package's `__call__` passes an error to the component's handler. Its `pipe` never does.
     _call_uses_handler: ClassVar[bool] = False

@@ -130,12 +130,10 @@ class Exploration:
         return words[n_cuts:].view(F32)
 
     def learn(self) -> Learned:
-        device, upper, n_rows, n_classes = (
-            self._device,
-            self._network.upper,
-            len(self.records),
-            self._n_classes,
-        )
+        device = self._device
+        upper = self._network.upper
+        n_rows = len(self.records)
+        n_classes = self._n_classes
         # All that the host needs comes back in one array. The product's part goes first, to be aligned.
         starts = offsets_of(numpy.array([upper.size, n_classes, n_rows, n_rows, n_classes])).tolist()
         summary = device.zeros(starts[-1], F32)

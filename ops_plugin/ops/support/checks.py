@@ -210,15 +210,9 @@ def axis_of(array: EitherArray, axis: int) -> int:
     return axis % array.ndim
 
 
-def matching_floats(device: Device, ndim: int | None = None, **arrays: Array) -> list[Array]:
+def matching_floats(device: Device, **arrays: Array) -> list[Array]:
     """Dense float arrays of one shape, in their common dtype."""
-    dense = [floats(device, name, array, ndim) for name, array in arrays.items()]
+    dense = [floats(device, name, array) for name, array in arrays.items()]
     for name, array in zip(arrays, dense, strict=True):
         require_shape(name, array, next(iter(arrays)), dense[0].shape)
     return promote(device, *dense)
-
-
-def overlap(device: Device, a: Array, b: Array) -> bool:
-    """Whether two dense arrays share memory."""
-    distance = device.address(b) - device.address(a)
-    return -b.nbytes < distance < a.nbytes

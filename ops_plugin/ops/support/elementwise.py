@@ -3,7 +3,7 @@
 from ...device.array_types import Array
 from ...device.base import ALIGNMENT, Argument, Device
 from ...device.source import Kernel
-from .checks import overlap, require_writable
+from .checks import require_writable
 from .views import as_matrices, may_overlap
 
 # Larger blocks lose 3% of an H200's bandwidth.
@@ -54,7 +54,7 @@ def output_for(device: Device, name: str, target: Array, dense: Array, *others: 
     That is the dense form, unless threads would then overwrite what others have yet to read.
     """
     require_writable(name, target)
-    if any(other is not dense and overlap(device, dense, other) for other in others):
+    if any(other is not dense and may_overlap(device, dense, other) for other in others):
         return device.empty(dense.shape, dense.dtype)
     return dense
 

@@ -49,7 +49,8 @@ def as_matrices(device: Device, *arrays: Array, in_any_order: bool = False) -> l
     return described
 
 
-def _bounds(device: Device, array: Array) -> tuple[int, int]:
+def memory_bounds(device: Device, array: Array) -> tuple[int, int]:
+    """The address of the first byte under an array of any layout, and of the byte after the last."""
     low = high = device.address(array)
     if device.is_contiguous(array):
         return low, low + array.nbytes
@@ -63,5 +64,5 @@ def _bounds(device: Device, array: Array) -> tuple[int, int]:
 
 def may_overlap(device: Device, a: Array, b: Array) -> bool:
     """Whether the stretches of memory under two arrays of any layout meet."""
-    (a_low, a_high), (b_low, b_high) = _bounds(device, a), _bounds(device, b)
+    (a_low, a_high), (b_low, b_high) = memory_bounds(device, a), memory_bounds(device, b)
     return a_low < b_high and b_low < a_high

@@ -112,10 +112,8 @@ def read_pieces(device: Device, data: Sequence[Any]) -> PieceRows | None:
         return None
     matrices, parts = list(map(as_rows, states)), [numpy.asarray(each.data).ravel() for each in aligns]
     n_rows, n_members = lengths_of(matrices), lengths_of(parts)
-    members, lengths = (
-        numpy.concatenate(parts),
-        numpy.concatenate([each.lengths for each in aligns]).astype(I64),
-    )
+    members = numpy.concatenate(parts)
+    lengths = numpy.concatenate([each.lengths for each in aligns]).astype(I64)
     are_sound = (members >= 0).all() and (members < n_rows.repeat(n_members)).all() and (lengths >= 0).all()
     if not are_sound or lengths.sum() != len(members) or (rows := joined(device, matrices)) is None:
         return None

@@ -43,10 +43,8 @@ class BatchText:
         self.token_starts = offsets_of(lengths + spaces)[:-1]
         self.token_stops = self.token_starts + lengths
         parts = [""] * (2 * len(words))
-        parts[::2], parts[1::2] = (
-            map(docs[0].vocab.strings.__getitem__, words.tolist()),
-            _AFTER_WORD[spaces].tolist(),
-        )
+        parts[::2] = map(docs[0].vocab.strings.__getitem__, words.tolist())
+        parts[1::2] = _AFTER_WORD[spaces].tolist()
         self._text = "".join(parts)
 
     def span_texts(self) -> list[str]:

@@ -29,10 +29,8 @@ class Wordpieces:
         encoded = tokenizer(texts, return_attention_mask=False, return_offsets_mapping=True, padding=False)
         uncut = lengths_of(encoded["input_ids"])
         self.width = min(int(uncut.max()), tokenizer.model_max_length)
-        self.lengths, self.is_cut = (
-            numpy.minimum(uncut, self.width),
-            self.width == tokenizer.model_max_length,
-        )
+        self.lengths = numpy.minimum(uncut, self.width)
+        self.is_cut = self.width == tokenizer.model_max_length
         self.ids = self._joined(encoded["input_ids"])
         self.types = self._joined(encoded["token_type_ids"]) if "token_type_ids" in encoded else None
         pairs = chain.from_iterable(offsets[: self.width] for offsets in encoded["offset_mapping"])
