@@ -13,7 +13,7 @@ from ..device.cuda import gpu
 from ..device.emulator.host_compiler import compiler_problem
 from .agreement import count_annotations, measure_likeness
 from .options import Options
-from .progress import make_progress, showing
+from .passes import make_progress, showing
 from .results import CPU, PLUGIN, Compared, Comparison, Input, SideResult
 from .sample import sample_texts, train_sample_pipeline
 from .sides import Side, choose_sides

@@ -1,9 +1,13 @@
-"""The ways in which `compare` runs a loaded pipeline over texts, and times it."""
+"""The ways in which `compare` runs a loaded pipeline over texts, times it, and shows its progress."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from time import perf_counter
 
 import numpy
+from rich.console import Console
+from rich.progress import Progress
 from spacy.language import Language
 from spacy.tokens import Doc
 from spacy.util import minibatch
@@ -73,3 +77,18 @@ def time_calls(nlp: Language, texts: list[str], wait: Wait, advance: Advance) ->
         advance(1)
     median, p95 = numpy.percentile(milliseconds, [50, 95]).tolist()
     return Latency(len(texts), n_words, median, p95)
+
+
+def make_progress() -> Progress:
+    stderr = Console(stderr=True)
+    # Redrawing takes time from the run that is being timed, so it is rare.
+    return Progress(console=stderr, transient=True, refresh_per_second=2, disable=not stderr.is_terminal)
+
+
+@contextmanager
+def showing(progress: Progress, description: str, total: int | None = None) -> Iterator[Advance]:
+    task = progress.add_task(description, total=total)
+    try:
+        yield partial(progress.advance, task)
+    finally:
+        progress.remove_task(task)

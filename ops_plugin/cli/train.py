@@ -17,8 +17,7 @@ from spacy.training import Example
 from spacy.training.batchers import minibatch_by_words
 from thinc.api import fix_random_seed
 
-from .passes import Advance
-from .progress import showing
+from .passes import Advance, showing
 from .results import CPU, EMULATOR, Training
 from .sides import Side
 

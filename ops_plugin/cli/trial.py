@@ -10,11 +10,12 @@ from spacy.tokens import Doc
 from spacy.util import minibatch
 
 from ..corpus.errors import InputError
+from ..fusion.explain import unfused_layers
+from ..nlp.pipeline import component_obstacle, model_of
+from ..nlp.tokens.tokenizer import tokenizer_obstacle
 from .agreement import Annotated, collect_annotations
 from .gpu_memory import MemoryMeter
-from .obstacles import find_obstacles
-from .passes import Advance, time_calls, time_components, time_pipe
-from .progress import showing
+from .passes import Advance, showing, time_calls, time_components, time_pipe
 from .results import EMULATOR, PLUGIN, ComponentTimes, Figures, Latency, Obstacle, Speed
 from .sides import Side
 from .workload import Workload
@@ -99,3 +100,13 @@ class Trial:
         texts = self.workload.for_calls(self.side.on_card)
         with self._fresh_copy("timing single calls", texts) as (nlp, advance):
             return time_calls(nlp, texts, self.side.wait, advance)
+
+
+def find_obstacles(nlp: Language) -> Iterator[Obstacle]:
+    if reason := tokenizer_obstacle(nlp):
+        yield Obstacle("tokenizer", None, reason)
+    for name, component in nlp.pipeline:
+        if reason := component_obstacle(component):
+            yield Obstacle(name, None, reason)
+        if model := model_of(component):
+            yield from (Obstacle(name, layer, reason) for layer, reason in unfused_layers(model))

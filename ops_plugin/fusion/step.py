@@ -4,21 +4,21 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from thinc.model import Model
 
 from ..device.errors import add_memory_advice
 from ..device.recorder import refuse_to_record
-from ..upstream.thinc_internals import with_sublayers_done
+from ..upstream.thinc_internals import Forward, thinc_forward, with_sublayers_done
 from .batch import Batch, Form
-from .dish import unfused_forward
 from .exchange import Value, adopt, export
 from .record import device_of, is_fusable, own_forward, record_of
 
 Backprop = Callable[[Value], Value]
 # An output and its backprop. Both may take and give a `Batch`.
 Result = tuple[Value, Backprop]
+_DISH, _LINEAR = map(thinc_forward, ("dish", "linear"))
 
 
 class Note(NamedTuple):
@@ -215,3 +215,17 @@ def finish_in_own_forward(node: Model, X: Value, results: Sequence[Result], is_t
 
 def _exporting(backprop: Backprop, dY: Value) -> Value:
     return export(backprop(dY))
+
+
+def unfused_forward(node: Model) -> Forward:
+    """For an input that no step takes.
+
+    thinc's Dish takes its slope at the layer's input. An accelerated one always takes it at the product.
+    """
+    forward = own_forward(node)
+    return _dish if forward is _DISH else forward
+
+
+def _dish(node: Model, X: Any, is_train: bool) -> tuple[Any, Callable[[Any], Any]]:
+    Z, backprop_product = _LINEAR(node, X, is_train)
+    return node.ops.dish(Z), lambda dY: backprop_product(node.ops.backprop_dish(dY, Z))

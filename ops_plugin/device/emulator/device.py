@@ -4,7 +4,7 @@ import ctypes
 import math
 import mmap
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, cast
 
@@ -13,20 +13,45 @@ from numpy.typing import DTypeLike
 
 from ..array_types import Array, Shape
 from ..base import ALIGNMENT, Device, Matrix, require_whole_items
-from ..graph import Command, Graph
+from ..graph import Clear, Command, Copy, Graph
 from ..products import small_product
 from ..report import Findings, Report
 from ..source import Kernel, KernelId, identify
 from . import STRICT, xp
 from .array import DeviceArray, unwrap, wrap
 from .counting import COUNTS, as_one_launch, count_wait
-from .graph import EmulatedGraph
 from .host_compiler import HostKernel
 from .introductions import introduce_to_spacy
 
 _MAX_THREADS = 1024
 _MAX_GRID = (2**31 - 1, 65535)
 _ARRAYS = DeviceArray, numpy.ndarray
+
+
+class EmulatedGraph(Graph):
+    """As on a card, a graph knows its memory only by its addresses."""
+
+    def __init__(self, commands: Sequence[Command], run_kernel: Callable[..., None]) -> None:
+        self._commands, self._run_kernel = commands, run_kernel
+
+    def start_turn(self) -> None:
+        """The emulator has no streams, and finishes all work at once."""
+
+    def launch(self) -> None:
+        COUNTS.update(["launches", "replays"])
+        for command in self._commands:
+            if isinstance(command, Clear):
+                ctypes.memset(command.address, 0, command.n_bytes)
+            elif isinstance(command, Copy):
+                COUNTS["uploads"] += command.is_upload
+                ctypes.memmove(command.target, command.source, command.n_bytes)
+            else:
+                self._run_kernel(*command)
+
+    def wait(self) -> None:
+        count_wait()
+
+    end_turn = start_turn
 
 
 @cache

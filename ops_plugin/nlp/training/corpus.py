@@ -20,8 +20,7 @@ from spacy.vocab import Vocab
 
 from ...upstream.rebinding import WHILE_ACTIVE
 from ..runner.language import Runner
-from .kept import CorpusFile, forget_all_corpora, kept_corpus
-from .tokenization import Rules, rules_of
+from .kept import CorpusFile, Rules, forget_all_corpora, kept_corpus, rules_of
 
 
 class Gold(NamedTuple):

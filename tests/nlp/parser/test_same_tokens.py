@@ -9,7 +9,7 @@ from spacy.training import Example
 from test_parser_oracles import random_reference
 
 from ops_plugin.nlp.components.parser.gold_trees import parse_of
-from ops_plugin.nlp.components.parser.same_tokens import entity_tags_of, has_same_tokens
+from ops_plugin.nlp.components.parser.golds import entity_tags_of, has_same_tokens
 
 
 def test_random_examples():

@@ -12,7 +12,7 @@ from ....upstream.spacy_internals import aligned_sentence_starts, projectivize
 from ...training.alignment import frozen
 from ...training.example_cache import Arrays
 from . import golds
-from .same_tokens import has_same_tokens
+from .golds import has_same_tokens
 
 # The other columns of `ArcEager::Gold`.
 HEAD, CANNOT_START, MUST_START, NEXT_PRESET_START = range(3, 7)

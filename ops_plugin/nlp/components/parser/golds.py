@@ -7,22 +7,24 @@ numbered from 1. Labels are still hashes, since the classes may change while the
 from collections.abc import Sequence
 
 import numpy
-from spacy.attrs import ENT_IOB
+from spacy.attrs import ENT_IOB, IS_SPACE, ORTH, SPACY
 from spacy.strings import get_string_id
 from spacy.training import Example
 
 from ....arrays import offsets_of
 from ....ops.support.checks import I64
+from ....upstream.spacy_internals import has_own_alignment
 from ...training.alignment import frozen
 from ...training.example_cache import Arrays
 from .moves import Moves
-from .same_tokens import entity_tags_of, has_same_tokens
 
 # The columns that both systems' `Gold` starts with. A link of the recognizer also starts with its label.
 LABEL, FIRST_LINK, N_LINKS = range(3)
 # The other column of `Biluo::Gold`.
 MOVE = 3
 ENTITY_MOVES = "MBILUO"
+# The value of ENT_IOB for a token that is known to be in no entity.
+_OUTSIDE = 2
 
 
 def _signed(hashes: list[int]) -> numpy.ndarray:
@@ -65,3 +67,22 @@ def gold_entities(example: Example, moves: Moves) -> Arrays:
     gold = gold_rows([hashes[tag] for tag in tags], numpy.array([s.start + 1 for s in wrong], I64), MOVE + 1)
     gold[1:, MOVE] = [ENTITY_MOVES.index(tag[0]) for tag in tags]
     return gold, _signed([value for span in wrong for value in (span.label, span.end)]).reshape(-1, 2)
+
+
+def has_same_tokens(example: Example) -> bool:
+    """If so, the gold annotation can be read without aligning the two docs."""
+    if type(example) is not Example or has_own_alignment(example) or example.reference.user_hooks:
+        return False
+    predicted, reference = (doc.to_array([ORTH, SPACY]) for doc in (example.predicted, example.reference))
+    return len(predicted) > 0 and numpy.array_equal(predicted, reference)
+
+
+def entity_tags_of(example: Example) -> list[str | None]:
+    """BILUO tags for docs with the same tokens. Whitespace counts as outside, if anything at all is annotated."""
+    iob, is_space = example.reference.to_array(ENT_IOB), example.predicted.to_array(IS_SPACE)
+    is_outside = ((iob == _OUTSIDE) | (is_space != 0)) & iob.any()
+    tags = ["O" if outside else None for outside in is_outside.tolist()]
+    for entity in example.reference.ents:
+        moves = "U" if len(entity) == 1 else "B" + "I" * (len(entity) - 2) + "L"
+        tags[entity.start : entity.end] = [f"{move}-{entity.label_}" for move in moves]
+    return tags

@@ -28,8 +28,7 @@ from ..internals import gives_all_layers, has_own_converters, module_of
 from ..pooling import PieceRows
 from .modules import read_network
 from .outputs import PackedOutput, join_gradients, split_by_doc
-from .pieces import PieceCache, Pieces, are_cacheable
-from .striding import strided_spans
+from .pieces import PieceCache, Pieces, are_cacheable, strided_spans
 
 # The package halves the gradient of an overlap through each of two views of the same rows, so each span gets
 # a quarter of it, and not the half that its forward pass implies. We train as it does.

@@ -11,8 +11,7 @@ from torch import Tensor, nn
 from ....fusion.record import device_of
 from ..internals import module_of, uses_mixed_precision
 from .formats import NARROW, format_for
-from .module_structure import ModuleStructure
-from .network import Network, Unsupported, require_runnable
+from .network import ModuleStructure, Network, Unsupported, require_runnable
 from .predicting import Job, Predictor
 from .slabs import Spans
 from .tensors import place_of

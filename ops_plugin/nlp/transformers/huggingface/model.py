@@ -23,11 +23,9 @@ from ..encoder.packed import PackedEncoder, warn_of_own_code
 from ..encoder.slabs import Spans
 from ..encoder.tensors import working_on
 from ..internals import has_own_converters, module_of
-from .alignment import align
 from .modules import config_obstacle, output_of, read_network
 from .outputs import as_rows, split_by_doc
-from .texts import BatchText, cover_their_docs
-from .wordpieces import PieceNames, Wordpieces, tokenizer_obstacle
+from .wordpieces import BatchText, PieceNames, Wordpieces, align, cover_their_docs, tokenizer_obstacle
 
 
 class HuggingFaceModel(Step):

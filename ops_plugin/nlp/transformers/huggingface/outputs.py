@@ -18,7 +18,7 @@ from ...host_ops import HOST_OPS
 from ..encoder.tensors import as_array
 from ..pooling import PieceRows, joined
 from ..retokenizing import Realigner
-from .texts import BatchText
+from .wordpieces import BatchText
 
 LAST = "last_hidden_state"
 
