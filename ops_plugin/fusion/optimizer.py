@@ -9,11 +9,12 @@ from thinc.model import Model
 from thinc.optimizers import Optimizer
 from thinc.shims import Shim
 
-from ..device.arrays import Array, Shape
+from ..device.array_types import Array, Shape
 from ..device.base import Device
 from ..ops.fused.optimizer import Settings, Tensor, adam_step
-from ..ops.support.base import KernelMethods
 from ..ops.support.checks import F32
+from ..ops.support.mixin import KernelMethods
+from ..ops.support.views import memory_bounds
 from ..ops.updates import average_rate
 from ..upstream.thinc_internals import (
     has_proxy,
@@ -57,7 +58,7 @@ def finish_update(model: Model, optimizer: Optimizer) -> None:
     """`Model.finish_update` for a model of any class, in one launch where the model and optimizer allow."""
     nodes = layers_with_state(model)
     with on_card_of(model):
-        # `to_cpu` moves a guest, but not the state that it gained on the device.
+        # `to_cpu` moves a sparse linear layer, but not the optimizer's state for it.
         for node in nodes:
             if own_forward(node) is SPARSE_LINEAR and isinstance(optimizer, Optimizer):
                 bring_state_along(node, optimizer)
@@ -128,17 +129,8 @@ def _share_memory(device: Device, due: Sequence[_Due], in_shims: list[Extent], o
     if any(each.weights is averages.get(each.key) for each in due):
         return True
     arrays = [array for each in due for array in each[2:] if isinstance(array, device.array_type)]
-    extents = sorted([_extent(device, array) for array in arrays] + in_shims)
+    extents = sorted([memory_bounds(device, array) for array in arrays] + in_shims)
     return any(start < end for (_, end), (start, _) in pairwise(extents))
-
-
-def _extent(device: Device, array: Array) -> Extent:
-    address = device.address(array)
-    if device.is_contiguous(array):
-        return address, address + array.nbytes
-    spans = [(length - 1) * stride for length, stride in zip(array.shape, array.strides, strict=True)]
-    backward, forward = sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans)
-    return address + backward, address + forward + array.itemsize
 
 
 def _is_flat(device: Device, array: Array, size: int) -> bool:

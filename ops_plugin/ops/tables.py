@@ -2,10 +2,9 @@
 
 import numpy
 
-from ..device.arrays import Array, Integers, Shape
+from ..device.array_types import Array, Integers, Shape
 from ..device.base import Device
 from .scatter import scatter, scatter_integers
-from .support.base import KernelMethods
 from .support.checks import (
     as_floats,
     host_array,
@@ -21,6 +20,7 @@ from .support.checks import (
 )
 from .support.elementwise import write_back
 from .support.grid import matrix_launch, pack_size
+from .support.mixin import KernelMethods
 from .support.views import as_matrices, may_overlap
 
 _NUMBERS = int, float, numpy.number
@@ -68,10 +68,8 @@ class TableMethods(KernelMethods):
         Y, report = device.empty((len(ids), width), table.dtype), device.report()
         if not device.is_dense(table) and not as_matrices(device, table):
             table = device.dense(table)
-        V, view = (
-            pack_size(width, table) if device.is_dense(table) else 1,
-            (device.address(table), *table.strides),
-        )
+        V = pack_size(width, table) if device.is_dense(table) else 1
+        view = (device.address(table), *table.strides)
         kernel = ("tables", "gather_add", table.dtype, V, ids.dtype)
         launch = matrix_launch(len(ids), width // V)
         device.launch(kernel, *launch, Y, report.address, *view, ids, *ids.shape, table_rows, width)
