@@ -37,6 +37,10 @@ class RecordingCache(Generic[ReplayT]):
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return RecordingCache, ()
 
+    def get(self, key: Hashable) -> ReplayT | None:
+        """What is recorded already. This does not count as one of the key's batches."""
+        return self._recorded.get(key)
+
     def find(
         self, key: Hashable, record: Callable[[], ReplayT], may_record: Callable[[], bool] = lambda: True
     ) -> ReplayT | None:

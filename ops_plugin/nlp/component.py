@@ -1,6 +1,6 @@
 """What every fast form of a component has in common, and what the runner asks of a stage."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from spacy.pipeline import TrainablePipe
@@ -8,7 +8,7 @@ from spacy.tokens import Doc
 
 from ..device.errors import is_out_of_memory
 from ..upstream.spacy_internals import Component
-from .tokens.columns import Tokens
+from .tokens.columns import Attribute, Tokens
 
 # Takes a text's place in its batch and its doc, and does the rest of what the component's `__call__` does.
 Finish = Callable[[int, Doc], Doc | None]
@@ -70,6 +70,10 @@ class Stage:
         A stage that works doc by doc may return what is left to do on each doc.
         """
         raise NotImplementedError
+
+    def _likely_writes(self, n_tokens: int) -> Collection[Attribute]:
+        """For a stage that can work while the card does, its columns. Only speed depends on the answer."""
+        return ()
 
     def _version(self) -> object:
         """For a stage that works doc by doc, a value that stays equal for as long as its rules do."""

@@ -106,6 +106,7 @@ class AttributeRuler(Ruler, spacy.pipeline.AttributeRuler):
     _restated_methods = "match", "set_annotations"
     _patterns_class = _Rules
     _least_work = 1000
+    _usual_writes = TAG, POS, MORPH, LEMMA
 
     def _in_spacys_order(self, doc: Doc, matches: set[Match]) -> Sequence[object]:
         return sorted((int(self.vocab.strings[match[0]]), *match) for match in matches)

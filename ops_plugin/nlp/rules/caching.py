@@ -1,12 +1,13 @@
 """What the rule components share: a cache that is never saved, and a way round for tiny docs."""
 
-from typing import Generic, TypeVar
+from collections.abc import Collection
+from typing import ClassVar, Generic, TypeVar
 
 from spacy.tokens import Doc
 
 from ...upstream.spacy_internals import Component
 from ..runner.bases import RuleStage
-from ..tokens.columns import Tokens
+from ..tokens.columns import Attribute, Tokens
 
 Cached = TypeVar("Cached")
 
@@ -22,6 +23,8 @@ class Unsaved(Generic[Cached]):
 
 class CachingStage(RuleStage, Generic[Cached]):
     __slots__ = ()
+    # The columns that it writes in the published pipelines, if it needs no docs there.
+    _usual_writes: ClassVar[Collection[Attribute]] = ()
 
     @property
     def _unsaved(self) -> Unsaved[Cached]:
@@ -35,6 +38,9 @@ class CachingStage(RuleStage, Generic[Cached]):
     def _is_too_small(self, n_tokens: int) -> bool:
         """Whether spaCy's loop is done with so few tokens before our arrays are set up."""
         raise NotImplementedError
+
+    def _likely_writes(self, n_tokens: int) -> Collection[Attribute]:
+        return () if self._is_too_small(n_tokens) else self._usual_writes
 
     def _takes(self, tokens: Tokens) -> bool:
         return not self._is_too_small(tokens.n_tokens) and super()._takes(tokens)

@@ -62,6 +62,7 @@ class _FastLemmatizer(CachingStage[_Lemmas], spacy.pipeline.Lemmatizer):
     _restated_methods = ("is_base_form",)
     # All that the language's code reads of a token, in the order of `Word`'s arguments.
     _inputs: ClassVar[list[Attribute]] = [ORTH, POS, MORPH]
+    _usual_writes = (LEMMA,)
 
     def _method(self) -> Callable[..., list[str]]:
         return getattr(type(self), f"{self.mode}_lemmatize")

@@ -3,6 +3,7 @@
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from spacy.tokens import Doc
@@ -10,7 +11,7 @@ from spacy.tokens import Doc
 from ...fusion.in_use import InUse
 from ..component import Finish, Stage, is_doc_by_doc
 from ..tokens.columns import Tokens
-from .replay import Replayed, replay
+from .overlap import Replays
 
 # The classes of stage and error that have had their warning.
 _WARNED: set[tuple[type, type]] = set()
@@ -80,8 +81,7 @@ def pipe_one(component: Stage, finish: Finish, place: int, doc: Doc) -> Iterator
 
 def run(stages: Sequence[Stage], tokens: Tokens, batch_size: int) -> tuple[int, Unfinished | None]:
     """How many stages have finished on the columns, and what the next one has left, if there is one."""
-    replayed: list[Callable[[], None]] = []
-    with InUse(stages[0]):
+    with InUse(stages[0]), closing(Replays(stages, tokens)) as replays:
         for place, stage in enumerate(stages):
             if not isinstance(stage, Stage):
                 # `restore` has given the component its own class back since the stream was opened.
@@ -89,10 +89,8 @@ def run(stages: Sequence[Stage], tokens: Tokens, batch_size: int) -> tuple[int, 
             if not tokens.n_tokens or len(tokens.vocabs) > 1:
                 return place, Unfinished(stage, stage._stock)
             try:
-                if not replayed and isinstance(stage, Replayed):
-                    replayed = replay(stages[place:], tokens)
-                if replayed:
-                    replayed.pop(0)()
+                if write := replays.writer_of(place):
+                    write()
                 elif not stage._takes(tokens):
                     return place, Unfinished(stage, stage._stock)
                 elif finish := stage._run(tokens, batch_size):

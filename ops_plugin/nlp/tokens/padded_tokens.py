@@ -17,6 +17,7 @@ ROWS_PER_DOC = 8
 
 
 # Fills some of a recording's inputs. It gives False if this batch has to be annotated in the usual way.
+# It may run before its stage's turn, so it changes nothing else.
 Loader = Callable[[Tokens], bool]
 # Copies one stage's results out of a recording's memory, and gives what writes them to the batch.
 Collector = Callable[[Tokens], Callable[[], None]]
@@ -40,6 +41,8 @@ class PaddedTokens(StandIn):
         self.conditions: list[Callable[[], bool]] = []
         # What each kind of listener gets, once it is on the device.
         self.vectors: dict[object, Batch] = {}
+        # The columns that the loaders read.
+        self.reads: set[Attribute] = set()
         self._lengths = _PaddedLengths(self)
         self._written: set[Attribute] = set()
         # Whether a stage may have merged tokens, so that no other can share its recording.
@@ -58,6 +61,7 @@ class PaddedTokens(StandIn):
         """All inputs are read before any component writes, so none may depend on another's annotations."""
         if self._written.intersection(attributes):
             raise NotRecordable
+        self.reads.update(attributes)
 
     def columns(self, attributes: Sequence[Attribute]) -> Mirrored:
         self.require_unwritten(attributes)

@@ -13,7 +13,7 @@ from spacy.training import Example
 from thinc.api import use_ops
 
 import ops_plugin
-from ops_plugin.nlp.runner import run
+from ops_plugin.nlp.runner import overlap
 
 WORDS = [row[0] for row in pipelines.WORDS] + ["Bergen", ",", "\n"]
 COLUMNS = ["ORTH", "TAG", "POS", "MORPH", "LEMMA", "HEAD", "DEP", "SENT_START", "ENT_IOB", "ENT_TYPE"]
@@ -107,7 +107,7 @@ def contents(doc):
 
 
 def without_replay():
-    return mock.patch.object(run, "replay", return_value=[])
+    return mock.patch.object(overlap, "find_replay", return_value=None)
 
 
 def check_calls(nlp, replays, n_replays, text=texts(14)[0]):  # noqa: B008

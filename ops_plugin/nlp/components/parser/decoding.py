@@ -72,6 +72,10 @@ class Decoding(Trainable, Replayed, Generic[ClassesT]):
     ) -> None:
         raise NotImplementedError
 
+    def _has_preset_labels(self, presets: numpy.ndarray) -> bool:
+        """Whether `_add_preset_labels` is known to have nothing to add."""
+        return True
+
     def _add_preset_labels(self, docs: Tokens | Sequence[Doc], presets: numpy.ndarray) -> None:
         """Makes classes for the labels that the docs come with, where spaCy does."""
 
@@ -178,9 +182,9 @@ class Decoding(Trainable, Replayed, Generic[ClassesT]):
             nonlocal presets
             presets = given.rows(self._preset_attributes)
             with _RESIZING:
-                if has_same_classes():
-                    self._add_preset_labels(given, presets)
-                if not has_same_classes() or not upper_fits(upper := read_upper(model), *sizes):
+                if not (has_same_classes() and self._has_preset_labels(presets)):
+                    return False
+                if not upper_fits(upper := read_upper(model), *sizes):
                     return False
                 unseen_classes = list(model.attrs["unseen_classes"])
             decoding.load_classes(*upper, unseen_classes)

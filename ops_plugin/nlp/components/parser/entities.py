@@ -63,14 +63,14 @@ class EntityRecognizer(CountedLabels, Training[_EntityClasses], spacy.pipeline.E
         for label in sorted({label for doc in docs for label in self.moves.get_doc_labels(doc)}):
             self.add_label(label)
 
-    def _add_preset_labels(self, docs: Tokens | Sequence[Doc], presets: numpy.ndarray) -> None:
+    def _has_preset_labels(self, presets: numpy.ndarray) -> bool:
         types = presets[:, 0]
-        if not numpy.count_nonzero(types):
-            return
-        labels = set(types[types != 0].tolist())
-        if not labels <= self._classes().settled_types:
+        return not numpy.count_nonzero(types) or self._classes().settled_types >= _labels_in(types)
+
+    def _add_preset_labels(self, docs: Tokens | Sequence[Doc], presets: numpy.ndarray) -> None:
+        if not self._has_preset_labels(presets):
             add_labels_of(self, as_docs(docs))
-            self._classes().settled_types.update(labels)
+            self._classes().settled_types.update(_labels_in(presets[:, 0]))
 
     def _encode(self, classes: _EntityClasses, presets: numpy.ndarray) -> numpy.ndarray:
         types, iob, _, is_space, sentence_starts = presets.T
@@ -132,6 +132,10 @@ class EntityRecognizer(CountedLabels, Training[_EntityClasses], spacy.pipeline.E
     def _check_path(self, fronts: numpy.ndarray) -> None:
         if not len(fronts) or fronts[-1] != -1:
             raise ValueError(Errors.E024)
+
+
+def _labels_in(types: numpy.ndarray) -> set[int]:
+    return set(types[types != 0].tolist())
 
 
 def _latest_start(is_start: numpy.ndarray) -> numpy.ndarray:
