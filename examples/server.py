@@ -1,23 +1,25 @@
-"""A server that finds entities. Install fastapi and uvicorn, and from the repository's root run:
+"""A server that finds entities. From the repository's root, run:
 
-    PIPELINE=en_core_web_sm uvicorn examples.server:app
+    pip install starlette 'uvicorn[standard]'
+    PIPELINE=en_core_web_sm uvicorn examples.server:app --no-access-log
     curl -d 'Ada Lovelace lived in London.' localhost:8000/entities
 
-MAX_REQUESTS is how many requests may wait. WARM_UP_TEXTS names a file of typical texts, one to a line.
+MAX_REQUESTS is how many requests may wait.
 """
 
 import asyncio
+import gc
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 import spacy
-from fastapi import FastAPI, HTTPException, Request, Response
-from fastapi.responses import JSONResponse
 from spacy.language import Language
 from spacy.tokens import Doc
-from starlette.requests import ClientDisconnect
+from starlette.applications import Starlette
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
 
 import ops_plugin
 
@@ -41,14 +43,10 @@ def warm_up(nlp: Language) -> None:
         for _ in range(2):
             nlp(text)
             list(nlp.pipe([text]))
-    if path := os.environ.get("WARM_UP_TEXTS"):
-        # Words that are met before the zones stay in the vocabulary, so no batch has to make them again.
-        for _ in nlp.pipe(Path(path).read_text(encoding="utf-8").splitlines(), batch_size=32):
-            pass
 
 
 @asynccontextmanager
-async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+async def lifespan(app: Starlette) -> AsyncIterator[None]:
     ops_plugin.activate()
     nlp = ops_plugin.accelerate(spacy.load(os.environ.get("PIPELINE", "en_core_web_sm")))
     # A transformer's graphs are recorded only while the program has one thread, and a batcher starts two.
@@ -56,47 +54,50 @@ async def lifespan(app: FastAPI) -> AsyncIterator[None]:
     max_requests = int(os.environ.get("MAX_REQUESTS", 1024))
     with ops_plugin.Batcher(nlp, max_requests=max_requests, memory_zone=True) as batcher:
         app.state.batcher = batcher
+        # Otherwise each full collection would go through the whole pipeline, while all requests wait.
+        gc.freeze()
         yield
+        gc.unfreeze()
 
 
-app = FastAPI(lifespan=lifespan)
-
-
-async def read_text(request: Request) -> str:
+async def read_body(request: Request) -> bytearray:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > MOST_BYTES:
-            raise HTTPException(413, f"The text may have at most {MOST_BYTES} bytes.")
-    try:
-        return body.decode()
-    except UnicodeDecodeError:
-        raise HTTPException(400, "The text must be in UTF-8.") from None
+            raise ops_plugin.TextTooLongError(f"The text may have at most {MOST_BYTES} bytes.")
+    return body
 
 
 async def answer_unless_client_leaves(request: Request, text: str) -> object:
-    call = asyncio.create_task(app.state.batcher.call_async(text, describe, timeout=TIMEOUT_SECONDS))
+    call = asyncio.create_task(request.app.state.batcher.call_async(text, describe, timeout=TIMEOUT_SECONDS))
     # Once the body has been read, the only message left to come is that the client has gone.
     leaving = asyncio.ensure_future(request.receive())
+    # Cancelling a call takes its request out of the queue.
+    leaving.add_done_callback(lambda _: call.cancel())
     try:
-        await asyncio.wait([call, leaving], return_when=asyncio.FIRST_COMPLETED)
-        if not call.done():
-            raise ClientDisconnect
-        return call.result()
+        return await call
+    except asyncio.CancelledError:
+        if leaving.done():
+            raise ClientDisconnect from None
+        raise
     finally:
-        # Cancelling a call takes its request out of the queue.
-        call.cancel()
         leaving.cancel()
 
 
-@app.post("/entities")
 async def entities(request: Request) -> Response:
     try:
-        return JSONResponse(await answer_unless_client_leaves(request, await read_text(request)))
+        text = (await read_body(request)).decode()
+        return JSONResponse(await answer_unless_client_leaves(request, text))
     except ClientDisconnect:
         # Nobody reads this. It is the status that nginx logs for a client that hung up.
         return Response(status_code=499)
+    except UnicodeDecodeError:
+        return JSONResponse({"detail": "The text must be in UTF-8."}, 400)
     except ops_plugin.TextTooLongError as error:
-        raise HTTPException(413, str(error)) from None
+        return JSONResponse({"detail": str(error)}, 413)
     except (ops_plugin.BatcherFullError, ops_plugin.BatcherClosedError, TimeoutError) as error:
-        raise HTTPException(503, str(error), headers={"Retry-After": "1"}) from None
+        return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "1"})
+
+
+app = Starlette(routes=[Route("/entities", entities, methods=["POST"])], lifespan=lifespan)

@@ -27,12 +27,7 @@ def port(tmp_path_factory):
     folder, nlp = tmp_path_factory.mktemp("server"), spacy.blank("en")
     nlp.add_pipe("entity_ruler").add_patterns([{"label": "NUMBER", "pattern": [{"IS_DIGIT": True}]}])
     nlp.to_disk(folder / "pipeline")
-    (folder / "texts.txt").write_text("A typical text.\nAnother.\n")
-    settings = {
-        "PIPELINE": folder / "pipeline",
-        "WARM_UP_TEXTS": folder / "texts.txt",
-        "MAX_REQUESTS": MAX_REQUESTS,
-    }
+    settings = {"PIPELINE": folder / "pipeline", "MAX_REQUESTS": MAX_REQUESTS}
     environment = os.environ | {name: str(value) for name, value in settings.items()}
     command = [sys.executable, "-m", "uvicorn", "examples.server:app", "--host", "127.0.0.1", "--port", "0"]
     options = {"cwd": ROOT, "env": environment, "stderr": subprocess.PIPE, "text": True}

@@ -3,17 +3,22 @@
 import asyncio
 import threading
 import warnings
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy
 import pytest
 import spacy
 from batcher_rig import PATIENCE, Pause
 from thinc.api import Model, chain, expand_window, fix_random_seed, list2ragged, use_ops, with_array
+from thinc.types import Ragged
 from thinc.util import to_numpy
 
 import ops_plugin
 from ops_plugin.nlp.independence import why_docs_may_mix
+from ops_plugin.nlp.tokens import tokenizer
+from ops_plugin.serving.batcher import own_vectors
 from ops_plugin.serving.batcher.thread_safety import is_thread_safe
 
 TEXTS = ["One short text.", "", "Another, which is longer than that.", "Hi", "The last one."]
@@ -57,18 +62,18 @@ def build(encoder):
     return nlp
 
 
-def in_one_batch(batcher, convert=None):
+def in_one_batch(batcher, convert=None, texts=TEXTS):
     all_wait = threading.Event()
 
     async def run():
         is_held = threading.Event()
         held = asyncio.create_task(batcher.call_async("Hold", lambda doc: is_held.set() or all_wait.wait(60)))
         await asyncio.to_thread(is_held.wait, 300)
-        calls = [asyncio.create_task(batcher.call_async(text, convert)) for text in TEXTS]
+        calls = [asyncio.create_task(batcher.call_async(text, convert)) for text in texts]
         await asyncio.sleep(0)
         all_wait.set()
         await held
-        return await asyncio.gather(*calls)
+        return await asyncio.gather(*calls, return_exceptions=True)
 
     return asyncio.run(run())
 
@@ -106,6 +111,71 @@ def test_zones_leave_the_vocabulary_as_it_was(prepare):
         for _ in range(2):
             assert in_one_batch(batcher, str) == TEXTS
     assert (len(nlp.vocab.strings), len(list(nlp.vocab))) == sizes
+
+
+def bytes_kept_alive_by(array):
+    # CuPy's memory may be shared by arrays that have no base.
+    memory = getattr(getattr(array, "data", None), "mem", None)
+    return memory.size if memory else (array if array.base is None else array.base).nbytes
+
+
+@pytest.mark.parametrize("convert", [None, lambda doc: doc[:]], ids=["doc", "span"])
+def test_a_doc_that_is_kept_holds_only_its_own_vectors(prepare, convert):
+    nlp, texts = prepare(build("maxout")), ["Short.", "long " * 400]
+    with ops_plugin.Batcher(nlp) as batcher:
+        short, long = (each.doc for each in in_one_batch(batcher, convert, texts))
+    assert bytes_kept_alive_by(short.tensor) < long.tensor.nbytes / 2
+    assert numpy.allclose(to_numpy(short.tensor), to_numpy(nlp(texts[0]).tensor), atol=1e-4)
+
+
+def test_a_transformers_output_is_copied_too():
+    rows, doc = numpy.arange(12.0).reshape(6, 2), spacy.blank("en")("Hi")
+    doc.user_data[key := own_vectors._TRANSFORMER_DATA] = [Ragged(rows[:2], numpy.array([2]))]
+    expected, rows = rows[:2].tolist(), weakref.ref(rows.base)
+    own_vectors.copy_vectors([doc])
+    assert rows() is None and doc.user_data[key][0].dataXd.tolist() == expected
+    assert doc._._get_key("trf_data") == key
+
+
+def test_a_doc_that_is_not_kept_costs_no_copy(prepare):
+    with (
+        ops_plugin.Batcher(prepare(build("maxout"))) as batcher,
+        mock.patch.object(own_vectors, "deepcopy") as deepcopy,
+    ):
+        assert in_one_batch(batcher, str) == TEXTS
+    deepcopy.assert_not_called()
+
+
+@pytest.mark.parametrize("memory_zone", [False, True])
+def test_texts_go_through_the_first_stages_as_columns(prepare, memory_zone, monkeypatch):
+    def convert(doc):
+        return doc.to_json(), doc.user_data["visits"]
+
+    monkeypatch.setattr(tokenizer, "FEWEST_CHARACTERS", 1)
+    nlp = build("maxout")
+    nlp.remove_pipe("textcat")
+    nlp.add_pipe("sentencizer")
+    nlp.add_pipe("batcher_fussy")
+    texts = [*TEXTS, "Don't.  Go :)", " "]
+    with (
+        ops_plugin.Batcher(prepare(nlp), memory_zone=memory_zone) as batcher,
+        mock.patch.object(tokenizer, "TextSource", wraps=tokenizer.TextSource) as source,
+    ):
+        found = in_one_batch(batcher, convert, texts)
+    assert source.call_count == (prepare is ops_plugin.accelerate)
+    assert found == [convert(nlp(text)) for text in texts]
+
+
+@pytest.mark.parametrize("bad", ["\ud800", "a long rule"], ids=["tokenizer", "stage"])
+def test_a_bad_text_among_columns_fails_alone(prepare, bad, monkeypatch):
+    monkeypatch.setattr(tokenizer, "FEWEST_CHARACTERS", 1)
+    nlp = build("maxout")
+    nlp.add_pipe("attribute_ruler").add([[{"ORTH": "rule"}]], {"TAG": "A"}, index=5)
+    with ops_plugin.Batcher(prepare(nlp)) as batcher:
+        *docs, error = in_one_batch(batcher, texts=[*TEXTS, bad])
+    with pytest.raises(type(error)):
+        nlp(bad)
+    assert is_as_alone(nlp, docs)
 
 
 def test_short_texts_pass_a_long_one_in_a_pipeline_like_spacys_own(prepare):

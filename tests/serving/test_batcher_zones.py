@@ -16,7 +16,7 @@ from spacy.language import Language
 from spacy.tokens import Doc
 
 from ops_plugin import Batcher
-from ops_plugin.serving.batcher import zone
+from ops_plugin.serving.batcher import recurring, zone
 
 
 @pytest.fixture
@@ -226,3 +226,63 @@ def test_two_batchers_and_plain_calls_share_a_pipeline(rig):
         results = [*(caller.result() for caller in callers), list(map(words_of, docs))]
     assert results == [[[f"both{i}", f"{name}{i}"] for i in range(300)] for name in "abc"]
     assert dict(vars(Language)) == before
+
+
+def send_often(batcher, text):
+    for _ in range(recurring.N_ZONES):
+        assert batcher(text, str) == text
+
+
+def test_a_word_stays_once_enough_zones_have_made_it(rig):
+    batcher, vocab, made = rig.open(memory_zone=True), rig.nlp.vocab, []
+    vocab.add_flag(made.append)
+    made.clear()
+    n_strings = len(vocab.strings)
+    for i in range(recurring.N_ZONES):
+        assert len(vocab.strings) == n_strings
+        assert batcher(f"Common rare{i} rare{i}", words_of) == ["Common", f"rare{i}", f"rare{i}"]
+    assert "Common" in vocab and vocab["Common"].lower_ == "common"
+    assert not any(string.startswith("rare") for string in vocab.strings)
+    made.clear()
+    assert batcher("Common newword", words_of) == ["Common", "newword"]
+    assert made == ["newword"]
+
+
+def test_a_word_that_comes_often_in_one_batch_does_not_stay(rig):
+    rig.open(memory_zone=True)
+    # The bad text makes the batch run again in halves.
+    rig.together(["secret secret"] * 2 * recurring.N_ZONES + ["bad"], str)
+    assert "secret" not in rig.nlp.vocab.strings
+
+
+def test_a_word_that_stays_is_in_the_tokenizers_cache(rig, monkeypatch):
+    monkeypatch.setattr(recurring, "is_thread_safe", lambda tokenizer: True)
+    searched = []
+    rig.nlp.tokenizer.prefix_search = searched.append
+    send_often(rig.open(memory_zone=True), "common")
+    searched.clear()
+    rig.batcher("common uncommon", len)
+    assert set(searched) == {"uncommon"}
+
+
+def test_the_words_that_stay_are_bounded_for_all_of_a_pipelines_batchers(rig, monkeypatch):
+    monkeypatch.setattr(recurring, "MOST_KEPT", 3)
+    words = ["w" * (recurring.MOST_CHARACTERS + 1), *(f"word{i}" for i in range(6))]
+    for part in words[:3], words[3:]:
+        with rig.open(memory_zone=True) as batcher:
+            send_often(batcher, " ".join(part))
+    assert [word for word in words if word in rig.nlp.vocab.strings] == words[1:4]
+
+
+def test_the_counts_of_words_are_bounded(rig, monkeypatch):
+    monkeypatch.setattr(recurring, "_MOST_COUNTED", 10)
+    rig.open(memory_zone=True)(" ".join(f"word{i}" for i in range(25)), len)
+    assert 0 < len(recurring.recurring_words_of(rig.nlp)._n_zones) <= 10
+
+
+def test_a_word_that_cannot_be_made_fails_no_other_request(rig):
+    rig.open(memory_zone=True)
+    rig.nlp.vocab.add_flag(lambda word: 1 / (word != "poison"))
+    for _ in range(recurring.N_ZONES + 1):
+        poisoned, fine = rig.together(["poison", "fine"], str)
+        assert (type(poisoned), fine) == (ZeroDivisionError, "fine")

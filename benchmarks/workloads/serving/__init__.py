@@ -28,7 +28,6 @@ N_WARMING_CALLS, N_CHECKED_CALLS = 200, 50
 # The other sides are slow and steady, so they get fewer calls.
 N_CALLS = {"plugin": 1000, "cupy": 150, "cpu": 300}
 N_WARMING_REQUESTS, N_REQUESTS = 800, 3200
-N_WARMING_TEXTS = 500
 SECONDS_OF_LOAD = {"plugin": 3.0, "cupy": 1.5, "cpu": 1.5}
 SECONDS_FOR_CLIENTS = 300
 
@@ -87,11 +86,11 @@ def _start_server(context: Context) -> int:
     """Returns its port once it has warmed up."""
     import uvicorn
 
-    warming = context.folder() / "texts.txt"
-    warming.write_text("\n".join(context.data.texts()[-context.sized(N_WARMING_TEXTS, 1) :]), encoding="utf8")
-    variables = {"PIPELINE": context.data.pipeline(ENGLISH), "WARM_UP_TEXTS": str(warming)}
+    variables = {"PIPELINE": context.data.pipeline(ENGLISH)}
+    # These two are the ones that `uvicorn[standard]` installs. Naming them keeps a run from going without.
+    parts = {} if context.dry_run else {"http": "httptools", "loop": "uvloop"}
     server = uvicorn.Server(
-        uvicorn.Config("examples.server:app", host="127.0.0.1", port=0, log_level="warning")
+        uvicorn.Config("examples.server:app", host="127.0.0.1", port=0, log_level="warning", **parts)
     )
     # The example knows nothing of sides. These two calls are all that differs among them.
     example = mock.Mock(

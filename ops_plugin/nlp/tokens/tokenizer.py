@@ -110,6 +110,9 @@ class BatchTokenizer:
         batch = self._with_table(lambda table: table.tokenize(texts))
         return batch and TextSource(batch, texts)
 
+    def expect_many_texts(self) -> None:
+        self._characters_until_ready = 0
+
     def prefetch(self, items: Sequence[object], longest: int) -> None:
         """Learns the chunks of those items that are texts. It changes no result, and refuses no input."""
         if self._table:
@@ -159,6 +162,12 @@ def tokenize(nlp: Language, texts: list[str]) -> TextSource | None:
     """None leaves these texts to `nlp.make_doc`."""
     tokenizer = batch_tokenizer_of(nlp) if sum(map(len, texts)) >= FEWEST_CHARACTERS else None
     return tokenizer and tokenizer.read(texts)
+
+
+def expect_many_texts(nlp: Language) -> None:
+    """The present rules are then read at the first batch that is large enough."""
+    if tokenizer := batch_tokenizer_of(nlp):
+        tokenizer.expect_many_texts()
 
 
 def prefetch(nlp: Language, items: Sequence[object]) -> None:

@@ -1,15 +1,22 @@
 """Runs a batch of requests, so that each gets the doc or the error that `nlp(text)` would give it."""
 
 import warnings
+import weakref
 from collections.abc import Collection, Sequence
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from spacy.language import Language
 from spacy.tokens import Doc
 
 from ...nlp.independence import why_docs_may_mix
+from ...nlp.runner.inputs import Inputs
+from ...nlp.runner.streams import through_all
+from ...nlp.table_plan import runs_on_columns
+from ...nlp.tokens.docs import are_docs
+from ...nlp.tokens.tokenizer import expect_many_texts, tokenizer_obstacle
 from .escapes import check_outlives_zone, detached_from_docs
 from .guarding import guard, outside_zones, unguard
+from .own_vectors import copy_vectors
 from .requests import Request
 from .tokenizing_cost import check_tokenizing_cost
 from .turns import all_but, doc_made_in_turns, has_own_call, turn_of
@@ -27,7 +34,7 @@ class BatchRunner:
         else:
             message = f"the batcher merges no requests, since {type(nlp).__name__} has its own __call__"
             warnings.warn(message, RuntimeWarning, stacklevel=3)
-        self._vocab = nlp.vocab
+        self._vocab, self._has_used_columns = nlp.vocab, False
         self._zone = guard(self._vocab) if memory_zone else None
 
     def close(self) -> None:
@@ -84,24 +91,47 @@ class BatchRunner:
                 self._run_in_halves(requests[:middle])
                 self._run_in_halves(requests[middle:])
             else:
+                references = list(map(weakref.ref, docs.values()))
                 for request in requests:
-                    self._finish(request, docs.get(request))
+                    self._finish(request, docs.pop(request, None))
+                # A doc that was converted to plain data is gone by now, and needs no copy.
+                copy_vectors(doc for reference in references if (doc := reference()) is not None)
 
     def _try_together(self, requests: list[Request]) -> dict[Request, Doc] | None:
         """None if the batch failed. Each try makes new docs, so none sees what an earlier one wrote."""
         try:
             self._review_components()
-            fresh = self._tokenize(requests)
+            names, on_columns = self.nlp.pipe_names, self._first_stages()
+            fresh = self._annotate_texts(requests, on_columns) if on_columns else self._tokenize(requests)
             given = list(fresh.values())
-            docs = self._annotate(given)
+            docs = self._annotate(given, names[len(on_columns) :])
         except BaseException:
             # Whoever caused this meets it again alone. Dropping it now frees the batch's memory.
             return None
         return dict(zip(fresh, docs, strict=True)) if _correspond(given, docs) else None
 
-    def _annotate(self, docs: list[Doc]) -> list[Doc]:
+    def _first_stages(self) -> list[str]:
+        """The names of the first components, for as long as they can take texts as columns, with no docs."""
+        nlp = self.nlp
+        names = takewhile(lambda name: name not in self._kept_apart, nlp.pipe_names)
+        stages = list(takewhile(lambda name: runs_on_columns(nlp, [name]), names))
+        return stages if stages and not tokenizer_obstacle(nlp) else []
+
+    def _annotate_texts(self, requests: list[Request], names: list[str]) -> dict[Request, Doc]:
+        """As `_tokenize`, with these stages' annotations. Only the empty text has no tokens here."""
+        nlp, requests = self.nlp, [request for request in requests if request.text]
+        if not self._has_used_columns:
+            expect_many_texts(nlp)
+            self._has_used_columns = True
+        texts, stages = [request.text for request in requests], list(map(nlp.get_pipe, names))
+        docs = through_all(stages, Inputs(nlp, texts), len(texts)).docs() if texts else []  # type: ignore[arg-type]
+        if len(docs) != len(texts) or not are_docs(docs):
+            raise ValueError("an error handler gave no doc for a text")
+        return dict(zip(requests, docs, strict=True))
+
+    def _annotate(self, docs: list[Doc], remaining: list[str]) -> list[Doc]:
         """What is kept apart is called doc by doc, since its `pipe` may pay no heed to a batch size."""
-        for is_apart, names in groupby(self.nlp.pipe_names, self._kept_apart.__contains__):
+        for is_apart, names in groupby(remaining, self._kept_apart.__contains__):
             others = all_but(self.nlp, list(names))
             if is_apart:
                 docs = [self.nlp(doc, disable=others) for doc in docs]

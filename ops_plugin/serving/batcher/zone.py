@@ -17,6 +17,8 @@ from spacy.attrs import IDS
 from spacy.language import Language
 from spacy.tokens import Doc
 
+from .recurring import RecurringWords, recurring_words_of
+
 # Another thread's call waits this long for a zone to end. The batch may be waiting for that very thread.
 _SECONDS_FOR_ZONE = 5.0
 # A batch waits until another thread's call is this old, and then runs with no zone. That call may be a
@@ -36,7 +38,6 @@ class SharedZone:
         self._zone, self._pool = ExitStack(), Pool()
         self._changed = Condition()
         self._insiders: set[int] = set()
-        self._word_guard = partial(_refuse_outsiders, self._insiders)
         # For each other thread that uses the pipeline, when its call began to run.
         self._outsiders: dict[int, float] = {}
         self._n_waiting_batches, self._must_end = 0, False
@@ -104,10 +105,13 @@ class SharedZone:
         # spaCy's stub of Vocab lacks `in_memory_zone` and `lex_attr_getters`.
         if vocab.in_memory_zone:  # type: ignore[attr-defined]
             raise RuntimeError("the pipeline is already in a memory zone, and zones cannot overlap")
+        recurring = recurring_words_of(nlp)
+        # This runs last, once the zone has ended and before another can begin.
+        self._zone.callback(recurring.keep, nlp)
         # spaCy calls every getter for each new word, wherever it comes from, and ignores a None.
         getters = vocab.lex_attr_getters  # type: ignore[attr-defined]
         self._zone.callback(setattr, vocab, "lex_attr_getters", getters)
-        guarded = {IDS[""]: self._word_guard, **(getters or {})}
+        guarded = {IDS[""]: partial(_meet_new_word, self._insiders, recurring), **(getters or {})}
         vocab.lex_attr_getters = guarded  # type: ignore[attr-defined]
         self._pool = self._zone.enter_context(nlp.memory_zone())
 
@@ -124,7 +128,8 @@ class SharedZone:
                 self._must_end = bool(self._insiders) and (self._must_end or is_last_to_join)
 
 
-def _refuse_outsiders(insiders: set[int], word: str) -> None:
+def _meet_new_word(insiders: set[int], recurring: RecurringWords, word: str) -> None:
     """Stops the threads that did not wait, such as one whose call is older than the batcher."""
     if get_ident() not in insiders:
         raise RuntimeError(_ZONE_IS_OPEN)
+    recurring.note(word)
