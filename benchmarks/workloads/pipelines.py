@@ -16,7 +16,7 @@ from . import own_models
 from .annotating import DRY_RUN_WORDS, PER_WORD, Annotating, drain, loading
 from .patterns import add_ruler, entity_patterns
 
-ALL_WORDS, SOME_WORDS, FEW_WORDS = 760_000, 200_000, 85_000
+ALL_WORDS, SOME_WORDS = 760_000, 200_000
 SHORT_TEXT_WORDS, SMALL_BATCH = 8, 16
 LINKED_WORDS = 20_000
 
@@ -39,7 +39,7 @@ def own(name: str, make: Callable[[Context], Language], n_words: int, stock_word
 
 def with_rules(context: Context) -> Language:
     # The patterns come from later texts, so that adding them teaches the tokenizer none of the timed ones.
-    n_timed = len(context.data.texts(context.sized(SOME_WORDS, DRY_RUN_WORDS)))
+    n_timed = len(context.data.texts(context.sized(ALL_WORDS, DRY_RUN_WORDS)))
     later = context.data.texts()[n_timed : 2 * n_timed]
     nlp = loading(ENGLISH)(context)
     nlp.add_pipe("sentencizer", first=True)
@@ -103,7 +103,7 @@ def agreement_with_the_cpu(name: str, precision: str | None, least: float) -> Wo
     return Workload(f"agreement/{name}", "", build, check, sides=("ours", "cpu"))
 
 
-PARAGRAPHS = Annotating(SOME_WORDS, 68_000, seen_words=60_000)
+PARAGRAPHS = Annotating(ALL_WORDS, 68_000, seen_words=100_000)
 LINKER = partial(own_models.with_an_entity_linker, LINKED_WORDS)
 WORKLOADS = [
     headline(
@@ -116,9 +116,9 @@ WORKLOADS = [
     headline("uses/a generator, with as_tuples", replace(PARAGRAPHS, run=from_a_generator)),
     headline("uses/a user's component after the tagger", replace(PARAGRAPHS, load=with_a_users_component)),
     headline(
-        "uses/texts of eight words", Annotating(FEW_WORDS, 25_000, reshape=cut_short, seen_words=20_000)
+        "uses/texts of eight words", Annotating(SOME_WORDS, 25_000, reshape=cut_short, seen_words=20_000)
     ),
-    headline("uses/batches of 16", Annotating(FEW_WORDS, 25_000, in_small_batches, seen_words=20_000)),
+    headline("uses/batches of 16", Annotating(SOME_WORDS, 25_000, in_small_batches, seen_words=20_000)),
     annotating(
         f"pipelines/{GERMAN}", Annotating(130_000, 45_000, loading(GERMAN), language="de", seen_words=60_000)
     ),
@@ -148,7 +148,10 @@ WORKLOADS = [
         "uses/one long text",
         Annotating(50_000, 50_000, reshape=lambda texts: [" ".join(texts)], seen_words=0),
     ),
-    annotating("uses/web text", replace(PARAGRAPHS, read=partial(treebank_texts, "train"))),
+    annotating(
+        "uses/web text",
+        Annotating(SOME_WORDS, 68_000, read=partial(treebank_texts, "train"), seen_words=60_000),
+    ),
     Workload("memory/the whole process", "host MiB", peak_host_memory, groups=("headline",), process="own"),
     agreement_with_the_cpu("activate", None, checks.LEAST_AGREEMENT),
     agreement_with_the_cpu("accelerate", "float32", checks.LEAST_AGREEMENT),

@@ -31,20 +31,31 @@ _TOKEN = numpy.dtype(
 )
 
 
+class _Found(NamedTuple):
+    """Where the tokens of a batch of texts are in the table."""
+
+    texts: list[str]
+    lengths: numpy.ndarray
+    rows: numpy.ndarray  # the distinct ones
+    word_of_token: numpy.ndarray
+    spaces: numpy.ndarray
+    unmarked: list[int]
+
+
 class Tokenized(NamedTuple):
     """A batch of texts. Each of its tokens points at one of the distinct words."""
 
     lengths: numpy.ndarray
+    word_of_token: numpy.ndarray
+    spaces: numpy.ndarray
+    # The texts whose first token spaCy does not mark as the start of a sentence.
+    unmarked: list[int]
     # It has each distinct token once, in no meaningful order.
     words: Doc
-    word_of_token: numpy.ndarray
     # For each word, its id, its norm, and whether that is not its lexeme's.
     orths: numpy.ndarray
     norms: numpy.ndarray
     has_own_norm: numpy.ndarray
-    spaces: numpy.ndarray
-    # The texts whose first token spaCy does not mark as the start of a sentence.
-    unmarked: list[int]
 
 
 def split(text: str) -> list[str]:
@@ -67,6 +78,7 @@ class ChunkTable:
         self._offsets = array("q", [0])
         self._tokens, self._words, self._n_characters = bytearray(), list[str](), 0
         self._marks_start: dict[str, bool] = {}
+        self._latest: _Found | None = None
 
     @property
     def is_full(self) -> bool:
@@ -74,12 +86,24 @@ class ChunkTable:
 
     def tokenize(self, texts: list[str]) -> Tokenized | None:
         """None if a lexeme's norm has changed, since the table cannot tell which tokens follow it."""
+        _, lengths, rows, word_of_token, spaces, unmarked = self.find(texts)
+        known, self._latest = numpy.frombuffer(self._tokens, _TOKEN)[rows], None
+        orths, norms, lexeme_norms = known["orth"], known["norm"], known["lexeme_norm"]
+        words = self._doc_of(orths, rows)
+        if not numpy.array_equal(words.to_array(NORM), lexeme_norms):
+            return None
+        return Tokenized(lengths, word_of_token, spaces, unmarked, words, orths, norms, norms != lexeme_norms)
+
+    def find(self, texts: list[str]) -> _Found:
+        """The part of `tokenize` that reads no lexeme, and so can be done before the texts are due."""
+        if self._latest and self._latest.texts == texts:
+            return self._latest
         chunks = list(map(split, texts))
-        starts, ends, text_offsets = self.look_up(chunks)
+        starts, ends, text_offsets = self._look_up(chunks)
         if crossed := self._crossed_texts(starts, ends, text_offsets):
             for place in crossed:
                 chunks[place] = [texts[place]]
-            starts, ends, text_offsets = self.look_up(chunks)
+            starts, ends, text_offsets = self._look_up(chunks)
         table = numpy.frombuffer(self._tokens, _TOKEN)
         rows, offsets = ranges(starts, ends - starts), offsets_of(ends - starts)
         # A single space stands between two chunks of one text, unless either is whitespace.
@@ -88,18 +112,12 @@ class ChunkTable:
         has_gap[text_offsets[1:] - 1] = False
         spaces = table["has_space"][rows]
         spaces[offsets[1:][has_gap] - 1] = True
-
-        distinct, word_of_token = _number_distinct(rows, len(table))
-        found, words = table[distinct], self._doc_of(table["orth"][distinct], distinct)
-        if not numpy.array_equal(words.to_array(NORM), found["lexeme_norm"]):
-            return None
-        lengths, has_own_norm = numpy.diff(offsets[text_offsets]), found["norm"] != found["lexeme_norm"]
+        lengths = numpy.diff(offsets[text_offsets])
         unmarked = [place for place, each in enumerate(chunks) if each and not self._starts_marked(each[0])]
-        return Tokenized(
-            lengths, words, word_of_token, found["orth"], found["norm"], has_own_norm, spaces, unmarked
-        )
+        self._latest = _Found(texts, lengths, *_number_distinct(rows, len(table)), spaces, unmarked)
+        return self._latest
 
-    def look_up(self, chunks: list[list[str]]) -> tuple[numpy.ndarray, numpy.ndarray, numpy.ndarray]:
+    def _look_up(self, chunks: list[list[str]]) -> tuple[numpy.ndarray, numpy.ndarray, numpy.ndarray]:
         """Where each chunk's tokens start and end in the table, and the offsets of each text's chunks."""
         text_offsets, all_chunks = offsets_of(list(map(len, chunks))), list[str]()
         for each in chunks:

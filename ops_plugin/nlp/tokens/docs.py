@@ -56,15 +56,20 @@ class DocSource:
         return self._docs
 
 
+def _analyses_of(keys: numpy.ndarray, vocab: Vocab) -> list[MorphAnalysis]:
+    ordered = numpy.sort(keys)
+    distinct = numpy.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
+    analyses = (MorphAnalysis.from_id(vocab, key) for key in distinct.tolist())
+    return numpy.fromiter(analyses, object, len(distinct))[distinct.searchsorted(keys)].tolist()
+
+
 class ColumnWriter:
     """Gives one doc after another its part of some columns, with one call of `from_array` for most."""
 
     def __init__(self, columns: Columns, vocab: Vocab) -> None:
         columns = dict(columns)
         # `from_array` would parse each token's analysis again.
-        keys = columns.pop(MORPH).tolist() if MORPH in columns else []
-        analyses = {key: MorphAnalysis.from_id(vocab, key) for key in set(keys)}
-        self._analyses = list(map(analyses.__getitem__, keys))
+        self._analyses = _analyses_of(columns.pop(MORPH), vocab) if MORPH in columns else []
         # spaCy derives sentence starts from a parse, so those of a later stage must come after it.
         later = {SENT_START: columns.pop(SENT_START)} if HEAD in columns and SENT_START in columns else {}
         self._groups = [

@@ -16,7 +16,7 @@ from spacy.tokens import Doc
 from ...arrays import offsets_of
 from ...upstream.sources import changed_sources
 from ...upstream.spacy_internals import TOKENIZER_SETTINGS, makes_docs_as_spacy_does
-from .chunks import ChunkTable, Tokenized, split
+from .chunks import ChunkTable, Tokenized
 from .docs import Attribute, Columns
 from .special_cases import SpecialCases
 
@@ -29,7 +29,8 @@ CHARACTERS_PER_RULE = 100
 _DEFAULT_CACHE_SIZE, _CACHE_SIZE = 10_000, 150_000
 # A new doc has none of these.
 _ANNOTATIONS = {
-    attrs.IDS[name] for name in "TAG POS MORPH LEMMA HEAD DEP ENT_IOB ENT_TYPE ENT_ID ENT_KB_ID".split()
+    attrs.IDS[name]
+    for name in ["TAG", "POS", "MORPH", "LEMMA", "HEAD", "DEP", "ENT_IOB", "ENT_TYPE", "ENT_ID", "ENT_KB_ID"]
 }
 _settings_of = attrgetter(*TOKENIZER_SETTINGS)
 Result = TypeVar("Result")
@@ -67,7 +68,7 @@ class TextSource:
 
     def docs(self) -> list[Doc]:
         batch, vocab, offsets = self._batch, self.vocabs[0], offsets_of(self.lengths)
-        orths, spaces = batch.orths[batch.word_of_token].tolist(), batch.spaces.tolist()
+        orths, spaces = batch.orths.astype(object)[batch.word_of_token].tolist(), batch.spaces.tolist()
         bounds = offsets.tolist()
         docs = [Doc(vocab, orths[each], spaces[each]) for each in map(slice, bounds, bounds[1:])]
         tokens = numpy.flatnonzero(batch.has_own_norm[batch.word_of_token])
@@ -106,10 +107,10 @@ class BatchTokenizer:
         return batch and TextSource(batch)
 
     def prefetch(self, items: Sequence[object], longest: int) -> None:
-        """Learns the chunks of those items that are texts. It changes no result, and refuses no input."""
-        if self._table:
-            texts = [item for item in items if type(item) is str and len(item) <= longest]
-            self._with_table(lambda table: table.look_up(list(map(split, texts))))
+        """Starts on those items that are texts. It changes no result, and refuses no input."""
+        texts = [item for item in items if type(item) is str and len(item) <= longest]
+        if self._table and any(texts):
+            self._with_table(lambda table: table.find(texts))
 
     def _with_table(self, work: Callable[[ChunkTable], Result | None]) -> Result | None:
         """The table starts again unless the work gives a result. A second thread gets None at once."""

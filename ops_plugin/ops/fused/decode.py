@@ -1,6 +1,6 @@
 """Greedy decoding for transition systems, with a bounded table of features."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -134,8 +134,9 @@ def decode(
     vectors: Array,
     lengths: numpy.ndarray,
     presets: numpy.ndarray,
+    meanwhile: Callable[[], None] | None = None,
 ) -> numpy.ndarray:
-    """Returns the system's results, (tokens, words), with one wait."""
+    """Returns the system's results, (tokens, words), with one wait. `meanwhile` runs right before that."""
     n_tokens, width = vectors.shape
     W = network.W.reshape(-1, width)
     presets_from_one = numpy.zeros(n_tokens + 1, I32)
@@ -154,6 +155,8 @@ def decode(
         X = vectors if tokens is None else take_rows(device, vectors, next(addresses), len(tokens))
         matmul(device, X, W, trans_b=True, out=table, tf32=network.tf32)
         _launch_decoder(device, system, network, len(windows), inputs, table, vectors, (upper, class_bias))
+    if meanwhile:
+        meanwhile()
     return memory.read_results()
 
 

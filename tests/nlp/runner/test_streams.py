@@ -104,11 +104,12 @@ def test_rules_take_batches_where_that_cannot_show(has_model, sizes, monkeypatch
 @pytest.mark.parametrize(("source", "ahead"), [(list, 5), (tuple, 5), (iter, 0)])
 def test_only_a_list_can_be_tokenized_while_the_card_works(source, ahead, monkeypatch):
     activate("emulator")
-    nlp, learned, learn = accelerate(build(True)), [], chunks.ChunkTable._learn
-    monkeypatch.setattr(
-        chunks.ChunkTable, "_learn", lambda self, new: learned.extend(new) or learn(self, new)
-    )
-    tokens = Inputs(nlp, source(TEXTS)).read(7)
-    if tokens.prefetch:
-        tokens.prefetch()
-    assert sum(chunk.startswith("Zork") for chunk in learned) == 7 + ahead
+    split, seen = chunks.split, []
+    monkeypatch.setattr(chunks, "split", lambda text: seen.append(text) or split(text))
+    inputs = Inputs(accelerate(build(True)), source(TEXTS))
+    if prefetch := inputs.read(7).prefetch:
+        prefetch()
+        prefetch()
+    assert seen == TEXTS[: 7 + ahead]
+    assert [doc.text for doc in inputs.read(7).docs()] == TEXTS[7:]
+    assert seen == TEXTS

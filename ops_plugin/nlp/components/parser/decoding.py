@@ -155,7 +155,9 @@ class Decoding(Trainable, Replayed, Generic[ClassesT]):
         device, classes, network = device_of(self.model), snapshot.classes, self._network(snapshot)
         vectors = token_vectors(device, encoder.run(tokens, False)[0], len(presets), snapshot.weights)
         codes = self._encode(classes, presets)
-        results = decode(device, self._system, network, classes.actions, vectors, tokens.lengths, codes)
+        results = decode(
+            device, self._system, network, classes.actions, vectors, tokens.lengths, codes, tokens.prefetch
+        )
         self._write(tokens, classes, presets, results)
 
     def _record(self, padded: PaddedTokens) -> Collector:
