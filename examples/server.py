@@ -10,8 +10,8 @@ MAX_REQUESTS is how many requests may wait.
 import asyncio
 import gc
 import os
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 import spacy
 from spacy.language import Language
@@ -25,6 +25,8 @@ import ops_plugin
 
 MOST_BYTES = 100_000
 TIMEOUT_SECONDS = 10
+# This is more than the objects of a few hundred waiting requests.
+OBJECTS_PER_COLLECTION = 50_000
 # Size classes double from 64 to 1,024. These texts grow more slowly than that, so they meet every class, both
 # of tokens and of a transformer's pieces. The last one compiles the kernels for larger batches.
 WARM_UP_TOKENS = 16, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 3072
@@ -45,6 +47,19 @@ def warm_up(nlp: Language) -> None:
             list(nlp.pipe([text]))
 
 
+@contextmanager
+def quieter_garbage_collector() -> Iterator[None]:
+    """By default it would go through the whole pipeline, and the requests that wait, again and again."""
+    thresholds = gc.get_threshold()
+    gc.freeze()
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.unfreeze()
+
+
 @asynccontextmanager
 async def lifespan(app: Starlette) -> AsyncIterator[None]:
     ops_plugin.activate()
@@ -54,10 +69,8 @@ async def lifespan(app: Starlette) -> AsyncIterator[None]:
     max_requests = int(os.environ.get("MAX_REQUESTS", 1024))
     with ops_plugin.Batcher(nlp, max_requests=max_requests, memory_zone=True) as batcher:
         app.state.batcher = batcher
-        # Otherwise each full collection would go through the whole pipeline, while all requests wait.
-        gc.freeze()
-        yield
-        gc.unfreeze()
+        with quieter_garbage_collector():
+            yield
 
 
 async def read_body(request: Request) -> bytearray:
