@@ -31,7 +31,7 @@ class TorchDue(NamedTuple):
 
 
 class ShimParameters(NamedTuple):
-    """Those that have gradients. `extents` covers all that lie on our device, whoever steps them."""
+    """The parameters that have gradients. `extents` covers all that lie on our device."""
 
     ours: list[TorchDue]
     thincs: "list[tuple[str, torch.Tensor]]"

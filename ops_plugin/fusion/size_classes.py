@@ -9,9 +9,9 @@ from ..ops.support.streaming import power_of_two
 
 # A larger batch keeps the card busy for longer than the host needs to launch its kernels.
 MOST_ROWS = 1024
-# For one model. Each arrangement of the components behind it has size classes of its own.
+# The bound is for one model. Each arrangement of the components behind it has size classes of its own.
 MOST_RECORDINGS = 16
-# For when there was no memory for a recording. A try costs as much as a few batches do.
+# A recording that found no memory waits this long, since a try costs as much as a few batches do.
 BATCHES_BETWEEN_TRIES = 256
 # One thread records at a time, so that each knows how much room is left. The others do not wait for it.
 _RECORDING = threading.Lock()

@@ -67,7 +67,7 @@ def multiply(
         dY = gradient_rows(device, dY, (len(lengths), n_classes))
         sparse.backprop(gradient(device, node, "W"), dY)
         backprop_bias(device, gradient(device, node, "b"), dY)
-        # `restore` may have sent the layer home since the forward pass.
+        # `restore` may have moved the layer to the host since the forward pass.
         if not isinstance(node.ops, KernelMethods):
             move_with_state(node, node.ops)
         return []

@@ -99,7 +99,7 @@ def joined(device: Device, matrices: Sequence[object]) -> Array | None:
     return first if is_empty and isinstance(first, device.array_type) else None
 
 
-class Heard(NamedTuple):
+class ListenerInput(NamedTuple):
     """What a listener has for one batch."""
 
     pieces: PieceRows
@@ -126,7 +126,7 @@ class PoolingListener(Step):
     def makes_new_rows(self) -> bool:
         return True
 
-    def _hear(self, docs: Tokens | Sequence[Doc], is_train: bool) -> Heard | None:
+    def _input_for(self, docs: Tokens | Sequence[Doc], is_train: bool) -> ListenerInput | None:
         """None leaves these docs to the layers' own functions. It changes nothing."""
         raise NotImplementedError
 
@@ -139,14 +139,14 @@ class PoolingListener(Step):
     def run(self, X: Tokens | Sequence[Doc] | PaddedTokens, is_train: bool) -> Result:
         if isinstance(X, PaddedTokens):
             return self._record(X), no_backprop
-        heard = self._hear(X, is_train)
-        if heard is None or (self._kind not in _SUMS and heard.pieces.has_bare_tokens):
+        given = self._input_for(X, is_train)
+        if given is None or (self._kind not in _SUMS and given.pieces.has_bare_tokens):
             return self.run_unfused(X, is_train)
-        vectors, backprop = heard.pieces.pool(self._pooling, self._kind, is_train)
+        vectors, backprop = given.pieces.pool(self._pooling, self._kind, is_train)
         if not is_train:
             self._finish_prediction()
             return vectors, lambda dY: []
-        device, factor, send = self.device, self.nodes[-1].attrs["grad_factor"], heard.send
+        device, factor, send = self.device, self.nodes[-1].attrs["grad_factor"], given.send
 
         def backprop_to_transformer(dY: Value) -> Value:
             d_rows = backprop(dY)
@@ -166,11 +166,11 @@ class PoolingListener(Step):
 
 def shared_by_batch(
     X: Tokens | Sequence[Doc], read: Callable[[Sequence[Doc]], PieceRows | None]
-) -> Heard | None:
+) -> ListenerInput | None:
     """Reads the docs' `trf_data` only if no other listener has since it may last have changed."""
     pieces = X.pieces if isinstance(X, Tokens) else None
     if not isinstance(pieces, PieceRows):
         pieces = read(as_docs(X))
         if isinstance(X, Tokens):
             X.pieces = pieces
-    return Heard(pieces) if pieces else None
+    return ListenerInput(pieces) if pieces else None

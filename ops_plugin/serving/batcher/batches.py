@@ -35,7 +35,7 @@ class BatchRunner:
             unguard(self._vocab)
 
     def check(self, text: str) -> None:
-        """For the caller's thread."""
+        """Refuses a text that is too slow to tokenize. It runs in the caller's thread."""
         check_tokenizing_cost(self.nlp, text)
 
     def _review_components(self) -> None:
@@ -95,7 +95,7 @@ class BatchRunner:
             given = list(fresh.values())
             docs = self._annotate(given)
         except BaseException:
-            # Whoever caused this meets it again alone. Dropping it now frees the batch's memory.
+            # The faulty request raises again when it runs alone. Dropping the error frees the batch.
             return None
         return dict(zip(fresh, docs, strict=True)) if _correspond(given, docs) else None
 

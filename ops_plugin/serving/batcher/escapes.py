@@ -70,7 +70,7 @@ def _linked_errors(error: BaseException) -> list[BaseException]:
 
 
 def detached_from_docs(error: BaseException) -> BaseException:
-    """For within the zone. Whoever reports an error prints its arguments, and often its frames' variables."""
+    """Call this inside the zone. A later report would print the error's arguments and variables."""
     errors = _linked_errors(error)
     cleared = [each.__traceback__ for each in errors]
 

@@ -44,7 +44,7 @@ class SharedZone:
 
     @contextmanager
     def visit(self, nlp: Language, is_long: bool) -> Iterator[None]:
-        """For a batch. Overlapping visits could keep a zone open for ever, so none joins after a long one."""
+        """Runs a batch in the zone. None joins after a long one, or the zone might never end."""
         thread = get_ident()
         with self._changed:
             self._changed.wait_for(lambda: not self._must_end)
@@ -60,7 +60,7 @@ class SharedZone:
 
     @contextmanager
     def keep_closed(self) -> Iterator[None]:
-        """For any other use of the pipeline. It waits for an open zone to end, and holds back the next."""
+        """Runs another thread's call. It waits for an open zone to end, and holds back the next."""
         thread = get_ident()
         if thread in self._insiders or thread in self._outsiders:
             yield

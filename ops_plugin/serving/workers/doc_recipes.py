@@ -38,7 +38,7 @@ def for_doc(tables: Mapping[int, OutgoingTable], doc: Any) -> Recipe:
 
 
 def _doc_attributes(doc: Any) -> dict[str, Any]:
-    """Those that may differ from a new doc's."""
+    """The attributes that may differ from those of a new doc."""
     attributes = {"tensor": doc.tensor, "has_unknown_spaces": doc.has_unknown_spaces}
     for name in _DOC_DICTS:
         if type(value := getattr(doc, name)) is not dict or value:

@@ -25,7 +25,7 @@ class Pipeline:
     # It has no components, so that a disabled one stays behind unless an enabled one leads to it.
     nlp: Language
     stages: list[Stage]
-    # Those of the first docs, if they have their own. Each would otherwise travel with every batch.
+    # The first docs' own vocabularies, if any. Each would otherwise travel with every batch.
     vocabs: list[Vocab]
     extensions: dict[str, dict[str, tuple[object, ...]]]
     stop_words: set[str]

@@ -210,7 +210,7 @@ class ModuleData:
         self._read_all(objects)
 
     def _leave_to_import(self, place: Place, value: Any) -> None:
-        """The parts of it that can be pickled still go."""
+        """The worker keeps what its own import makes, but gets the parts that can be pickled."""
         if isinstance(value, dict):
             for key, item in list(value.items()):
                 if isinstance(key, str | int):

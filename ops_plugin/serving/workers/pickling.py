@@ -250,7 +250,7 @@ def _itself(value: object) -> object:
 
 
 def _find_recipe(cls: type, recipes: Mapping[type, _Describe]) -> _Describe | None:
-    """That of the nearest base, unless a subclass on the way says how to pickle itself."""
+    """The recipe of the nearest base class, unless a subclass on the way says how to pickle itself."""
     for base in cls.__mro__:
         if base in recipes:
             return recipes[base]

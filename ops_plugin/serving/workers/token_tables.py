@@ -44,7 +44,7 @@ def add_strings(vocab: Vocab, strings: Iterable[str]) -> None:
 
 
 class _Contents(NamedTuple):
-    """What travels. The receiver's vocabulary may lack any of the strings."""
+    """The part of a table that is pickled. The receiver's vocabulary may lack any of the strings."""
 
     strings: list[str]
     word_ids: numpy.ndarray

@@ -78,7 +78,7 @@ def has_same_tokens(example: Example) -> bool:
 
 
 def entity_tags_of(example: Example) -> list[str | None]:
-    """BILUO tags for docs with the same tokens. Whitespace counts as outside, if anything at all is annotated."""
+    """BILUO tags, if the docs have the same tokens. Whitespace is outside, if anything is annotated."""
     iob, is_space = example.reference.to_array(ENT_IOB), example.predicted.to_array(IS_SPACE)
     is_outside = ((iob == _OUTSIDE) | (is_space != 0)) & iob.any()
     tags = ["O" if outside else None for outside in is_outside.tolist()]

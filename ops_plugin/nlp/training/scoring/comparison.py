@@ -45,12 +45,12 @@ class Side:
         return self.column(attribute).astype(I64)
 
     def spellings(self) -> list[numpy.ndarray]:
-        """Each doc's, as alignment takes them."""
+        """Each doc's words, lengths and whitespace flags, as `gold_under_tokens` takes them."""
         rows = numpy.stack([self.column(ORTH), self.column(LENGTH), self.is_space], axis=1)
         return [rows[start:end] for start, end in pairwise(self.doc_starts.tolist())]
 
     def text(self, start: int, end: int) -> str:
-        """That of these tokens, with the space after each that has one."""
+        """The text of these tokens, with the space after each that has one."""
         text, offsets = self._text_and_offsets
         return text[offsets[start] : offsets[end]]
 

@@ -14,7 +14,7 @@ from ....fusion.exchange import Value
 from ....fusion.record import device_of, own_forward
 from ....fusion.step import Result, Step, Unfused
 from ...tokens.columns import Tokens, as_docs, batch_id
-from ..pooling import Heard, PieceRows, PoolingListener, shared_by_batch
+from ..pooling import ListenerInput, PieceRows, PoolingListener, shared_by_batch
 from .outputs import OutputRealigner, PackedOutput, read_pieces, split_like
 
 
@@ -31,7 +31,7 @@ class LastLayerListener(PoolingListener):
         """After `replace_listeners`, it is handed its transformer's output in prediction too."""
         return ListenerStateUtils.use_doc_annotations_for_prediction(self.node)
 
-    def _hear(self, docs: Tokens | Sequence[Doc], is_train: bool) -> Heard | None:
+    def _input_for(self, docs: Tokens | Sequence[Doc], is_train: bool) -> ListenerInput | None:
         if self._reads_docs and not is_train:
             return shared_by_batch(docs, self._read_docs)
         node, output = self.node, ListenerStateUtils.get_output(self.node)
@@ -47,7 +47,7 @@ class LastLayerListener(PoolingListener):
             ListenerStateUtils.clear_state(node)
             return d_docs
 
-        return Heard(pieces, send) if pieces else None
+        return ListenerInput(pieces, send) if pieces else None
 
     def _finish_prediction(self) -> None:
         if not self._reads_docs:

@@ -1,4 +1,4 @@
-"""The piece ids of a batch, and their spans. The pipeline's encoder is asked once about each distinct word."""
+"""A batch's piece ids, and their spans. The pipeline's encoder is asked once about each distinct word."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -46,7 +46,7 @@ _ADAPTERS = sentencepiece_adapters.camembert_adapter_forward, sentencepiece_adap
 
 
 class Pieces(NamedTuple):
-    """Those of all tokens, end to end, without the markers that go around each doc."""
+    """The pieces of all tokens, end to end, without the markers that go around each doc."""
 
     ids: numpy.ndarray
     per_token: numpy.ndarray

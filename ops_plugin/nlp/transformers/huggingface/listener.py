@@ -15,17 +15,21 @@ from ....fusion.record import own_forward
 from ....fusion.step import Step, Unfused
 from ....upstream.spacy_internals import listened_batch
 from ...tokens.columns import Tokens, as_docs
-from ..pooling import Heard, PieceRows, PoolingListener, shared_by_batch
+from ..pooling import ListenerInput, PieceRows, PoolingListener, shared_by_batch
 from .outputs import DataRealigner, DocData, gradients_like, read_pieces
 
 
-def _heard_in(
+def _input_in(
     device: Device, data: Sequence[TransformerData], backprop: Callable[[Any], Value]
-) -> Heard | None:
+) -> ListenerInput | None:
     pieces = (type(data) is DocData and data.pieces) or read_pieces(device, data)
     if type(data) is DocData:
         data.pieces = pieces
-    return Heard(pieces, lambda d_rows: backprop(gradients_like(device, d_rows, data))) if pieces else None
+    return (
+        ListenerInput(pieces, lambda d_rows: backprop(gradients_like(device, d_rows, data)))
+        if pieces
+        else None
+    )
 
 
 class Listener(PoolingListener):
@@ -37,12 +41,12 @@ class Listener(PoolingListener):
             return Unfused(nodes[0], "no trfs2arrays follows it")
         return cls(nodes[:2], nodes[1].layers[0])
 
-    def _hear(self, docs: Tokens | Sequence[Doc], is_train: bool) -> Heard | None:
+    def _input_for(self, docs: Tokens | Sequence[Doc], is_train: bool) -> ListenerInput | None:
         if is_train:
             if listened_batch(self.node)[0] is None:
                 # A frozen transformer leaves its output on the docs.
                 DataRealigner().follow_tokens(as_docs(docs))
-            return _heard_in(self.device, *own_forward(self.node)(self.node, docs, is_train=True))
+            return _input_in(self.device, *own_forward(self.node)(self.node, docs, is_train=True))
         return shared_by_batch(docs, self._read_docs)
 
     def _read_docs(self, docs: Sequence[Doc]) -> PieceRows | None:
@@ -64,5 +68,5 @@ class Pooling(PoolingListener):
     def takes(self, X: Value, is_train: bool) -> bool:
         return isinstance(X, list)
 
-    def _hear(self, docs: Value, is_train: bool) -> Heard | None:
-        return _heard_in(self.device, docs, lambda gradients: gradients)
+    def _input_for(self, docs: Value, is_train: bool) -> ListenerInput | None:
+        return _input_in(self.device, docs, lambda gradients: gradients)

@@ -68,7 +68,7 @@ def tokenizer_obstacle(tokenizer: Any) -> str | None:
 
 
 class Wordpieces:
-    """Those beyond the model's longest input are cut off. A slot is a place among the padded rows."""
+    """Pieces beyond the model's longest input are cut off. A slot is a place among the padded rows."""
 
     def __init__(self, tokenizer: Any, texts: list[str]) -> None:
         encoded = tokenizer(texts, return_attention_mask=False, return_offsets_mapping=True, padding=False)
