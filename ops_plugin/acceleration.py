@@ -86,7 +86,7 @@ def explain(x: "Language | Model") -> str:
     nlp, models = _parts_of(x)
     if nlp is None:
         return "\n".join(describe_model(models[0]))
-    from .nlp import pipeline, registry
+    from .nlp import pipeline, registry, table_plan
 
     lines = []
     for name, component in nlp.components:
@@ -95,6 +95,7 @@ def explain(x: "Language | Model") -> str:
             lines += [f"  {line}" for line in describe_model(model, pipeline.steps_its_model(component))]
     if reason := registry.obstacle_of(registry.SCORER):
         lines.append(f"scoring: spaCy's own code, since {reason}")
+    lines.append(f"to_arrow: {table_plan.describe_table(nlp)}")
     return "\n".join([*lines, f"tokenizer: {pipeline.describe_tokenizer(nlp)}"])
 
 
