@@ -4,7 +4,8 @@ spaCy puts that layer under `with_cpu` only because thinc has no kernel for it. 
 its weights are kept on the device.
 """
 
-import gc
+from itertools import product
+from weakref import WeakSet
 
 from thinc.backends import NumpyOps, Ops
 from thinc.model import Model
@@ -17,30 +18,39 @@ from .record import own_forward
 SPARSE_LINEAR, WITH_CPU = map(thinc_forward, ("sparselinear", "with_cpu"))
 
 
+class _State:
+    """An optimizer's dicts of arrays. It lives as long as the optimizer, which cannot be weakly referenced."""
+
+    def __init__(self, optimizer: Optimizer) -> None:
+        self.stores = [optimizer.mom1, optimizer.mom2, {} if optimizer.averages is None else optimizer.averages]
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """A pickle of the optimizer names nothing of ours."""
+        return int, ()
+
+    def bring_to(self, node: Model) -> None:
+        for store, name in product(self.stores, node.param_names):
+            if (node.id, name) in store:
+                store[node.id, name] = node.ops.asarray_f(store[node.id, name])
+
+
+_STATES = WeakSet[_State]()
+
+
 def move_with_state(node: Model, ops: Ops) -> None:
+    """After `restore` no code of ours sees the next step, so the optimizers' state has to move now."""
     move_to_backend(node, ops)
-    if node.grad_names:
-        for optimizer in _living_optimizers():
-            bring_state_along(node, optimizer)
-
-
-def _living_optimizers() -> list[Optimizer]:
-    """After `restore` no code of ours sees the next step, so the state has to move now.
-
-    An optimizer cannot be weakly referenced, and a strong reference would keep its memory in use.
-    """
-    return [each for each in gc.get_objects() if issubclass(type(each), Optimizer)]
+    for state in list(_STATES):
+        state.bring_to(node)
 
 
 def bring_state_along(node: Model, optimizer: Optimizer) -> None:
-    """Puts the optimizer's state for a layer where the layer is now."""
-    keys = [(node.id, name) for name in node.param_names]
-    for kind in ("mom1", "mom2", "averages"):
-        # Another thread may be half way through making an optimizer.
-        store = getattr(optimizer, kind, None) or {}
-        for key in keys:
-            if key in store:
-                store[key] = node.ops.asarray_f(store[key])
+    """Puts the optimizer's state for a layer where the layer is, now and whenever that moves."""
+    state = _State(optimizer)
+    state.bring_to(node)
+    # thinc makes this dict for each optimizer, and never reads it.
+    optimizer.last_seen[0, __name__] = state  # type: ignore[assignment]
+    _STATES.add(state)
 
 
 def return_sparse_layers_to_host(model: Model) -> None:

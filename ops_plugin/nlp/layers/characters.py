@@ -82,7 +82,7 @@ def _slots_of_tokens(batch: Tokens, nC: int) -> numpy.ndarray:
 
 
 def _word(batch: Tokens, id_: int) -> str:
-    return next(vocab for vocab in batch.vocabs if id_ in vocab).strings[id_]
+    return next(vocab for vocab in batch.vocabs if id_ in vocab).strings[id_]  # type: ignore[operator]
 
 
 def _slots_of_words(words: list[bytes], nC: int) -> numpy.ndarray:

@@ -4,7 +4,7 @@ import re
 from array import array
 from collections import defaultdict
 from itertools import count, islice
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy
 from spacy.attrs import NORM, ORTH, SPACY
@@ -147,7 +147,7 @@ class ChunkTable:
         separators = numpy.flatnonzero((answer[:, 0] == strings[_SEPARATOR]) & (len(chunks) > 1))
         ends = numpy.append(separators, len(answer)) - numpy.arange(len(chunks)) + len(self._words)
         orths, norms, spaces = numpy.delete(answer, separators, axis=0).T
-        words = list(map(strings.__getitem__, orths.tolist()))
+        words = cast(list[str], list(map(strings.__getitem__, orths.tolist())))
         tokens = numpy.empty(len(words), _TOKEN)
         tokens["orth"], tokens["norm"], tokens["has_space"] = orths, norms, spaces
         tokens["lexeme_norm"] = Doc(self._vocab, orths.tolist()).to_array(NORM)

@@ -158,7 +158,7 @@ def batch_tokenizer_of(nlp: Language) -> BatchTokenizer | None:
 def tokenize(nlp: Language, texts: list[str]) -> TextSource | None:
     """None leaves these texts to `nlp.make_doc`."""
     tokenizer = batch_tokenizer_of(nlp) if sum(map(len, texts)) >= FEWEST_CHARACTERS else None
-    return tokenizer and tokenizer.read(texts)
+    return tokenizer.read(texts) if tokenizer else None
 
 
 def prefetch(nlp: Language, items: Sequence[object]) -> None:
@@ -166,12 +166,16 @@ def prefetch(nlp: Language, items: Sequence[object]) -> None:
         tokenizer.prefetch(items, nlp.max_length)
 
 
+def _resize_cache(tokenizer: Tokenizer, old_size: int, new_size: int) -> None:
+    """A size that the user has chosen stays."""
+    if type(tokenizer) is Tokenizer and tokenizer.max_cache_size == old_size:
+        tokenizer.max_cache_size = new_size
+
+
 def enlarge_cache(nlp: Language) -> None:
-    if type(nlp.tokenizer) is Tokenizer and nlp.tokenizer.max_cache_size == _DEFAULT_CACHE_SIZE:
-        nlp.tokenizer.max_cache_size = _CACHE_SIZE
+    _resize_cache(nlp.tokenizer, _DEFAULT_CACHE_SIZE, _CACHE_SIZE)
 
 
 def restore_tokenizer(nlp: Language) -> None:
     _BATCH_TOKENIZERS.pop(nlp, None)
-    if type(nlp.tokenizer) is Tokenizer and nlp.tokenizer.max_cache_size == _CACHE_SIZE:
-        nlp.tokenizer.max_cache_size = _DEFAULT_CACHE_SIZE
+    _resize_cache(nlp.tokenizer, _CACHE_SIZE, _DEFAULT_CACHE_SIZE)

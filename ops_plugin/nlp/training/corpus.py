@@ -21,6 +21,7 @@ from spacy.vocab import Vocab
 from ...upstream.rebinding import WHILE_ACTIVE
 from ..runner.language import Runner
 from .kept import CorpusFile, Rules, forget_all_corpora, kept_corpus, rules_of
+from .sentences import Cut, Sentences
 
 
 class Gold(NamedTuple):
@@ -47,7 +48,10 @@ class CorpusPass(Iterator[Example]):
         self._examples = iter(())
 
     def skim(self, attributes: Sequence[int]) -> Iterator[Gold]:
-        """Uses up the pass, as iterating would, but makes no example again that it has made before."""
+        """Uses up the pass, as iterating would, but makes no example again that it has made before.
+
+        The attributes must be among `LABEL_ATTRIBUTES`.
+        """
         if self._examples is not None or self.is_augmented:
             return _gold_of(self, attributes)
         self.close()
@@ -68,7 +72,8 @@ class _Reader:
         vocab, rules = self._nlp.vocab, rules_of(self._nlp)
         for file, number in self._ordered_docs():
             if not self._stays_whole(file, number):
-                yield from _gold_of(self._split(file, number), attributes)
+                for columns in self._sentences(file, number, rules).read_columns(attributes):
+                    yield Gold(vocab, columns)
                 continue
             if not file.tokenization(number, rules):
                 # Making the docs adds their strings to the vocabulary, and raises if they are faulty.
@@ -109,6 +114,15 @@ class _Reader:
         corpus = self._corpus
         make_examples = corpus.make_examples_gold_preproc if corpus.gold_preproc else corpus.make_examples
         return make_examples(self._nlp, [file.docs.make_doc(number, self._nlp.vocab)])
+
+    def _sentences(self, file: CorpusFile, number: int, rules: Rules | None) -> Sentences:
+        cut = Cut(self._corpus.gold_preproc, self._corpus.max_length, rules)
+        sentences = file.sentences.get(number)
+        if not sentences or sentences.cut != cut:
+            sentences = Sentences(self._split(file, number), cut)
+            if rules and not self._nlp.vocab.in_memory_zone:  # type: ignore[attr-defined]
+                self._kept.keep_sentences(file, number, sentences)
+        return sentences
 
     def _make_example(self, file: CorpusFile, number: int) -> Example:
         # `Example` lists the texts of its docs' tokens, which takes longer than making the docs, and it

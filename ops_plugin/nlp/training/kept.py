@@ -14,6 +14,7 @@ from spacy.vocab import Vocab
 
 from ..tokens.tokenizer import batch_tokenizer_of
 from .doc_file import DocFile
+from .sentences import Sentences
 
 # This holds about 1.8 million fully annotated words.
 MOST_BYTES_PER_CORPUS = 256 * 2**20
@@ -76,6 +77,7 @@ class CorpusFile:
         tokenizations = _BYTES_PER_GOLD_TOKEN * sum(lengths) + _BYTES_PER_TOKENIZATION * len(lengths)
         self.n_bytes = self.docs.count_bytes() + tokenizations
         self.is_kept = False
+        self.sentences: dict[int, Sentences] = {}
         self._tokenizations: dict[int, Tokenization] = {}
 
     def tokenization(self, number: int, rules: Rules | None) -> Tokenization | None:
@@ -108,10 +110,21 @@ class KeptCorpus:
             return file
         self._drop(path)
         file = CorpusFile(contents, digest)
-        if self._n_bytes + file.n_bytes <= MOST_BYTES_PER_CORPUS:
+        if self._reserve(file.n_bytes):
             self._files[path], file.is_kept = file, True
-            self._n_bytes += file.n_bytes
         return file
+
+    def keep_sentences(self, file: CorpusFile, number: int, sentences: Sentences) -> None:
+        n_bytes = 0 if number in file.sentences else Sentences.most_bytes(file.docs.lengths[number])
+        if file.is_kept and self._reserve(n_bytes):
+            file.n_bytes += n_bytes
+            file.sentences[number] = sentences
+
+    def _reserve(self, n_bytes: int) -> bool:
+        has_room = self._n_bytes + n_bytes <= MOST_BYTES_PER_CORPUS
+        if has_room:
+            self._n_bytes += n_bytes
+        return has_room
 
     def _drop(self, path: Path) -> None:
         if file := self._files.pop(path, None):

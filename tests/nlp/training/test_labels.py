@@ -109,10 +109,11 @@ def test_sentences_are_cut_again_for_other_settings(tmp_path):
     assert seen[0] == seen[1]
 
 
-def test_each_gold_doc_is_made_once_but_for_the_samples(tmp_path, monkeypatch):
+@pytest.mark.parametrize("gold_preproc", [False, True])
+def test_each_gold_doc_is_made_once_but_for_the_samples(tmp_path, monkeypatch, gold_preproc):
     path, made, fill = write_corpus(tmp_path / "corpus.spacy", 0, 40), [], DocFile.fill
     monkeypatch.setattr(DocFile, "fill", lambda *arguments: made.append(arguments[2]) or fill(*arguments))
-    outcome(pipeline(True), Corpus(path))
+    outcome(pipeline(True), Corpus(path, gold_preproc=gold_preproc))
     assert made.count(max(made)) == 1
 
 
