@@ -73,7 +73,7 @@ def find_replay(stages: Sequence[Stage], tokens: Tokens, may_record: bool = True
     if shared is None and may_record:
         with on_card_of(first.model):
             shared = first._recordings.find(key, partial(SharedReplay, adjacent, n_rows))
-    return shared and Replay(first, shared, tokens)
+    return Replay(first, shared, tokens) if shared else None
 
 
 def _is_on(device: Device, stage: Replayed) -> bool:
