@@ -3,7 +3,6 @@
 import asyncio
 import threading
 import warnings
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -12,7 +11,6 @@ import pytest
 import spacy
 from batcher_rig import PATIENCE, Pause
 from thinc.api import Model, chain, expand_window, fix_random_seed, list2ragged, use_ops, with_array
-from thinc.types import Ragged
 from thinc.util import to_numpy
 
 import ops_plugin
@@ -126,15 +124,6 @@ def test_a_doc_that_is_kept_holds_only_its_own_vectors(prepare, convert):
         short, long = (each.doc for each in in_one_batch(batcher, convert, texts))
     assert bytes_kept_alive_by(short.tensor) < long.tensor.nbytes / 2
     assert numpy.allclose(to_numpy(short.tensor), to_numpy(nlp(texts[0]).tensor), atol=1e-4)
-
-
-def test_a_transformers_output_is_copied_too():
-    rows, doc = numpy.arange(12.0).reshape(6, 2), spacy.blank("en")("Hi")
-    doc.user_data[key := own_vectors._TRANSFORMER_DATA] = [Ragged(rows[:2], numpy.array([2]))]
-    expected, rows = rows[:2].tolist(), weakref.ref(rows.base)
-    own_vectors.copy_vectors([doc])
-    assert rows() is None and doc.user_data[key][0].dataXd.tolist() == expected
-    assert doc._._get_key("trf_data") == key
 
 
 def test_a_doc_that_is_not_kept_costs_no_copy(prepare):

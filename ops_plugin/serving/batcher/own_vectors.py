@@ -8,7 +8,7 @@ from spacy.tokens import Doc
 from thinc.util import is_cupy_array, is_xp_array, to_numpy
 
 # Where spaCy stores `doc._.trf_data`.
-_TRANSFORMER_DATA = "._.", "trf_data", None, None
+_TRANSFORMER_DATA: Any = "._.", "trf_data", None, None
 
 
 def copy_vectors(docs: Iterable[Doc]) -> None:

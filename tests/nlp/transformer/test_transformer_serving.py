@@ -13,6 +13,8 @@ from tiny_pipelines import PACKAGES, tagging, whole
 from tiny_vocabularies import TEXTS, plain_texts
 
 import ops_plugin
+from ops_plugin.serving.batcher.batches import BatchRunner
+from ops_plugin.serving.batcher.requests import Request
 
 each_package = pytest.mark.parametrize("package", PACKAGES)
 
@@ -35,6 +37,26 @@ def test_the_batcher_merges_requests(ops, package):
             docs = asyncio.run(ask(batcher))
         assert pipe.called
         assert_close(unpadded(map(contents, docs)), unpadded(expected))
+
+
+@each_package
+def test_a_doc_from_the_batcher_holds_only_its_own_output(ops, package):
+    def output_of(doc):
+        data = doc._.trf_data
+        return data.last_hidden_layer_state.data if hasattr(data, "all_outputs") else data.tensors[0]
+
+    def note(doc):
+        in_batch.append(output_of(doc))
+        return doc
+
+    texts, in_batch, device = plain_texts(3, 8), [], ops._device
+    expected = on_stock(whole(package), piped(texts))
+    with accelerated(ops, whole(package)) as nlp, packed_only():
+        requests = [Request(text, note, None) for text in texts]
+        BatchRunner(nlp, False, ()).run(requests, is_long=False)
+        docs = [request.outcome() for request in requests]
+        assert_close(unpadded(map(contents, docs)), unpadded(expected))
+    assert {device.address(output_of(doc)) for doc in docs}.isdisjoint(map(device.address, in_batch))
 
 
 @each_package
