@@ -59,6 +59,7 @@ SIDES = {
         Side("mixed", "CupyOps with `mixed_precision`", "cupy"),
         Side("cpu", "One CPU core", "cpu", ONE_THREAD),
         Side("cores", "All CPU cores", "cpu", ONE_THREAD),
+        Side("tokenizer", "spaCy's tokenizer alone", "cpu"),
         Side("torch", "PyTorch", "cupy"),
         Side("torch_tf32", "PyTorch with TF32", "cupy"),
     )

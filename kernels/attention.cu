@@ -13,6 +13,19 @@ __global__ void __launch_bounds__(Slice::THREADS)
   }
 }
 
+// Turns each sequence's scores, clipped to +-limit, into weights that sum to one. A warp takes a sequence.
+// The limit is low enough that no exponential overflows.
+__global__ void softmax_of_short_sequences(float* scores, const i64* offsets, i64 n_sequences, double limit) {
+  i64 sequence = thread_index() / WARP;
+  if (sequence >= n_sequences) return;
+  i64 first = offsets[sequence] + threadIdx.x % WARP, end = offsets[sequence + 1];
+  auto weight = [&](i64 row) { return fast_exp(clamp(scores[row], float(-limit), float(limit))); };
+  float total = 0;
+  for (i64 row = first; row < end; row += WARP) total += weight(row);
+  total = team_reduce<WARP>(total, Plus());
+  for (i64 row = first; row < end; row += WARP) scores[row] = weight(row) / total;
+}
+
 // Y = X * weights, plus scores * Q unless Q is null.
 template <int V>
 __global__ void weigh_rows(float* Y, const float* X, const float* weights, const float* scores,

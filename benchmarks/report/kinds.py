@@ -16,7 +16,8 @@ def label_of(row: Row) -> str:
 
 def _comparisons(row: Row, figure: str, label: str) -> list[Comparison]:
     values, measure, found = row["figures"][figure], measure_of(figure), []
-    for side in SIDES.keys() - {"ours"}:
+    # The tokenizer alone is a yardstick and no rival, since it annotates nothing.
+    for side in SIDES.keys() - {"ours", "tokenizer"}:
         is_scored = measure == "score" and side in values
         if (value := values["ours"] - values[side] if is_scored else gain(figure, values, side)) is not None:
             found.append(Comparison(f"{row['name']}: {figure}", label, SIDES[side].title, measure, value))

@@ -42,6 +42,10 @@ def _on_all_cores(nlp: Language, texts: list[str]) -> Iterable[Doc]:
     return nlp.pipe(texts, n_process=min(os.cpu_count() or 1, len(texts)), batch_size=BATCH_FOR_A_CORE)
 
 
+def _only_tokenizing(nlp: Language, texts: list[str]) -> Iterable[Doc]:
+    return map(nlp.make_doc, texts)
+
+
 def _annotations(nlp: Language, docs: Iterable[Doc]) -> object:
     return checks.annotations(docs)
 
@@ -68,7 +72,7 @@ class Annotating:
     def __call__(self, context: Context) -> Timed:
         n_words = context.sized(self.n_words, DRY_RUN_WORDS)
         texts = self.read(context) if self.read else self.reshape(context.data.texts(n_words, self.language))
-        run = _on_all_cores if context.side.name == "cores" else self.run
+        run = {"cores": _on_all_cores, "tokenizer": _only_tokenizing}.get(context.side.name, self.run)
         is_stock = context.side.backend == "cupy"
         if context.is_profiled:
             return self._for_profiling(context, texts)
@@ -83,7 +87,7 @@ class Annotating:
             peak.forget()
         n_seen = len(new) // 2 if is_stock else len(new) * self.seen_words // self.n_words
         # Each call on all the cores starts new processes, which have seen nothing.
-        passes = [new, new[: max(1, n_seen)]] if self.seen_words and run is self.run else [new]
+        passes = [new, new[: max(1, n_seen)]] if self.seen_words and run is not _on_all_cores else [new]
         counts: list[int] = []
 
         def figures(seconds: list[float]) -> Figures:

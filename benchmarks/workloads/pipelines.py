@@ -30,11 +30,14 @@ def headline(name: str, build: Annotating, **options: object) -> Workload:
     return annotating(name, build, groups=("headline",), **options)
 
 
-def own(name: str, make: Callable[[Context], Language], n_words: int, stock_words: int) -> Workload:
+def own(
+    name: str, make: Callable[[Context], Language], n_words: int, stock_words: int, **options: object
+) -> Workload:
     def setup(context: Context) -> None:
         context.data.make_once(name, partial(make, context))
 
-    return annotating(f"pipelines/{name}", Annotating(n_words, stock_words, loading(name)), setup=setup)
+    build = Annotating(n_words, stock_words, loading(name))
+    return annotating(f"pipelines/{name}", build, setup=setup, **options)
 
 
 def with_rules(context: Context) -> Language:
@@ -105,6 +108,9 @@ def agreement_with_the_cpu(name: str, precision: str | None, least: float) -> Wo
 
 PARAGRAPHS = Annotating(SOME_WORDS, 68_000, seen_words=60_000)
 LINKER = partial(own_models.with_an_entity_linker, LINKED_WORDS)
+OWN = {"groups": ("range", "own")}
+# These models are so light that the tokenizer takes most of the time.
+BESIDE_THE_TOKENIZER = OWN | {"sides": ("ours", "stock", "tokenizer")}
 WORKLOADS = [
     headline(
         f"pipelines/{ENGLISH}",
@@ -122,24 +128,37 @@ WORKLOADS = [
     annotating(
         f"pipelines/{GERMAN}", Annotating(130_000, 45_000, loading(GERMAN), language="de", seen_words=60_000)
     ),
-    own("textcat, bag of words", partial(own_models.trained, ["textcat"]), ALL_WORDS, ALL_WORDS),
     own(
-        "NER with static vectors", partial(own_models.trained, ["ner"], vectors="default"), ALL_WORDS, 132_000
+        "textcat, bag of words",
+        partial(own_models.trained, ["textcat"]),
+        ALL_WORDS,
+        264_000,
+        **BESIDE_THE_TOKENIZER,
     ),
-    own("spancat", partial(own_models.trained, ["spancat"]), ALL_WORDS, 132_000),
+    own(
+        "NER with static vectors",
+        partial(own_models.trained, ["ner"], vectors="default"),
+        ALL_WORDS,
+        132_000,
+        **BESIDE_THE_TOKENIZER,
+    ),
+    own("spancat", partial(own_models.trained, ["spancat"]), ALL_WORDS, 132_000, **BESIDE_THE_TOKENIZER),
     own(
         "morphologizer and trainable lemmatizer",
         partial(own_models.trained, ["morphologizer", "trainable_lemmatizer"]),
         ALL_WORDS,
         132_000,
+        **BESIDE_THE_TOKENIZER,
     ),
     own("textcat, ensemble", partial(own_models.trained, ["textcat_ensemble"]), ALL_WORDS, 34_000),
     own(
         "NER with floret vectors", partial(own_models.trained, ["ner"], vectors="floret"), SOME_WORDS, 68_000
     ),
-    own(f"{ENGLISH} with an entity linker", LINKER, LINKED_WORDS, 6000),
+    own(f"{ENGLISH} with an entity linker", LINKER, LINKED_WORDS, 3000, **OWN),
     annotating(
-        f"pipelines/{ENGLISH}, NER alone", Annotating(ALL_WORDS, 100_000, loading(ENGLISH, enable="ner"))
+        f"pipelines/{ENGLISH}, NER alone",
+        Annotating(ALL_WORDS, 100_000, loading(ENGLISH, enable="ner")),
+        **BESIDE_THE_TOKENIZER,
     ),
     annotating(
         "uses/in memory zones", Annotating(SOME_WORDS, 34_000, run=in_memory_zones, seen_words=34_000)

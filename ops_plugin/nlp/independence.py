@@ -7,7 +7,7 @@ the answer holds on any backend, accelerated or not.
 import math
 from typing import NamedTuple
 
-from spacy.pipeline import Pipe
+from spacy.pipeline import EntityLinker, Pipe
 from thinc.api import Model
 
 from ..fusion.batch import Form
@@ -103,7 +103,8 @@ def why_docs_may_mix(component: object) -> str | None:
     if not type(component).__module__.startswith(_KNOWN_PACKAGES):
         return f"{type(component).__name__} is not one of spaCy's classes"
     model = model_of(component)  # type: ignore[arg-type]
-    if model is None:
+    # spaCy gives a linker's model one context at a time.
+    if model is None or isinstance(component, EntityLinker):
         return None
     flow = _through(model, _Flow(Form.LIST))
     return flow.cause if flow.reach else None

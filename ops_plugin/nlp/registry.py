@@ -110,15 +110,23 @@ COMPONENTS = {
     "spacy.pipeline.edit_tree_lemmatizer.EditTreeLemmatizer": _form(
         "components.edit_trees:EditTreeLemmatizer", "pipeline/edit_tree_lemmatizer.py", "training/example.pyx"
     ),
-    "spacy.pipeline.textcat.TextCategorizer": _form("components.textcat:TextCategorizer"),
+    "spacy.pipeline.textcat.TextCategorizer": _form(
+        "components.textcat:TextCategorizer", "pipeline/textcat.py"
+    ),
     "spacy.pipeline.textcat_multilabel.MultiLabel_TextCategorizer": _form(
-        "components.textcat:MultiLabel_TextCategorizer"
+        "components.textcat:MultiLabel_TextCategorizer",
+        "pipeline/textcat.py",
+        "pipeline/textcat_multilabel.py",
     ),
     "spacy.pipeline.spancat.SpanCategorizer": _form(
         "components.spancat:SpanCategorizer", "pipeline/spancat.py", "training/example.pyx"
     ),
     "spacy.pipeline.span_finder.SpanFinder": _form(
         "components.span_finder:SpanFinder", "pipeline/span_finder.py"
+    ),
+    "spacy.pipeline.entity_linker.EntityLinker": _form(
+        "components.entity_linker.linker:EntityLinker",
+        *("pipeline/entity_linker.py", "ml/models/entity_linker.py", "tokens/span.pyx"),
     ),
     "spacy.pipeline.dep_parser.DependencyParser": _form(
         "components.parser.dependencies:DependencyParser",

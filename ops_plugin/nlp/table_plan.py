@@ -21,7 +21,6 @@ _ANNOTATIONS = "lemmas", "pos", "tags", "morphs", "deps", "heads", "sents", "ent
 _ON_REQUEST = "vector", "noun_chunks"
 COLUMNS = *_OF_TOKENIZER, *_ANNOTATIONS, *_ON_REQUEST
 _ALL = frozenset(COLUMNS)
-_READ_FROM_DOCS = "spans", *_ON_REQUEST
 
 # The column for each name in a factory's `assigns`, and for each of spaCy's attributes that is annotation.
 _ASSIGNED = {
@@ -122,6 +121,9 @@ def needed_components(nlp: Language, columns: Sequence[str]) -> list[str]:
     if None in reads.values() or "noun_chunks" in columns:
         return nlp.pipe_names
     wanted, needed = {*columns, *_OF_TOKENIZER}, []
+    if nlp.vocab.vectors.size:
+        # A doc's vector then comes from its words' vectors, and not from its tensor.
+        wanted.discard("vector")
     for name in reversed(nlp.pipe_names):
         # A transformer leaves its output in an extension, which is none of our columns.
         if not (writes := _writes(nlp, name)) or writes & wanted:
@@ -139,14 +141,12 @@ def runs_on_columns(nlp: Language, names: Sequence[str]) -> bool:
 
 def describe_table(nlp: Language) -> str:
     """What `to_arrow` does for the default columns."""
-    columns = choose_columns(nlp, None)
-    names = needed_components(nlp, columns)
+    names = needed_components(nlp, choose_columns(nlp, None))
     causes = ["the tokenizer"] if tokenizer_obstacle(nlp) else []
     for name in names:
         component = nlp.get_pipe(name)
         if not isinstance(component, Stage) or component._obstacle() or component._works_on_docs:
             causes.append(name)
-    causes += [f"the column {column}" for column in columns if column in _READ_FROM_DOCS]
     if causes:
         return f"makes docs, for {', '.join(causes)}"
     return "makes no docs" if runs_on_columns(nlp, names) else "makes docs, for the pipeline's own pipe"

@@ -68,6 +68,11 @@ def take_context(doc: Any) -> object:
     return context
 
 
+def has_own_vector(doc: Any) -> bool:
+    """Whether `doc.vector` has been set, or has been read and so is kept."""
+    return doc._vector is not None
+
+
 def is_spacys_own(method: Callable[..., object]) -> bool:
     """Whether this method of `Language` has no wrapper but ours. A wrapper cannot take its globals."""
     while (module := getattr(method, "__globals__", {}).get("__name__", "")).startswith("ops_plugin."):

@@ -8,10 +8,11 @@ from thinc.api import NumpyOps, use_ops
 
 from ops_plugin import accelerate
 from ops_plugin.ops.dropout import draw
-from ops_plugin.ops.fused import losses, optimizer
+from ops_plugin.ops.fused import losses, optimizer, spans
 from ops_plugin.ops.fused.classes import best_classes
 from ops_plugin.ops.fused.dense import drop_out
 from ops_plugin.ops.fused.embed import Lookup
+from ops_plugin.ops.support.packing import upload_together
 
 from .compare import assert_close, exercise, host, noise, place, randomize, weights
 
@@ -61,6 +62,8 @@ def check_attention(ops):
 
     for width in (8, 7):
         check_trains(ops, lambda w=width: build(w), api.Ragged(noise(9, width), np.array([4, 0, 5], "int32")))
+    # A sequence that is too long to be replayed takes another kernel.
+    check_trains(ops, lambda: build(8), api.Ragged(noise(1030, 8), np.array([1025, 5], "int32")))
 
 
 def check_padding(ops):
@@ -94,6 +97,24 @@ def check_classes(ops):
     device, scores = ops._device, noise(3, 70)
     scores[0, [40, 66]], scores[1, 35] = 9, np.nan
     assert best_classes(device, device.upload(scores)).tolist() == scores.argmax(axis=1).tolist()
+
+
+def check_spans(ops):
+    device, scores = ops._device, noise(300, 5)
+    scores[0, [1, 3]], scores[1, 2] = 9, np.nan
+    tops, classes = spans.top_scores_and_classes(device, device.upload(scores))
+    np.testing.assert_array_equal(
+        [tops, spans.top_scores(device, device.upload(scores))], [scores.max(axis=1)] * 2
+    )
+    assert classes.tolist() == scores.argmax(axis=1).tolist()
+    # Three spans of two rows, a run with none, and one span of all the rows.
+    buffer, addresses = upload_together(device, *map(np.int64, ([0, 3, 3, 4], [1, 9, 0], [2, 7, 9])))
+    runs = spans.DeviceRuns(addresses, 3, 4, buffer)
+    for width in (8, 7):
+        X = noise(9, width)
+        pooled = spans.pool_spans(device, device.upload(X), runs, spans.POOLINGS[::-1], 1, 4)
+        expected = [np.hstack([S.max(0), S.mean(0), S.sum(0), S[-1], S[0]]) for S in (X[2:4], X[3:5], X)]
+        assert_close(host(pooled), np.array(expected))
 
 
 def check_losses(ops):
@@ -134,5 +155,6 @@ LAUNCHERS = {
     "sparse_linear": check_sparse_linear,
     "embeddings": check_embeddings,
     "classes": check_classes,
+    "spans": check_spans,
     "losses": check_losses,
 }

@@ -83,6 +83,12 @@ def spancat(factory="spancat", tok2vec=None, **settings):
     return factory, {"model": model, **settings}
 
 
+def span_finder(tok2vec=None, **settings):
+    scorer = {"@layers": "spacy.LinearLogistic.v1", "nO": 2}
+    model = layer("SpanFinder.v1", tok2vec=tok2vec or encoder(), scorer=scorer)
+    return "span_finder", {"model": model, **settings}
+
+
 def lemmatizer(tok2vec=None, **settings):
     return tagging("trainable_lemmatizer", tok2vec, min_tree_freq=2, **settings)
 

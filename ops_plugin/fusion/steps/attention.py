@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from thinc.model import Model
 
-from ...ops.fused.attention import row_dots, weigh_rows
+from ...ops.fused.attention import row_dots, softmax_of_short_sequences, weigh_rows
 from ...ops.fused.dense import add_arrays, backprop_bias
 from ...ops.gemm import matmul
 from ...ops.softmax import SEQUENCE_LIMIT, launch_softmax
@@ -13,10 +13,13 @@ from ..batch import Batch, Form
 from ..exchange import Value, adopt, export, gradient_rows, input_gradient, is_batch
 from ..parameters import gradient, parameter, parameter_shape
 from ..planner import plan_for
+from ..size_classes import MOST_ROWS
 from ..step import Note, Plan, Result, Step, finish_in_own_forward
 
 
 class Attention(Step):
+    records = True
+
     def __init__(self, nodes: Sequence[Model]) -> None:
         super().__init__(nodes)
         # A copied layer has lost its references, but not its sublayer.
@@ -47,11 +50,12 @@ class Attention(Step):
         if not is_batch(keys, Form.MATRIX) or keys.shape != (X.n_rows, len(Q)):
             return finish_in_own_forward(self.node, rows.viewed(layout), [(keys, backprop_keys)], is_train)
         values, K, are_own_keys = rows.matrix, keys.matrix, keys is rows
-        each_sequence, weights = (
-            Slicing.ragged(layout.lengths.for_kernels, 1, 1),
-            matmul(device, device.dense(K), Q),
-        )
-        launch_softmax(device, "softmax", each_sequence, weights, weights, 1.0, SEQUENCE_LIMIT)
+        sequences, weights = layout.lengths.for_kernels, matmul(device, device.dense(K), Q)
+        each_sequence = Slicing.ragged(sequences, 1, 1)
+        if sequences.longest <= MOST_ROWS:
+            softmax_of_short_sequences(device, weights, sequences)
+        else:
+            launch_softmax(device, "softmax", each_sequence, weights, weights, 1.0, SEQUENCE_LIMIT)
 
         def backprop(d_output: Value) -> Value:
             dY = gradient_rows(device, d_output, values.shape)

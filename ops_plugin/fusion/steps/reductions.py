@@ -40,10 +40,12 @@ class _OfAllRows(_Reduction):
 
 class Sum(_OfAllRows):
     kernel_name, takes_empty_sequences = "Sum", True
+    records = True
 
 
 class Mean(_OfAllRows):
     kernel_name, takes_empty_sequences = "Mean", True
+    records = True
 
 
 class Max(_OfAllRows):

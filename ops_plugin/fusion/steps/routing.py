@@ -163,6 +163,8 @@ class WithArray(Routing):
 
 
 class WithGetitem(Step):
+    records = True
+
     def __init__(self, nodes: Sequence[Model]) -> None:
         super().__init__(nodes)
         self._inner, self._index = plan_for(self.node.layers[0]), self.node.attrs["idx"]

@@ -8,8 +8,12 @@ from thinc.model import Model
 from thinc.types import Ragged
 
 from ...device.arrays import Array
+from ...device.recorder import refuse_to_record
 from ...ops.dropout import draw
-from ...ops.fused.dense import drop_out
+from ...ops.fused.dense import Activation, apply_activation, drop_out
+from ...ops.softmax import launch_softmax
+from ...ops.support.checks import F32
+from ...ops.support.slices import ALWAYS_HELD, Slicing
 from ..batch import Batch, Form, Ownership
 from ..exchange import Value, gradient_rows, input_gradient, is_batch
 from ..record import own_forward
@@ -73,18 +77,26 @@ class GroupNorm(OwnKernel):
 
 
 class Softmax(OwnKernel):
-    reads_its_output = True
+    reads_its_output = records = True
+
+    def _apply(self, X: Any, is_train: bool) -> tuple[Any, Callable[[Any], Any]]:
+        device, (n_rows, width) = self.device, X.shape
+        if width > ALWAYS_HELD:
+            # The order in which a longer row is summed depends on the number of rows, padding included.
+            refuse_to_record()
+        Y: Any = device.empty(X.shape, F32)
+        launch_softmax(device, "softmax", Slicing(n_rows, 1, 1, width), Y, device.dense(X), 1.0, math.inf)
+        return Y, lambda dY: self.node.ops.backprop_softmax(Y, dY)
 
 
 class Sigmoid(OwnKernel):
     """thinc's own backward pass takes two kernels."""
 
-    reads_its_output = True
+    reads_its_output = records = True
 
     def _apply(self, X: Any, is_train: bool) -> tuple[Any, Callable[[Any], Any]]:
-        ops = self.node.ops
-        Y = ops.sigmoid(X)
-        return Y, lambda dY: ops.backprop_sigmoid(dY, Y)
+        Y: Any = apply_activation(self.device, Activation("Sigmoid"), self.device.dense(X))
+        return Y, lambda dY: self.node.ops.backprop_sigmoid(dY, Y)
 
 
 class Window(OwnKernel):

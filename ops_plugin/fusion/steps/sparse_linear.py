@@ -7,6 +7,7 @@ from thinc.model import Model
 
 from ...device.arrays import Array
 from ...device.base import Device
+from ...device.recorder import refuse_to_record
 from ...ops.fused.dense import backprop_bias
 from ...ops.fused.sparse import SparseInput
 from ...ops.support.base import KernelMethods
@@ -47,24 +48,31 @@ def _resident_parameter(device: Device, node: Model, name: str) -> Array:
     stored: Any = node.get_param(name)
     usable: Any = resident(device, stored)
     if usable is not stored:
+        refuse_to_record()
         node.set_param(name, usable)
     return usable
 
 
-def multiply(
-    device: Device, node: Model, keys: numpy.ndarray, values: numpy.ndarray | None, lengths: numpy.ndarray
-) -> Result:
-    """Without `values`, each key counts once."""
+def weights_of(device: Device, node: Model) -> tuple[Array, Array, tuple[int, int, bool]]:
+    """W and b; and the classes, the weights per class, and whether those overlap."""
     n_classes, length = node.get_dim("nO"), node.get_dim("length")
     W, b = (_resident_parameter(device, node, name) for name in "Wb")
     if (W.size, b.size) != (n_classes * length, n_classes):
         raise ValueError(
             f"W has {W.size} values and b {b.size}, but nO is {n_classes} and length is {length}"
         )
-    sparse = SparseInput(device, keys, values, lengths, (n_classes, length, node.attrs["v1_indexing"]))
+    return W, b, (n_classes, length, node.attrs["v1_indexing"])
+
+
+def multiply(
+    device: Device, node: Model, keys: numpy.ndarray, values: numpy.ndarray | None, lengths: numpy.ndarray
+) -> Result:
+    """Without `values`, each key counts once."""
+    W, b, shape = weights_of(device, node)
+    sparse = SparseInput(device, keys, values, lengths, shape)
 
     def backprop(dY: Value) -> list[object]:
-        dY = gradient_rows(device, dY, (len(lengths), n_classes))
+        dY = gradient_rows(device, dY, (len(lengths), len(b)))
         sparse.backprop(gradient(device, node, "W"), dY)
         backprop_bias(device, gradient(device, node, "b"), dY)
         # `restore` may have sent the layer home since the forward pass.

@@ -1,40 +1,45 @@
 """The span finder, with one download of scores for each batch, and starts and ends paired in bulk."""
 
 from collections.abc import Iterable
-from itertools import repeat
+from functools import partial
 from typing import Any, cast
 
 import numpy
 import spacy.pipeline
-from spacy.tokens import Doc, Span
 from spacy.training import Example
 from thinc.types import Floats2d
 
 from ...arrays import ranges
+from ...device.recorder import NotRecordable
 from ...fusion.record import on_card_of
 from ...upstream.spacy_internals import span_finder_truths
 from ..host_ops import HOST_OPS
+from ..runner.replay import Replayed
 from ..tokens.columns import Tokens
+from ..tokens.padded_tokens import Collector, PaddedTokens
+from ..tokens.spans import FoundSpans
 from .trainable import Trainable
 
 # The columns of the scores.
 _START, _END = range(2)
 
 
-class SpanFinder(Trainable, spacy.pipeline.SpanFinder):
+class SpanFinder(Trainable, Replayed, spacy.pipeline.SpanFinder):
     def _run(self, tokens: Tokens, batch_size: int) -> None:
-        scores, cfg = self._scores_on_host(tokens), self.cfg
+        self._write_scores(tokens, self._scores_on_host(tokens))
+
+    def _record(self, padded: PaddedTokens) -> Collector:
+        scores = padded.download(self._record_model(self.model, padded))
+        if len(scores) != padded.n_rows:
+            raise NotRecordable
+        return lambda given: partial(self._write_scores, given, scores[: given.n_tokens].copy())
+
+    def _write_scores(self, tokens: Tokens, scores: numpy.ndarray) -> None:
         if scores.shape != (tokens.n_tokens, 2):
             return self._set_on_docs(tokens, scores)
-        is_boundary, key = scores >= cfg["threshold"], cfg["spans_key"]
-        owners, starts, stops = _find_spans(is_boundary, tokens.lengths, cfg["min_length"], cfg["max_length"])
-        bounds = owners.searchsorted(numpy.arange(len(tokens) + 1)).tolist()
-
-        def write(place: int, doc: Doc) -> None:
-            own = slice(bounds[place], bounds[place + 1])
-            doc.spans[key] = list(map(Span, repeat(doc), starts[own].tolist(), stops[own].tolist()))
-
-        tokens.defer(write)
+        cfg = self.cfg
+        found = _find_spans(scores >= cfg["threshold"], tokens.lengths, cfg["min_length"], cfg["max_length"])
+        tokens.write_spans(cfg["spans_key"], FoundSpans(*found, [""] * len(found[0])))
 
     def get_loss(self, examples: Iterable[Example], scores: Any) -> tuple[float, Floats2d]:
         # The loss has to come to the host anyway, and two scores for each token cost little more to fetch.

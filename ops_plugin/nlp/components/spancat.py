@@ -1,4 +1,4 @@
-"""The span classifier, with spans that are suggested and matched on the host, and one download of scores."""
+"""The span classifier, which works on columns and downloads only the scores that can matter."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -14,16 +14,25 @@ from thinc.api import Ops
 from thinc.types import Ragged
 
 from ...arrays import lengths_of
+from ...device.recorder import NotRecordable
+from ...fusion.batch import Form
+from ...fusion.exchange import adopt, export, is_batch
 from ...fusion.parameters import is_usable
-from ...fusion.planner import in_sequence, kind_at
+from ...fusion.planner import in_sequence, kind_at, plan_for
 from ...fusion.record import device_of, on_card_of
+from ...ops.fused.spans import DeviceRuns
 from ...ops.support.checks import F32, I64
 from ...ops.updates import sum_of_squares
 from ...upstream.thinc_internals import thinc_forward
 from ..host_ops import HOST_OPS
+from ..layers.spans import RecordedRuns
+from ..runner.replay import Replayed
 from ..tokens.columns import Tokens
+from ..tokens.padded_tokens import Collector, PaddedTokens, padded_offsets
+from ..tokens.spans import SpanRuns
 from ..training.alignment import frozen
 from ..training.memo import Arrays
+from .span_choice import SpanChoice
 from .trainable import Trainable
 
 Suggester = Callable[..., Ragged]
@@ -39,6 +48,12 @@ def _suggest_on_host(suggester: Suggester, docs: Sequence[Doc], *, ops: Ops | No
     """A user's own suggester may run a model, so it keeps the backend that it was given."""
     is_builtin = getattr(suggester, "func", None) in (ngram_suggester, preset_spans_suggester)
     return _on_host(suggester(docs, ops=HOST_OPS if is_builtin else ops))
+
+
+def _setting_of(suggester: Suggester, builtin: Suggester, name: str) -> Any:
+    """None unless the suggester is this one of spaCy's, as its registered function builds it."""
+    is_builtin = type(suggester) is partial and suggester.func is builtin and not suggester.args
+    return suggester.keywords.get(name) if is_builtin else None  # type: ignore[attr-defined]
 
 
 def _gold_spans(example: Example, key: str) -> Arrays:
@@ -61,8 +76,27 @@ def _find_rows(bounds: numpy.ndarray, counts: numpy.ndarray, spans: Ragged) -> n
     return numpy.where(suggested[rows] == wanted, rows, -1)
 
 
-class SpanCategorizer(Trainable, spacy.pipeline.SpanCategorizer):
-    _works_on_docs = True
+class SpanCategorizer(Trainable, Replayed, spacy.pipeline.SpanCategorizer):
+    @property
+    def _ngram_sizes(self) -> list[int] | None:
+        sizes = _setting_of(vars(self)["suggester"], ngram_suggester, "sizes")
+        is_plain = type(sizes) in (list, tuple) and all(type(size) is int and size > 0 for size in sizes)
+        return list(sizes) if is_plain else None
+
+    @property
+    def _preset_key(self) -> str | None:
+        return _setting_of(vars(self)["suggester"], preset_spans_suggester, "spans_key")
+
+    @property
+    def _works_on_docs(self) -> bool:  # type: ignore[override]
+        """Preset spans come as columns, unless the component that found them has made docs anyway."""
+        return not (self._takes_spans_on_host() and (self._ngram_sizes or self._preset_key))
+
+    @property
+    def _summary(self) -> str:  # type: ignore[override]
+        if not self._takes_spans_on_host():
+            return "works on whole batches of docs, since its model does not start as spaCy's does"
+        return "works on whole batches" + " of docs, since its suggester is not spaCy's" * self._works_on_docs
 
     @property
     def suggester(self) -> Suggester:
@@ -82,9 +116,67 @@ class SpanCategorizer(Trainable, spacy.pipeline.SpanCategorizer):
         passes_spans = kind_at(layers, 0) is _WITH_GETITEM and layers[0].attrs["idx"] == 0
         return passes_spans and kind_at(layers, 1) is extract_spans_forward
 
+    def _suggest(self, tokens: Tokens) -> SpanRuns | Ragged:
+        """Gives the suggester's own answer where that has no form as runs."""
+        if sizes := self._ngram_sizes:
+            return SpanRuns.of_ngrams(tokens.offsets, sizes)
+        if (key := self._preset_key) is not None and (preset := tokens.spans.get(key)):
+            counts: Any = numpy.bincount(preset.owners, minlength=len(tokens))
+            spans = Ragged(numpy.stack([preset.starts, preset.stops], axis=1), counts)  # type: ignore[arg-type]
+        else:
+            spans = self.suggester(tokens.docs(), ops=self.model.ops)
+            if key is None:
+                # A user's suggester may have changed the docs.
+                tokens.reread()
+        return SpanRuns.of_spans(tokens.offsets, spans) or spans
+
     def _run(self, tokens: Tokens, batch_size: int) -> None:
-        docs = tokens.export()
-        self.set_annotations(docs, self.predict(docs))
+        if not self._takes_spans_on_host():
+            return self._set_on_docs(tokens, self.predict(tokens.export()))
+        spans = self._suggest(tokens)
+        if not (spans.n_spans if isinstance(spans, SpanRuns) else spans.lengths.sum()):
+            return tokens.write_spans(self.key, SpanChoice.nothing())
+        with on_card_of(self.model):
+            scores = adopt(device_of(self.model), plan_for(self.model).run((tokens, spans), False)[0])
+            if isinstance(spans, SpanRuns) and is_batch(scores, Form.MATRIX):
+                choice = SpanChoice(self, spans)
+                if scores.shape == (spans.n_spans, choice.n_classes):
+                    return tokens.write_spans(self.key, choice.from_device(scores.device, scores.rows))
+            self._set_on_docs(tokens, (export(spans), HOST_OPS.asarray(export(scores))))
+
+    def _record(self, padded: PaddedTokens) -> Collector:
+        sizes, n_docs = self._ngram_sizes, padded.n_docs
+        if not (sizes and self._takes_spans_on_host()):
+            raise NotRecordable
+        n_runs, n_spans = n_docs * len(sizes), padded.n_rows * len(sizes)
+        inputs = [padded.recorder.input((n,), I64) for n in (n_runs + 1, n_runs, n_runs)]
+        runs = RecordedRuns(DeviceRuns([each.address for each in inputs], n_runs, n_spans))
+        scores = padded.download(self._record_model(self.model, (padded, runs)))
+        if len(scores) != n_spans:
+            raise NotRecordable
+
+        def load(given: Tokens) -> bool:
+            spans = SpanRuns.of_ngrams(padded_offsets(given, n_docs), sizes)
+            for each, values in zip(inputs, (spans.offsets, spans.starts, spans.lengths), strict=True):
+                each.on_host[:] = values
+            return True
+
+        def collect(given: Tokens) -> Callable[[], None]:
+            spans = SpanRuns.of_ngrams(given.offsets, sizes)
+            return partial(self._write_scores, given, spans, scores[: spans.n_spans].copy())
+
+        padded.loaders.append(load)
+        padded.conditions.append(lambda: self._ngram_sizes == sizes)
+        return collect
+
+    def _may_replay(self) -> bool:
+        return super()._may_replay() and bool(self._ngram_sizes)
+
+    def _write_scores(self, tokens: Tokens, spans: SpanRuns, scores: numpy.ndarray) -> None:
+        choice = SpanChoice(self, spans)
+        if scores.shape[1] != choice.n_classes:
+            return self._set_on_docs(tokens, (spans.export(), scores))
+        tokens.write_spans(self.key, choice.from_host(scores))
 
     def get_loss(self, examples: Iterable[Example], spans_scores: tuple[Ragged, Any]) -> tuple[float, Any]:
         examples, (spans, scores) = list(examples), spans_scores

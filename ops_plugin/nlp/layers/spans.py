@@ -1,17 +1,30 @@
-"""The rows of each suggested span, as a sequence of its own."""
+"""The rows of each suggested span: as a sequence of its own, or pooled into one row."""
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy
+from thinc.api import Model
 from thinc.types import Ragged
 
 from ...arrays import offsets_of, ranges
+from ...device.arrays import Array
+from ...device.recorder import NotRecordable
 from ...fusion.batch import Batch, Form, Layout, Lengths
-from ...fusion.exchange import Value, adopt, gradient_rows, input_gradient, is_batch
-from ...fusion.step import Result, Step
+from ...fusion.exchange import StandIn, Value, adopt, export, gradient_rows, input_gradient, is_batch
+from ...fusion.planner import kind_at, plan_for
+from ...fusion.record import kind_of
+from ...fusion.step import Note, Plan, Result, Step, no_backprop
 from ...ops.ends import take_rows
+from ...ops.fused.spans import MOST_POOLINGS, POOLINGS, DeviceRuns, pool_spans
 from ...ops.support.checks import F32, I64, host_array
+from ...ops.support.packing import upload_together
 from ...ops.tables import add_rows
+from ...upstream.thinc_internals import thinc_forward
+from ..tokens.spans import SpanRuns
+
+_CONCATENATE = thinc_forward("concatenate")
+_POOLING_OF = {thinc_forward(f"reduce_{name}"): name for name in POOLINGS}
 
 
 class _Spans(NamedTuple):
@@ -19,13 +32,31 @@ class _Spans(NamedTuple):
     lengths: numpy.ndarray
 
 
+class RecordedRuns(StandIn):
+    """Stands for the spans of padded tokens. Each replay uploads their runs."""
+
+    def __init__(self, runs: DeviceRuns) -> None:
+        self.runs = runs
+
+    def export(self) -> None:
+        raise NotRecordable
+
+
 class ExtractSpans(Step):
     """Its input is the tokens' vectors, and each doc's spans as (start, end)."""
 
     gives = Form.RAGGED
 
+    @classmethod
+    def match(cls, nodes: Sequence[Model]) -> Step:
+        branches = nodes[1].layers if kind_at(nodes, 1) is _CONCATENATE else nodes[1:2]
+        kinds = list(map(kind_of, branches))
+        if 0 < len(kinds) <= MOST_POOLINGS and all(kind in _POOLING_OF for kind in kinds):
+            return PooledSpans(nodes[:2], [_POOLING_OF[kind] for kind in kinds if kind])
+        return cls(nodes[:1])
+
     def takes(self, X: Value, is_train: bool) -> bool:
-        vectors, spans = adopt(self.device, X[0]), X[1]
+        vectors, spans = adopt(self.device, X[0]), export(X[1])
         if not is_batch(vectors, Form.RAGGED) or not isinstance(spans, Ragged) or not spans.data.size:
             return False
         counts = host_array(self.device, spans.lengths)
@@ -41,7 +72,7 @@ class ExtractSpans(Step):
         return _Spans(doc_starts + bounds[:, 0], bounds[:, 1] - bounds[:, 0])
 
     def run(self, X: Value, is_train: bool) -> Result:
-        device, vectors, spans = self.device, adopt(self.device, X[0]), X[1]
+        device, vectors, spans = self.device, adopt(self.device, X[0]), export(X[1])
         starts, lengths = self._locate(vectors, spans)
         rows, layout, shape = device.upload(ranges(starts, lengths)), vectors.layout, vectors.shape
 
@@ -52,3 +83,44 @@ class ExtractSpans(Step):
 
         Y = take_rows(device, vectors.rows, rows)
         return Batch.of(device, Y, Layout(Form.RAGGED, Lengths(device, lengths))), backprop
+
+
+class PooledSpans(Step):
+    """Stands for the extraction and the reductions behind it. For runs of spans, that is one kernel."""
+
+    gives, records = Form.MATRIX, True
+
+    def __init__(self, nodes: Sequence[Model], poolings: Sequence[str]) -> None:
+        super().__init__(nodes)
+        self._poolings = poolings
+        self._in_turn = Plan([ExtractSpans(nodes[:1]), *plan_for(nodes[1]).steps])
+
+    def describe(self) -> Iterator[Note]:
+        return self._in_turn.describe()
+
+    def takes(self, X: Value, is_train: bool) -> bool:
+        return True
+
+    def run(self, X: Value, is_train: bool) -> Result:
+        device, vectors, spans = self.device, adopt(self.device, X[0]), X[1]
+        if is_train or not is_batch(vectors, Form.RAGGED):
+            return self._in_turn.run(X, is_train)
+        if type(spans) is RecordedRuns:
+            runs = spans.runs
+        elif type(spans) is SpanRuns and _are_rows_of(vectors, spans):
+            buffer, addresses = upload_together(device, spans.offsets, spans.starts, spans.lengths)
+            runs = DeviceRuns(addresses, len(spans.starts), spans.n_spans, buffer)
+        else:
+            return self._in_turn.run(X, is_train)
+        rows, poolings = vectors.rows, self._poolings
+
+        def pool(start: int, stop: int) -> Array:
+            return pool_spans(device, rows, runs, poolings, start, stop)
+
+        return Batch(device, pool, (runs.n_spans, len(poolings) * vectors.width)), no_backprop
+
+
+def _are_rows_of(vectors: Batch, spans: SpanRuns) -> bool:
+    """Whether the encoder has given a row for each token."""
+    has_same_texts = numpy.array_equal(offsets_of(vectors.lengths), spans.text_offsets)
+    return has_same_texts and vectors.n_rows == spans.text_offsets[-1]

@@ -40,11 +40,12 @@ class Replayed(Stage):
         """Does its device work on the recorder. It adds its loaders and conditions to the batch."""
         raise NotImplementedError
 
-    def _record_model(self, model: Model, padded: PaddedTokens) -> Value:
+    def _record_model(self, model: Model, X: Value) -> Value:
+        """The input is the padded tokens, or a tuple that has them."""
         plan = plan_for(model)
         if not (plan.is_recordable and plan.keeps_docs_apart):
             raise NotRecordable
-        return plan.run(padded, False)[0]
+        return plan.run(X, False)[0]
 
     def _may_replay(self) -> bool:
         return self._runs_our_code()

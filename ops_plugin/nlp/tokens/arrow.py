@@ -26,8 +26,9 @@ from spacy.errors import Errors
 from spacy.tokens import MorphAnalysis, Span
 
 from ...arrays import offsets_of
-from ..host_ops import HOST_OPS
 from .columns import Attribute, Tokens
+from .doc_vectors import doc_vectors
+from .spans import FoundSpans
 
 _INTEGER, _STRING = pyarrow.int32(), pyarrow.string()
 _BOUNDS = [("start", _INTEGER), ("end", _INTEGER)]
@@ -106,7 +107,10 @@ class _Reader:
         """Where the stretches start and end that reach from each of these tokens up to the next stop."""
         stops = numpy.flatnonzero(is_stop)
         lasts = stops[stops.searchsorted(firsts, "right")] - 1
-        return self._starts[firsts], self._starts[lasts] + self._tokens.column(LENGTH)[lasts].astype("int32")
+        return self._starts[firsts], self._ends(lasts)
+
+    def _ends(self, tokens: numpy.ndarray) -> numpy.ndarray:
+        return self._starts[tokens] + self._tokens.column(LENGTH)[tokens].astype("int32")
 
     def _spaces_column(self, kind: pyarrow.DataType) -> pyarrow.Array:
         return self._by_token(self._tokens.column(SPACY).astype(bool))
@@ -142,13 +146,17 @@ class _Reader:
             return pyarrow.array([list(map(_described, doc.ents)) for doc in tokens.docs()], kind)
         firsts = numpy.flatnonzero(is_start)
         starts, ends = self._characters(firsts, numpy.append(~is_inside, True))
-        places = tokens.texts_of(firsts).tolist()
-        texts = {place: tokens.text(place) for place in set(places)}
-        names = [
-            texts[place][i:j] for place, i, j in zip(places, starts.tolist(), ends.tolist(), strict=True)
-        ]
+        names = self._texts_between(tokens.texts_of(firsts), starts, ends)
         labels, kb_ids = self._strings(ENT_TYPE, labels[firsts]), self._strings(ENT_KB_ID, kb_ids[firsts])
-        return self._by_first_token(kind, firsts, starts, ends, labels, pyarrow.array(names, _STRING), kb_ids)
+        return self._by_first_token(kind, firsts, starts, ends, labels, names, kb_ids)
+
+    def _texts_between(
+        self, owners: numpy.ndarray, starts: numpy.ndarray, ends: numpy.ndarray
+    ) -> pyarrow.Array:
+        places = owners.tolist()
+        texts = {place: self._tokens.text(place) for place in set(places)}
+        bounds = zip(places, starts.tolist(), ends.tolist(), strict=True)
+        return pyarrow.array([texts[place][i:j] for place, i, j in bounds], _STRING)
 
     def _cats_column(self, kind: pyarrow.DataType) -> pyarrow.Array:
         found = self._tokens.read_cats()
@@ -156,15 +164,33 @@ class _Reader:
             raise ValueError(f"doc.cats has {min(unknown)!r}, which is no component's label")
         return pyarrow.array(found, kind)
 
-    def _spans_column(self, kind: pyarrow.DataType) -> pyarrow.Array:
-        rows = [
-            [(*_described(span), key) for key, group in doc.spans.items() for span in group]
-            for doc in self._tokens.docs()
-        ]
-        return pyarrow.array(rows, kind)
+    def _spans_column(self, kind: pyarrow.ListType) -> pyarrow.Array:
+        tokens = self._tokens
+        if tokens.has_docs:
+            rows = [
+                [(*_described(span), key) for key, group in doc.spans.items() for span in group]
+                for doc in tokens.docs()
+            ]
+            return pyarrow.array(rows, kind)
+        if not tokens.spans:
+            return pyarrow.array([[]] * len(tokens), kind)
+        groups = [self._span_items(kind, key, found) for key, found in tokens.spans.items()]
+        owners = numpy.concatenate([found.owners for found in tokens.spans.values()])
+        offsets = offsets_of(numpy.bincount(owners, minlength=len(tokens))).astype("int32")
+        items = pyarrow.concat_arrays(groups).take(owners.argsort(kind="stable"))
+        return pyarrow.ListArray.from_arrays(offsets, items)
+
+    def _span_items(self, kind: pyarrow.ListType, key: str, found: FoundSpans) -> pyarrow.Array:
+        text_starts = self._offsets[found.owners]
+        starts, ends = self._starts[text_starts + found.starts], self._ends(text_starts + found.stops - 1)
+        labels, names = pyarrow.array(found.labels, _STRING), self._texts_between(found.owners, starts, ends)
+        kb_ids, keys = (pyarrow.repeat(pyarrow.scalar(each, _STRING), len(starts)) for each in ("", key))
+        values = starts, ends, labels, names, kb_ids, keys
+        return pyarrow.StructArray.from_arrays(values, fields=list(kind.value_type))
 
     def _noun_chunks_column(self, kind: pyarrow.DataType) -> pyarrow.Array:
         return pyarrow.array([list(map(_described, doc.noun_chunks)) for doc in self._tokens.docs()], kind)
 
     def _vector_column(self, kind: pyarrow.DataType) -> pyarrow.Array:
-        return pyarrow.array([HOST_OPS.asarray(doc.vector) for doc in self._tokens.docs()], kind)
+        values, widths = doc_vectors(self._tokens)
+        return pyarrow.ListArray.from_arrays(offsets_of(widths).astype("int32"), pyarrow.array(values))

@@ -14,6 +14,7 @@ from ...fusion.batch import Batch
 from ...fusion.exchange import StandIn
 from ...ops.support.checks import I64
 from .docs import USUAL_ATTRIBUTES, Attribute, Columns, ColumnWriter, DocSource, are_docs
+from .spans import FoundSpans, GroupWriter
 
 __all__ = ["Attribute"]
 
@@ -54,6 +55,8 @@ class Tokens(StandIn):
         # What a tok2vec and a transformer leave for their listeners, on the card.
         self.vectors: Batch | None = None
         self.pieces: object = None
+        # The span groups that stages have written, by their key. Docs may have others.
+        self.spans: dict[str, FoundSpans] = {}
         self._docs: Sequence[Doc] | None = None
         self._known: dict[Attribute, numpy.ndarray] = {}
         self._unwritten: dict[Attribute, numpy.ndarray] = {}
@@ -129,6 +132,10 @@ class Tokens(StandIn):
     def write_cats(self, scores: list[dict[str, float]]) -> None:
         self._cats = list(map(or_, self._cats, scores)) if self._cats else scores
         self.defer(lambda place, doc: doc.cats.update(scores[place]))
+
+    def write_spans(self, key: str, found: FoundSpans) -> None:
+        self.spans[key] = found
+        self.defer(GroupWriter(key, found, len(self)))
 
     def defer(self, writer: DocWriter) -> None:
         """The writer runs after a doc has its columns. It must change no token, and must not fail."""

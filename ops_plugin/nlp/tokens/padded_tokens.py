@@ -1,15 +1,19 @@
 """What steps and stages are given in place of `Tokens` while their work is recorded."""
 
 from collections.abc import Callable, Collection, Sequence
+from typing import cast
 
 import numpy
 from spacy.vocab import Vocab
 
+from ...device.arrays import Array
 from ...device.recorder import Mirrored, NotRecordable, Recorder
 from ...fusion.batch import Batch, Form, Layout, Lengths
-from ...fusion.exchange import StandIn
+from ...fusion.exchange import StandIn, Value, is_batch
+from ...ops.fused.dense import place_columns
 from ...ops.fused.spacing import Spacing
-from ...ops.support.checks import I64
+from ...ops.support.checks import F32, I64
+from ...ops.support.sequences import Sequences
 from .columns import Attribute, Tokens
 
 # A size class has room for one doc for each so many of its rows.
@@ -70,9 +74,17 @@ class PaddedTokens(StandIn):
         self.loaders.append(load)
         return ids
 
+    def download(self, matrix: Value) -> numpy.ndarray:
+        """Where the host finds a model's output after each replay, until the next one."""
+        if not is_batch(matrix, Form.MATRIX):
+            raise NotRecordable
+        copy = self.recorder.output(matrix.shape, F32)
+        place_columns(self.recorder, copy.address, matrix.rows, matrix.width, 0)
+        return copy.on_host
+
 
 class _PaddedLengths(Lengths):
-    """On the host they show one sequence of all the rows. Only their spacing follows the real docs."""
+    """On the host they show one sequence of all the rows. What kernels read follows the real docs."""
 
     __slots__ = ("_loaders", "_n_docs", "_recorder")
 
@@ -80,7 +92,7 @@ class _PaddedLengths(Lengths):
         super().__init__(padded.recorder, numpy.array([padded.n_rows], I64))
         self._recorder, self._n_docs, self._loaders = padded.recorder, padded.n_docs, padded.loaders
 
-    def spacing(self, pad: int) -> Spacing:
+    def _offsets(self, pad: int) -> int:
         n_docs = self._n_docs
         starts, zeros_before = self._recorder.input((n_docs + 1,), I64), pad * numpy.arange(n_docs + 1)
 
@@ -89,4 +101,16 @@ class _PaddedLengths(Lengths):
             return True
 
         self._loaders.append(load)
-        return Spacing(int(self.on_host[0]) + pad * (n_docs + 1), starts.address, n_docs, pad)
+        return starts.address
+
+    @property
+    def for_kernels(self) -> Sequences:
+        if self._sequences is None:
+            n_rows = int(self.on_host[0])
+            # Kernels take an address wherever they take an array.
+            self._sequences = Sequences(cast(Array, self._offsets(0)), self._n_docs, n_rows, n_rows)
+        return self._sequences
+
+    def spacing(self, pad: int) -> Spacing:
+        n_docs = self._n_docs
+        return Spacing(int(self.on_host[0]) + pad * (n_docs + 1), self._offsets(pad), n_docs, pad)

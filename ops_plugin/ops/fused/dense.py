@@ -61,14 +61,17 @@ def add_bias(device: Device, Y: Array, bias: Array) -> Array:
     return Y
 
 
+def place_columns(device: Device, Y: Array | int, X: Array, y_width: int, first_column: int) -> None:
+    """X becomes some of the columns of Y."""
+    device.launch(("dense", "place_columns"), *matrix_launch(*X.shape), Y, X, *X.shape, y_width, first_column)
+
+
 def side_by_side(device: Device, parts: Sequence[Array]) -> Array:
     """The parts are contiguous, but need not be aligned."""
-    rows, widths = len(parts[0]), [part.shape[1] for part in parts]
-    Y, first_column = device.empty((rows, sum(widths)), F32), 0
-    for X, width in zip(parts, widths, strict=True):
-        arguments = Y, X, rows, width, Y.shape[1], first_column
-        device.launch(("dense", "place_columns"), *matrix_launch(rows, width), *arguments)
-        first_column += width
+    Y, first_column = device.empty((len(parts[0]), sum(part.shape[1] for part in parts)), F32), 0
+    for X in parts:
+        place_columns(device, Y, X, Y.shape[1], first_column)
+        first_column += X.shape[1]
     return Y
 
 

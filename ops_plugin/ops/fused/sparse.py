@@ -4,7 +4,7 @@ import numpy
 
 from ...arrays import offsets_of
 from ...device.arrays import Array
-from ...device.base import Device
+from ...device.base import Argument, Device
 from ..support.checks import F32, I64
 from ..support.grid import flat_launch
 from ..support.packing import upload_together
@@ -12,6 +12,13 @@ from ..tables import add_rows
 
 _THREADS = 128
 _WEIGHTS_PER_KEY = 2
+
+
+def sparse_product(device: Device, W: Array, b: Array, shape: tuple[int, int], *inputs: Argument) -> Array:
+    """`inputs` are the rest of the arguments of `sparse_linear` in kernels/sparse.cu."""
+    Y = device.empty(shape, F32)
+    device.launch(("sparse", "sparse_linear", _THREADS), (Y.size,), (_THREADS,), Y, W, b, *inputs)
+    return Y
 
 
 class SparseInput:
@@ -34,11 +41,7 @@ class SparseInput:
         self._device, self._n_keys, self._shape = device, len(keys), (len(lengths), shape[0])
 
     def multiply(self, W: Array, b: Array) -> Array:
-        Y = self._device.empty(self._shape, F32)
-        self._device.launch(
-            ("sparse", "sparse_linear", _THREADS), (Y.size,), (_THREADS,), Y, W, b, *self._arguments
-        )
-        return Y
+        return sparse_product(self._device, W, b, self._shape, *self._arguments)
 
     def backprop(self, dW: Array, dY: Array) -> None:
         device, n_terms = self._device, self._n_keys * dY.shape[1]

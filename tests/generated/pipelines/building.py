@@ -52,6 +52,8 @@ def build(case):
     if case.vectors:
         nlp.vocab.vectors = _vectors(nlp, case.vectors, rng)
     examples = [Example(nlp.make_doc(doc.text), doc) for doc in gold_docs(nlp.vocab)]
+    if nlp.has_pipe("entity_linker"):
+        _fill(nlp.get_pipe("entity_linker").kb, np.random.default_rng(case.seed))
     for _, component in nlp.pipeline:
         if getattr(component, "model", None):
             component.initialize(lambda: examples)
@@ -82,6 +84,16 @@ def nudged(nlp, seed, size):
     finally:
         for node, name, array in weights:
             node.set_param(name, array)
+
+
+def _fill(kb, rng):
+    """Most words get some candidates."""
+    ids = [f"Q{number}" for number in range(9)]
+    for kb_id in ids:
+        kb.add_entity(kb_id, 1, rng.standard_normal(kb.entity_vector_length).tolist())
+    for word in dict.fromkeys(WORDS):
+        if chosen := rng.permutation(ids)[: rng.integers(4)].tolist():
+            kb.add_alias(word, chosen, (rng.random(len(chosen)) / 3).tolist())
 
 
 def _vectors(nlp, mode, rng):

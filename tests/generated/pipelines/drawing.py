@@ -66,7 +66,11 @@ def draw_case(seed, attempt, *, for_workers=False):
     drawer = Drawer(rng, bool(vectors), host_tensors)
     components = [(factory, drawer.config(factory)) for factory in factories]
     sources = draw_sources(rng, have_own_vocabs)
-    return Case(components, vectors, host_tensors, sources, rng.getrandbits(32))
+    weights_seed = rng.getrandbits(32)
+    # A linker needs sentences, and has work only if there are entities.
+    if {"sentencizer", "senter", "parser"} & {*factories} and {"ner", "entity_ruler"} & {*factories}:
+        components.append(("entity_linker", drawer.config("entity_linker")))
+    return Case(components, vectors, host_tensors, sources, weights_seed)
 
 
 def architecture(name, **settings):
@@ -192,6 +196,11 @@ class Drawer:
         scorer = {"@layers": "spacy.LinearLogistic.v1", "nO": 2}
         model = architecture("SpanFinder.v1", tok2vec=self._token_vectors(), scorer=scorer)
         return {"model": model, "max_length": self._either(2, 4), "spans_key": self._either("sc", "other")}
+
+    def entity_linker(self):
+        model = architecture("EntityLinker.v2", tok2vec=self._token_vectors())
+        settings = {"n_sents": self._either(0, 1), "threshold": self._either(None, 0.2)}
+        return {"model": model, "entity_vector_length": WIDTH, "overwrite": self._either(), **settings}
 
     def sentencizer(self):
         return {"overwrite": self._either()}

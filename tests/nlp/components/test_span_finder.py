@@ -20,10 +20,8 @@ from ops_plugin.nlp import registry
 
 
 def build(tok2vec=None, **settings):
-    scorer = {"@layers": "spacy.LinearLogistic.v1", "nO": 2}
-    model = p.layer("SpanFinder.v1", tok2vec=tok2vec or p.encoder(), scorer=scorer)
     shared = [("tok2vec", {"model": p.encoder()})] if tok2vec is p.LISTENER else []
-    return p.initialized(p.blank([*shared, ("span_finder", {"model": model, **settings})]))
+    return p.initialized(p.blank([*shared, p.span_finder(tok2vec, **settings)]))
 
 
 def accelerate_on_cpu(nlp):

@@ -31,6 +31,13 @@ def shared(model=None):
 
 TAGGER, PARSER = tagging("tagger", LISTENER), transitions("parser", LISTENER, min_action_freq=1)
 MISH = encoder() | {"encode": layer("MishWindowEncoder.v2", width=8, window_size=1, depth=2)}
+BAG_OF_WORDS = "textcat_multilabel", {"model": pipelines.bow(3, False)}
+PRESET = {"@misc": "spacy.preset_spans_suggester.v1", "spans_key": "found"}
+FINDER = pipelines.span_finder(LISTENER, spans_key="found", max_length=3)
+SPAN_CLASSIFIERS = [
+    pipelines.spancat("spancat", LISTENER),
+    pipelines.spancat("spancat_singlelabel", allow_overlap=False, spans_key="single"),
+]
 # Each with the replays that a small batch takes.
 PIPELINES = {
     "like the published ones": (
@@ -47,7 +54,12 @@ PIPELINES = {
     "static vectors": (1, [shared(encoder(hash_embed(vectors=True))), TAGGER]),
     "tokens may be merged": (2, [transitions("parser", encoder(), learn_tokens=True), tagging("tagger")]),
     "docs affect their neighbours": (1, [shared(MISH), TAGGER]),
-    "a text classifier between": (2, [shared(), pipelines.ensemble(True, LISTENER), TAGGER]),
+    "text classifiers": (1, [shared(), pipelines.ensemble(True, LISTENER), TAGGER, BAG_OF_WORDS]),
+    "span classifiers": (1, [shared(), FINDER, *SPAN_CLASSIFIERS]),
+    "a classifier of found spans between": (
+        2,
+        [shared(), FINDER, pipelines.spancat(suggester=PRESET), TAGGER],
+    ),
 }
 USUAL = "like the published ones"
 
@@ -61,6 +73,7 @@ def examples(nlp):
     for doc in docs:
         for token in doc:
             token.head, token.dep_ = doc[0], "ROOT" if token.i == 0 else "ab"[token.i % 2]
+        doc.spans["single"] = doc.spans["sc"]
         doc.ents = [doc.char_span(0, len(doc[0]), "A"), doc.char_span(doc[1].idx, len(doc[:3].text), "B")]
     return [Example(nlp.make_doc(doc.text), doc) for doc in docs]
 
@@ -99,11 +112,13 @@ def texts(*lengths, seed=0):
 
 
 def annotations(doc):
-    return doc.to_array(COLUMNS).tolist()
+    spans = [(key, span.start, span.end, span.label) for key, group in doc.spans.items() for span in group]
+    return doc.to_array(COLUMNS).tolist(), spans
 
 
 def contents(doc):
-    return annotations(doc), np.asarray(host(doc.tensor)).tobytes()
+    scores = [group.attrs["scores"].tolist() for group in doc.spans.values() if group.attrs]
+    return annotations(doc), np.asarray(host(doc.tensor)).tobytes(), doc.cats, scores
 
 
 def without_replay():

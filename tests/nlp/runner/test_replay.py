@@ -8,6 +8,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from fusion.compare import assert_close
 from replaying import (
     PIPELINES,
     accelerated,
@@ -54,6 +55,22 @@ def test_calls_and_batches(ops, replays, name):
         # The docs were kept while later replays ran, so this also shows that they share no memory.
         assert [list(map(contents, docs)) for docs in found] == usual
     assert [list(map(annotations, docs)) for docs in found] == expected
+
+
+def test_a_bag_of_ngrams_whose_size_changes(ops, replays):
+    def run(nlp):
+        component, found = nlp.get_pipe("textcat_multilabel"), []
+        (ngrams,) = [node for node in component.model.walk() if node.name == "extract_ngrams"]
+        for seed, size in enumerate([3, 3, 3, 2, 2, 2]):
+            ngrams.attrs["ngram_size"] = size
+            found += [doc.cats for doc in component.pipe(map(nlp.make_doc, texts(9, 1, 2, 5, seed=seed)))]
+        return found
+
+    with use_ops("numpy"):
+        expected = run(load("text classifiers"))
+    with accelerated(ops, "text classifiers") as nlp:
+        assert_close(run(nlp), expected)
+    assert len(replays) >= 3
 
 
 def test_each_replay_takes_one_upload_and_one_wait(emulator_ops):
