@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from thinc.shims import PyTorchShim, Shim
 
-from ..device.arrays import Shape
+from ..device.array_types import Shape
 from ..device.base import Device
 from ..upstream.thinc_internals import has_overflowed, module_of
 
@@ -31,7 +31,7 @@ class TorchDue(NamedTuple):
 
 
 class ShimParameters(NamedTuple):
-    """Those that have gradients. `extents` covers all that lie on our device, whoever steps them."""
+    """The parameters that have gradients. `extents` covers all that lie on our device."""
 
     ours: list[TorchDue]
     thincs: "list[tuple[str, torch.Tensor]]"

@@ -2,11 +2,11 @@
 
 import numpy
 
-from ..device.arrays import Array
+from ..device.array_types import Array
 from ..device.base import ALIGNMENT, Device, Matrix
-from .support.base import KernelMethods
 from .support.checks import F32, F64, common_dtype, require_floats, require_shape, require_writable
 from .support.elementwise import write_back
+from .support.mixin import KernelMethods
 from .support.views import may_overlap
 
 # What `Device.gemm` takes. bfloat16 is left out, since cards before sm_80 cannot multiply it.
@@ -94,10 +94,8 @@ class GemmMethods(KernelMethods):
         needs_widening = out is not None and result_dtype.itemsize == 2 and out.dtype != result_dtype
         dtype = result_dtype if result_dtype in _MULTIPLIED and not needs_widening else F32
         if m and n and k:
-            (x, left), (y, right) = (
-                factor(device, x, dtype, bool(trans1)),
-                factor(device, y, dtype, bool(trans2)),
-            )
+            x, left = factor(device, x, dtype, bool(trans1))
+            y, right = factor(device, y, dtype, bool(trans2))
             product = (
                 out if out is not None and _can_receive(device, out, x, y) else device.empty((m, n), dtype)
             )

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy
 from spacy.pipeline import SpanCategorizer
 
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...device.base import Device
 from ...ops.ends import take_rows
 from ...ops.fused.spans import top_scores, top_scores_and_classes

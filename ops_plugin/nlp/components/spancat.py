@@ -31,7 +31,7 @@ from ..tokens.columns import Tokens
 from ..tokens.padded_tokens import Collector, PaddedTokens, padded_offsets
 from ..tokens.spans import SpanRuns
 from ..training.alignment import frozen
-from ..training.memo import Arrays
+from ..training.example_cache import Arrays
 from .span_choice import SpanChoice
 from .trainable import Trainable
 

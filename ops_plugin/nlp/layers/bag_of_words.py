@@ -14,7 +14,7 @@ from ...fusion.batch import Batch, Form
 from ...fusion.exchange import Value
 from ...fusion.planner import CHAIN, RESIZABLE
 from ...fusion.record import own_forward, replacement_of
-from ...fusion.residence import SPARSE_LINEAR, move_guest
+from ...fusion.residence import SPARSE_LINEAR, move_with_state
 from ...fusion.step import Result, Step, Unfused, no_backprop
 from ...fusion.steps.single_kernels import Sigmoid, Softmax
 from ...fusion.steps.sparse_linear import multiply, weights_of
@@ -58,7 +58,7 @@ class WithCpu(Step):
         if isinstance(X, PaddedTokens):
             return self._record(X), no_backprop
         if self._linear.ops.name != self.node.ops.name:
-            move_guest(self._linear, self.node.ops)
+            move_with_state(self._linear, self.node.ops)
         attribute, size = _settings_of(self._ngrams)
         if isinstance(X, Tokens):
             words, lengths = X.column(attribute), X.lengths
@@ -79,10 +79,8 @@ class WithCpu(Step):
         def load(given: Tokens) -> bool:
             found, counts = _ngrams_of(given.column(attribute), given.lengths, size)
             keys.on_host[: len(found)] = found
-            offsets.on_host[: len(counts)], offsets.on_host[len(counts) :] = (
-                offsets_of(counts)[:-1],
-                len(found),
-            )
+            offsets.on_host.fill(len(found))
+            offsets.on_host[: len(counts) + 1] = offsets_of(counts)
             return True
 
         padded.loaders.append(load)
@@ -94,10 +92,8 @@ class WithCpu(Step):
 
 def _settings_of(ngrams: Model) -> tuple[Attribute, int]:
     """The attribute that the layer reads, and the size of its longest n-grams."""
-    attribute = ngrams.attrs["attr"]
-    return IDS[attribute.upper()] if isinstance(attribute, str) else attribute, max(
-        ngrams.attrs["ngram_size"], 1
-    )
+    attribute, size = ngrams.attrs["attr"], max(ngrams.attrs["ngram_size"], 1)
+    return IDS[attribute.upper()] if isinstance(attribute, str) else attribute, size
 
 
 def _ngrams_of(

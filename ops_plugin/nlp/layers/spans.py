@@ -8,7 +8,7 @@ from thinc.api import Model
 from thinc.types import Ragged
 
 from ...arrays import offsets_of, ranges
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...device.recorder import NotRecordable
 from ...fusion.batch import Batch, Form, Layout, Lengths
 from ...fusion.exchange import StandIn, Value, adopt, export, gradient_rows, input_gradient, is_batch

@@ -74,9 +74,9 @@ def _means_of_tensors(docs: Sequence[Doc]) -> tuple[numpy.ndarray, numpy.ndarray
 def _means_of_words(tokens: Tokens) -> numpy.ndarray:
     """A word with no vector counts as zeros."""
     vocab, vectors = tokens.vocab, tokens.vocab.vectors
-    keys, word_of_token = numpy.unique(tokens.column(vectors.attr), return_inverse=True)
+    words, word_of_token = numpy.unique(tokens.column(vectors.attr), return_inverse=True)
     # spaCy takes a token's key for a word, and looks up that word's key.
-    keys = _keys_of(vocab, keys.tolist())
+    keys = _keys_of(vocab, words.tolist())
     if vectors.mode == Mode.default:
         table = vectors.data
         rows = numpy.fromiter(map(vectors.key2row.get, keys, repeat(_UNKNOWN_ROW)), I64, len(keys))

@@ -6,7 +6,7 @@ from typing import cast
 import numpy
 from spacy.vocab import Vocab
 
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...device.recorder import Mirrored, NotRecordable, Recorder
 from ...fusion.batch import Batch, Form, Layout, Lengths
 from ...fusion.exchange import StandIn, Value, is_batch

@@ -20,9 +20,8 @@ from spacy.vocab import Vocab
 
 from ...upstream.rebinding import WHILE_ACTIVE
 from ..runner.language import Runner
-from .kept import CorpusFile, forget_all_corpora, kept_corpus
+from .kept import CorpusFile, Rules, forget_all_corpora, kept_corpus, rules_of
 from .sentences import Cut, Sentences
-from .tokenization import Rules, rules_of
 
 
 class Gold(NamedTuple):

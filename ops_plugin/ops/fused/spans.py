@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy
 
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...device.base import Device
 from ..support.checks import F32, I32
 from ..support.grid import flat_launch, matrix_launch, pack_size

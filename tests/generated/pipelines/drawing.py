@@ -200,6 +200,7 @@ class Drawer:
     def entity_linker(self):
         model = architecture("EntityLinker.v2", tok2vec=self._token_vectors())
         settings = {"n_sents": self._either(0, 1), "threshold": self._either(None, 0.2)}
+        settings["generate_empty_kb"] = {"@misc": "generated.KnowledgeBase.v1"}
         return {"model": model, "entity_vector_length": WIDTH, "overwrite": self._either(), **settings}
 
     def sentencizer(self):

@@ -151,7 +151,10 @@ def test_a_seed_fixes_the_weights(device):
     assert run(0) == run(0) != run(1)
 
 
-def test_device_calls_do_not_grow_with_the_docs(unfused):
+def test_device_calls_do_not_grow_with_the_docs(unfused, monkeypatch):
+    # These batches stand for ones that are too large to be replayed.
+    monkeypatch.setattr("ops_plugin.fusion.size_classes.MOST_ROWS", 0)
+
     def calls(n_docs):
         examples = p.examples(nlp, [5, 3, 0] * n_docs)
         docs = [example.predicted.copy() for example in examples]

@@ -31,7 +31,9 @@ def with_no_docs():
 
 def classifiers():
     preset = {"@misc": "spacy.preset_spans_suggester.v1", "spans_key": "sc"}
-    finders = [p.span_finder(p.LISTENER, spans_key=key, max_length=3) for key in ("sc", "other")]
+    finders = [
+        p.span_finder(p.LISTENER, spans_key=key, max_length=3, threshold=0.3) for key in ("sc", "other")
+    ]
     nlp = p.blank([SHARED, finders[0], p.spancat("spancat", p.LISTENER, suggester=preset), p.ensemble()])
     nlp.add_pipe("span_finder", "second_finder", config=finders[1][1])
     nlp.add_pipe("textcat_multilabel", config={"model": p.bow(3, False)})

@@ -89,7 +89,7 @@ def _keep_their_sentences(tokens: Tokens) -> numpy.ndarray:
 
 def _cut_out(doc: Doc, start: int, stop: int) -> Doc:
     """A span with no vector of its own would add up those of its tokens, with a launch for each."""
-    return Span(doc, start, stop, vector=numpy.zeros(1), vector_norm=0.0).as_doc()
+    return Span(doc, start, stop, vector=HOST_OPS.alloc1f(1), vector_norm=0.0).as_doc()
 
 
 class ContextSource:

@@ -15,7 +15,7 @@ from .tokenizing_cost import check_tokenizing_cost
 from .turns import all_but, doc_made_in_turns, has_own_call, turn_of
 
 
-class Runner:
+class BatchRunner:
     def __init__(self, nlp: Language, memory_zone: bool, independent: Collection[str]) -> None:
         self.nlp, self._independent = nlp, independent
         self._components: Sequence[tuple[str, object]] = []
@@ -35,7 +35,7 @@ class Runner:
             unguard(self._vocab)
 
     def check(self, text: str) -> None:
-        """For the caller's thread."""
+        """Refuses a text that is too slow to tokenize. It runs in the caller's thread."""
         check_tokenizing_cost(self.nlp, text)
 
     def _review_components(self) -> None:
@@ -95,7 +95,7 @@ class Runner:
             given = list(fresh.values())
             docs = self._annotate(given)
         except BaseException:
-            # Whoever caused this meets it again alone. Dropping it now frees the batch's memory.
+            # The faulty request raises again when it runs alone. Dropping the error frees the batch.
             return None
         return dict(zip(fresh, docs, strict=True)) if _correspond(given, docs) else None
 
