@@ -9,7 +9,7 @@ from ...device.array_types import Array
 from ...device.base import Device
 from ...ops.ends import take_rows
 from ...ops.fused.spans import top_scores, top_scores_and_classes
-from ...ops.support.checks import I64
+from ...ops.support.checks import F32, I64
 from ..tokens.spans import FoundSpans, SpanRuns
 
 
@@ -34,6 +34,8 @@ class SpanChoice:
             return self._with_one_label(*top_scores_and_classes(device, scores))
         # A NaN may hide a score that passes.
         rows = numpy.flatnonzero(~(top_scores(device, scores) < self._threshold))
+        if not len(rows):
+            return self._with_any_labels(rows, numpy.empty((0, self.n_classes), F32))
         return self._with_any_labels(rows, device.download(take_rows(device, scores, device.upload(rows))))
 
     def from_host(self, scores: numpy.ndarray) -> FoundSpans:

@@ -96,7 +96,7 @@ class SpanCategorizer(Trainable, Replayed, spacy.pipeline.SpanCategorizer):
     def _summary(self) -> str:  # type: ignore[override]
         if not self._takes_spans_on_host():
             return "works on whole batches of docs, since its model does not start as spaCy's does"
-        return "works on whole batches" + " of docs, since its suggester is not spaCy's" * self._works_on_docs
+        return "works on whole batches" + " of docs, since its suggester takes docs" * self._works_on_docs
 
     @property
     def suggester(self) -> Suggester:

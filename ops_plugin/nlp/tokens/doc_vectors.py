@@ -12,7 +12,6 @@ from spacy.vocab import Vocab
 from thinc.backends import get_array_ops
 
 from ...arrays import lengths_of, offsets_of
-from ...ops.reduce import reduce_rows
 from ...ops.support.checks import F32, I32, I64
 from ...upstream.spacy_internals import has_own_vector
 from ..host_ops import HOST_OPS
@@ -46,8 +45,7 @@ def _in_bulk(tokens: Tokens) -> tuple[numpy.ndarray, numpy.ndarray] | None:
         return _means_of_tensors(tokens.docs())
     if tokens.vectors is None:
         return None
-    device, sequences = tokens.vectors.device, tokens.vectors.layout.lengths.for_kernels
-    return device.download(reduce_rows(device, "Mean", tokens.vectors.rows, sequences)[0]), tokens.lengths > 0
+    return _means(tokens.vectors.rows, tokens.lengths, tokens.lengths), tokens.lengths > 0
 
 
 def _is_plain(doc: Doc) -> bool:
@@ -55,10 +53,11 @@ def _is_plain(doc: Doc) -> bool:
     return type(doc) is Doc and not has_hook and not has_own_vector(doc)
 
 
-def _sums(rows: Any, counts: numpy.ndarray) -> numpy.ndarray:
-    """The sum of each run of rows, wherever they are. It ends up on the host."""
+def _means(rows: Any, counts: numpy.ndarray, divisors: numpy.ndarray) -> numpy.ndarray:
+    """Sums each run of rows where they are, and divides the sums on the host."""
     ops: Any = get_array_ops(rows)
-    return HOST_OPS.asarray(ops.reduce_sum(rows, ops.asarray(counts.astype(I32))))
+    sums = HOST_OPS.asarray(ops.reduce_sum(rows, ops.asarray(counts.astype(I32))))
+    return sums / numpy.maximum(divisors, 1).astype(F32)[:, None]
 
 
 def _means_of_tensors(docs: Sequence[Doc]) -> tuple[numpy.ndarray, numpy.ndarray] | None:
@@ -67,8 +66,7 @@ def _means_of_tensors(docs: Sequence[Doc]) -> tuple[numpy.ndarray, numpy.ndarray
     kinds = {(type(each), each.dtype, each.shape[1:]) for each in tensors}
     if len(kinds) != 1 or tensors[0].dtype != F32 or tensors[0].ndim != 2:
         return None
-    sums = _sums(get_array_ops(tensors[0]).flatten(tensors), counts)
-    return sums / numpy.maximum(counts, 1).astype(F32)[:, None], counts > 0
+    return _means(get_array_ops(tensors[0]).flatten(tensors), counts, counts), counts > 0
 
 
 def _means_of_words(tokens: Tokens) -> numpy.ndarray:
@@ -89,8 +87,7 @@ def _means_of_words(tokens: Tokens) -> numpy.ndarray:
         return numpy.zeros((len(tokens), table.shape[1]), F32)
     counts = numpy.diff(offsets_of(is_known)[tokens.offsets])
     ops: Any = get_array_ops(table)
-    sums = _sums(ops.asarray(table[ops.asarray(rows[is_known])], dtype=F32), counts)
-    return sums / numpy.maximum(tokens.lengths, 1).astype(F32)[:, None]
+    return _means(ops.asarray(table[ops.asarray(rows[is_known])], dtype=F32), counts, tokens.lengths)
 
 
 def _keys_of(vocab: Vocab, words: list[int]) -> list[int]:

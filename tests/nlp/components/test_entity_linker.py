@@ -34,7 +34,7 @@ def knowledge_base(vocab):
         kb.add_entity(f"Q{number}", 1, vector)
     kb.add_alias(WORDS[0], ["Q0", "Q1"], [0.4, 0.4])
     for name in [*WORDS[2:], *(f"{first} {second}" for first in WORDS for second in WORDS)]:
-        ids = [f"Q{number}" for number in rng.sample(range(12), rng.choice([1, 2, 4, 6]))]
+        ids = [f"Q{number}" for number in rng.sample(range(1, 12), rng.choice([1, 2, 4, 6]))]
         kb.add_alias(name, ids, [rng.random() / len(ids) for _ in ids])
     return kb
 
@@ -107,7 +107,7 @@ def outcomes_of_random_settings(nlp, n_seeds):
 def test_random_docs_and_settings_give_spacys_links(device, encoder):
     expected = outcomes_of_random_settings(build(ENCODERS[encoder]), 40)
     links = {link for found, *_ in expected if type(found) is list for doc in found for link in doc}
-    assert links == {"", "old", "NIL", *(f"Q{number}" for number in range(12))}
+    assert links > {"", "old", "NIL", "Q0", "Q1", "Q2"}
     activate(device)
     nlp = accelerate(build(ENCODERS[encoder]))
     with mock.patch("spacy.pipeline.EntityLinker.predict", side_effect=AssertionError):

@@ -133,7 +133,7 @@ def test_suggesters_and_reducers(device, factory, suggester, reducer):
     nlp = accelerate(build(factory, SUGGESTERS[suggester], reducer))
     with mock.patch("spacy.pipeline.SpanCategorizer.set_annotations", side_effect=AssertionError):
         assert_close(annotate(nlp), expected)
-    assert ("its suggester is not spaCy's" in explain(nlp)) == (suggester in ("a user's", "none"))
+    assert ("its suggester takes docs" in explain(nlp)) == (suggester in ("a user's", "none"))
 
 
 def test_a_span_that_leaves_its_doc_gets_spacys_error(device):
