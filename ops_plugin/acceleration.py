@@ -10,10 +10,10 @@ from thinc.model import Model
 
 from .activation import extend_spacy, fell_back_to_cpu
 from .fusion.explain import describe_model
+from .fusion.fusing import THINC_RULES, fuse, precision_of, unfuse
 from .fusion.in_use import between_uses
 from .fusion.record import PRECISIONS, device_of, is_fusable
-from .fusion.registry import THINC_RULES, fuse, precision_of, unfuse
-from .ops.support.base import KernelMethods
+from .ops.support.mixin import KernelMethods
 
 if TYPE_CHECKING:
     from spacy.language import Language
@@ -48,7 +48,6 @@ def accelerate(x: Target, *, precision: str | None = None, host_tensors: bool | 
         complete_copies(nlp)
         pipeline.accelerate_components(nlp, host_tensors, setbacks)
         extend_spacy()
-        pipeline.note_training_setbacks(setbacks)
         messages += pipeline.slow_components(nlp)
     if setbacks:
         reasons = (f"{', '.join(dict.fromkeys(names))}, since {reason}" for reason, names in setbacks.items())
@@ -87,7 +86,7 @@ def explain(x: "Language | Model") -> str:
     nlp, models = _parts_of(x)
     if nlp is None:
         return "\n".join(describe_model(models[0]))
-    from .nlp import pipeline, table_plan
+    from .nlp import pipeline, registry, table_plan
 
     lines = []
     for name, component in nlp.components:
@@ -95,7 +94,7 @@ def explain(x: "Language | Model") -> str:
         if model := pipeline.model_of(component):
             lines += [f"  {line}" for line in describe_model(model, pipeline.steps_its_model(component))]
     lines += pipeline.describe_vectors(nlp)
-    if reason := pipeline.scoring_obstacle():
+    if reason := registry.obstacle_of(registry.SCORER):
         lines.append(f"scoring: spaCy's own code, since {reason}")
     lines.append(f"to_arrow: {table_plan.describe_table(nlp)}")
     return "\n".join([*lines, f"tokenizer: {pipeline.describe_tokenizer(nlp)}"])

@@ -16,7 +16,7 @@ from . import own_models
 from .annotating import DRY_RUN_WORDS, PER_WORD, Annotating, drain, loading
 from .patterns import add_ruler, entity_patterns
 
-ALL_WORDS, SOME_WORDS, FEW_WORDS = 760_000, 200_000, 85_000
+ALL_WORDS, SOME_WORDS = 760_000, 200_000
 SHORT_TEXT_WORDS, SMALL_BATCH = 8, 16
 LINKED_WORDS = 20_000
 
@@ -31,17 +31,23 @@ def headline(name: str, build: Annotating, **options: object) -> Workload:
 
 
 def own(
-    name: str, make: Callable[[Context], Language], n_words: int, stock_words: int, note: str = ""
+    name: str,
+    make: Callable[[Context], Language],
+    n_words: int,
+    stock_words: int,
+    note: str = "",
+    **options: object,
 ) -> Workload:
     def setup(context: Context) -> None:
         context.data.make_once(name, partial(make, context))
 
-    return annotating(f"pipelines/{name}{note}", Annotating(n_words, stock_words, loading(name)), setup=setup)
+    build = Annotating(n_words, stock_words, loading(name))
+    return annotating(f"pipelines/{name}{note}", build, setup=setup, **options)
 
 
 def with_rules(context: Context) -> Language:
     # The patterns come from later texts, so that adding them teaches the tokenizer none of the timed ones.
-    n_timed = len(context.data.texts(context.sized(SOME_WORDS, DRY_RUN_WORDS)))
+    n_timed = len(context.data.texts(context.sized(ALL_WORDS, DRY_RUN_WORDS)))
     later = context.data.texts()[n_timed : 2 * n_timed]
     nlp = loading(ENGLISH)(context)
     nlp.add_pipe("sentencizer", first=True)
@@ -105,8 +111,11 @@ def agreement_with_the_cpu(name: str, precision: str | None, least: float) -> Wo
     return Workload(f"agreement/{name}", "", build, check, sides=("ours", "cpu"))
 
 
-PARAGRAPHS = Annotating(SOME_WORDS, 68_000, seen_words=60_000)
+PARAGRAPHS = Annotating(ALL_WORDS, 68_000, seen_words=100_000)
 LINKER = partial(own_models.with_an_entity_linker, LINKED_WORDS)
+OWN = {"groups": ("range", "own")}
+# These models are so light that the tokenizer takes most of the time.
+BESIDE_THE_TOKENIZER = OWN | {"sides": ("ours", "stock", "tokenizer")}
 WORKLOADS = [
     headline(
         f"pipelines/{ENGLISH}",
@@ -118,23 +127,34 @@ WORKLOADS = [
     headline("uses/a generator, with as_tuples", replace(PARAGRAPHS, run=from_a_generator)),
     headline("uses/a user's component after the tagger", replace(PARAGRAPHS, load=with_a_users_component)),
     headline(
-        "uses/texts of eight words", Annotating(FEW_WORDS, 25_000, reshape=cut_short, seen_words=20_000)
+        "uses/texts of eight words", Annotating(SOME_WORDS, 25_000, reshape=cut_short, seen_words=20_000)
     ),
-    headline("uses/batches of 16", Annotating(FEW_WORDS, 25_000, in_small_batches, seen_words=20_000)),
+    headline("uses/batches of 16", Annotating(SOME_WORDS, 25_000, in_small_batches, seen_words=20_000)),
     annotating(
         f"pipelines/{GERMAN}",
         Annotating(SOME_WORDS, 45_000, loading(GERMAN), language="de", seen_words=60_000),
     ),
-    own("textcat, bag of words", partial(own_models.trained, ["textcat"]), ALL_WORDS, ALL_WORDS),
     own(
-        "NER with static vectors", partial(own_models.trained, ["ner"], vectors="default"), ALL_WORDS, 132_000
+        "textcat, bag of words",
+        partial(own_models.trained, ["textcat"]),
+        ALL_WORDS,
+        264_000,
+        **BESIDE_THE_TOKENIZER,
     ),
-    own("spancat", partial(own_models.trained, ["spancat"]), ALL_WORDS, 132_000),
+    own(
+        "NER with static vectors",
+        partial(own_models.trained, ["ner"], vectors="default"),
+        ALL_WORDS,
+        132_000,
+        **BESIDE_THE_TOKENIZER,
+    ),
+    own("spancat", partial(own_models.trained, ["spancat"]), ALL_WORDS, 132_000, **BESIDE_THE_TOKENIZER),
     own(
         "morphologizer and trainable lemmatizer",
         partial(own_models.trained, ["morphologizer", "trainable_lemmatizer"]),
         ALL_WORDS,
         132_000,
+        **BESIDE_THE_TOKENIZER,
     ),
     own("textcat, ensemble", partial(own_models.trained, ["textcat_ensemble"]), ALL_WORDS, 34_000),
     own(
@@ -147,9 +167,11 @@ WORKLOADS = [
         68_000,
         f", {SOME_WORDS:,} words",
     ),
-    own(f"{ENGLISH} with an entity linker", LINKER, LINKED_WORDS, 6000),
+    own(f"{ENGLISH} with an entity linker", LINKER, LINKED_WORDS, 3000, **OWN),
     annotating(
-        f"pipelines/{ENGLISH}, NER alone", Annotating(ALL_WORDS, 100_000, loading(ENGLISH, enable="ner"))
+        f"pipelines/{ENGLISH}, NER alone",
+        Annotating(ALL_WORDS, 100_000, loading(ENGLISH, enable="ner")),
+        **BESIDE_THE_TOKENIZER,
     ),
     annotating(
         "uses/in memory zones", Annotating(SOME_WORDS, 34_000, run=in_memory_zones, seen_words=34_000)
@@ -158,7 +180,10 @@ WORKLOADS = [
         "uses/one long text",
         Annotating(50_000, 50_000, reshape=lambda texts: [" ".join(texts)], seen_words=0),
     ),
-    annotating("uses/web text", replace(PARAGRAPHS, read=partial(treebank_texts, "train"))),
+    annotating(
+        "uses/web text",
+        Annotating(SOME_WORDS, 68_000, read=partial(treebank_texts, "train"), seen_words=60_000),
+    ),
     Workload("memory/the whole process", "host MiB", peak_host_memory, groups=("headline",), process="own"),
     agreement_with_the_cpu("activate", None, checks.LEAST_AGREEMENT),
     agreement_with_the_cpu("accelerate", "float32", checks.LEAST_AGREEMENT),

@@ -7,7 +7,7 @@ from thinc.model import Model
 from thinc.types import Ints1d, Ragged
 
 from ...arrays import lengths_of
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...ops.fused.spacing import Spacing, close_up, space_out
 from ...ops.support.checks import F32
 from ..batch import Batch, Form, Layout, Lengths, RaggedIds
@@ -163,6 +163,8 @@ class WithArray(Routing):
 
 
 class WithGetitem(Step):
+    records = True
+
     def __init__(self, nodes: Sequence[Model]) -> None:
         super().__init__(nodes)
         self._inner, self._index = plan_for(self.node.layers[0]), self.node.attrs["idx"]

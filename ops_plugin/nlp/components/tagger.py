@@ -1,6 +1,6 @@
 """The part-of-speech tagger."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy
 import spacy.pipeline
@@ -14,6 +14,9 @@ from .token_classifier import MISSING, ArgmaxClassifier, ids_of_classes
 
 class Tagger(DistinctLabels, ArgmaxClassifier, spacy.pipeline.Tagger):
     _writes = _gold_attributes = _label_attributes = (TAG,)
+
+    def _labels_from(self, values: Iterable[tuple[str, ...]]) -> list[str]:
+        return sorted(tag for (tag,) in values if tag)
 
     def _smoothing(self) -> float:
         return self.cfg["label_smoothing"]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from spacy.tokens import Doc
 from spacy.vectors import Vectors
 
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...fusion.batch import Batch, Form, Layout, Lengths
 from ...fusion.exchange import Value, gradient_rows
 from ...fusion.parameters import gradient, parameter, parameter_shape

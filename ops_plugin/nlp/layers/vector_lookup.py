@@ -9,7 +9,7 @@ import numpy
 from spacy.vectors import Mode, Vectors
 
 from ...arrays import lengths_of, offsets_of
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...device.base import Device
 from ...device.recorder import NotRecordable, Recorder
 from ...fusion.exchange import is_float_matrix

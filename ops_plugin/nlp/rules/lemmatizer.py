@@ -14,11 +14,11 @@ import numpy
 import spacy.pipeline
 from spacy.attrs import LEMMA, LOWER, MORPH, ORTH, POS, SENT_START
 
+from ...upstream.sources import LEMMATIZERS, PYMORPHY_LEMMATIZERS
 from ...upstream.spacy_internals import ANALYZER_METHODS, analyzer_of, check_tables
-from ..registry import LEMMATIZERS
 from ..tokens.columns import Attribute, Tokens
 from ..tokens.distinct import Memo, hash_inputs, once_each
-from .base import CachingStage
+from .caching import CachingStage
 from .lemma_rules import Paradigms, RuleLemmas, Word
 from .lemma_tables import IndexSets, outline_of
 
@@ -67,6 +67,7 @@ class _FastLemmatizer(CachingStage[_Lemmas], spacy.pipeline.Lemmatizer):
     _modes: ClassVar[Collection[str]] = _MODES
     # All that the language's code reads of a token, in the order of `Word`'s arguments.
     _inputs: ClassVar[list[Attribute]] = [ORTH, POS, MORPH]
+    _usual_writes = (LEMMA,)
 
     def _method(self) -> Callable[..., list[str]]:
         return getattr(type(self), f"{self.mode}_lemmatize")
@@ -166,7 +167,6 @@ class _PymorphyLemmatizer(_FastLemmatizer):
             yield lemma
 
 
-_BASES = dict.fromkeys(["RussianLemmatizer", "UkrainianLemmatizer"], _PymorphyLemmatizer)
 # What some languages read of a token beyond its ORTH, POS and MORPH.
 _MORE_INPUTS = {
     "DutchLemmatizer": [LOWER],
@@ -179,7 +179,8 @@ _MORE_INPUTS = {
 def _fast_class(name: str) -> type:
     stock = getattr(import_module(LEMMATIZERS[name]), name)
     inputs = _FastLemmatizer._inputs + _MORE_INPUTS.get(name, [])
-    return type(name, (_BASES.get(name, _FastLemmatizer), stock), {"__module__": __name__, "_inputs": inputs})
+    base = _PymorphyLemmatizer if name in PYMORPHY_LEMMATIZERS else _FastLemmatizer
+    return type(name, (base, stock), {"__module__": __name__, "_inputs": inputs})
 
 
 def __getattr__(name: str) -> type:

@@ -7,8 +7,6 @@ import numpy
 from spacy.attrs import DEP, ENT_TYPE, HEAD, MORPH, ORTH, POS, TAG
 from spacy.training import Example
 
-from .tokenization import Rules
-
 # All that any component's `initialize` asks of a whole pass.
 LABEL_ATTRIBUTES: list[int] = [ORTH, TAG, POS, MORPH, HEAD, DEP, ENT_TYPE]
 
@@ -18,7 +16,7 @@ class Cut(NamedTuple):
 
     gold_preproc: bool
     max_length: int
-    rules: Rules | None
+    tokenizer_rules: object
 
 
 class Sentences:

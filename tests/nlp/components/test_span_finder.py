@@ -20,10 +20,8 @@ from ops_plugin.nlp import registry
 
 
 def build(tok2vec=None, **settings):
-    scorer = {"@layers": "spacy.LinearLogistic.v1", "nO": 2}
-    model = p.layer("SpanFinder.v1", tok2vec=tok2vec or p.encoder(), scorer=scorer)
     shared = [("tok2vec", {"model": p.encoder()})] if tok2vec is p.LISTENER else []
-    return p.initialized(p.blank([*shared, ("span_finder", {"model": model, **settings})]))
+    return p.initialized(p.blank([*shared, p.span_finder(tok2vec, **settings)]))
 
 
 def accelerate_on_cpu(nlp):
@@ -153,7 +151,10 @@ def test_a_seed_fixes_the_weights(device):
     assert run(0) == run(0) != run(1)
 
 
-def test_device_calls_do_not_grow_with_the_docs(unfused):
+def test_device_calls_do_not_grow_with_the_docs(unfused, monkeypatch):
+    # These batches stand for ones that are too large to be replayed.
+    monkeypatch.setattr("ops_plugin.fusion.size_classes.MOST_ROWS", 0)
+
     def calls(n_docs):
         examples = p.examples(nlp, [5, 3, 0] * n_docs)
         docs = [example.predicted.copy() for example in examples]

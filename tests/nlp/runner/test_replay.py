@@ -8,6 +8,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from fusion.compare import assert_close
 from replaying import (
     PIPELINES,
     accelerated,
@@ -54,6 +55,22 @@ def test_calls_and_batches(ops, replays, name):
         # The docs were kept while later replays ran, so this also shows that they share no memory.
         assert [list(map(contents, docs)) for docs in found] == usual
     assert [list(map(annotations, docs)) for docs in found] == expected
+
+
+def test_a_bag_of_ngrams_whose_size_changes(ops, replays):
+    def run(nlp):
+        component, found = nlp.get_pipe("textcat_multilabel"), []
+        (ngrams,) = [node for node in component.model.walk() if node.name == "extract_ngrams"]
+        for seed, size in enumerate([3, 3, 3, 2, 2, 2]):
+            ngrams.attrs["ngram_size"] = size
+            found += [doc.cats for doc in component.pipe(map(nlp.make_doc, texts(9, 1, 2, 5, seed=seed)))]
+        return found
+
+    with use_ops("numpy"):
+        expected = run(load("text classifiers"))
+    with accelerated(ops, "text classifiers") as nlp:
+        assert_close(run(nlp), expected)
+    assert len(replays) >= 3
 
 
 def test_each_replay_takes_one_upload_and_one_wait(emulator_ops):
@@ -176,21 +193,21 @@ def test_a_batch_goes_the_usual_way_if_pytorchs_pool_has_no_room_for_its_recordi
         check_calls(nlp, replays, 1)
 
 
-def test_a_shelf_keeps_only_the_latest_keys():
-    shelf, n_keys = size_classes.Shelf(), size_classes.MOST_RECORDINGS + 1
-    assert [shelf.find(key, lambda: "old") for key in range(n_keys) for _ in "ab"] == [None, "old"] * n_keys
-    assert [shelf.find(key, lambda: "new") for key in (1, 0, 0)] == ["old", None, "new"]
+def test_the_cache_keeps_only_the_latest_keys():
+    cache, n_keys = size_classes.RecordingCache(), size_classes.MOST_RECORDINGS + 1
+    assert [cache.find(key, lambda: "old") for key in range(n_keys) for _ in "ab"] == [None, "old"] * n_keys
+    assert [cache.find(key, lambda: "new") for key in (1, 0, 0)] == ["old", None, "new"]
 
 
 def test_one_thread_records_while_the_others_go_the_usual_way():
-    shelf, found = size_classes.Shelf(), []
+    cache, found = size_classes.RecordingCache(), []
 
     def record():
         with ThreadPoolExecutor(1) as pool:
-            found.append(pool.submit(shelf.find, "key", lambda: "second").result())
+            found.append(pool.submit(cache.find, "key", lambda: "second").result())
         return "first"
 
-    assert [shelf.find("key", record) for _ in range(3)] == [None, "first", "first"]
+    assert [cache.find("key", record) for _ in range(3)] == [None, "first", "first"]
     assert found == [None]
 
 

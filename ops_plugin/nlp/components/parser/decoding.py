@@ -19,7 +19,7 @@ from ...runner.replay import Replayed
 from ...tokens.columns import Attribute, Tokens, as_tokens, has_tokens
 from ...tokens.padded_tokens import Collector, PaddedTokens, padded_offsets
 from ..trainable import Trainable
-from .classes import Classes, Moves
+from .moves import Classes, Moves
 from .weights import (
     Weights,
     encoder_of,
@@ -71,6 +71,10 @@ class Decoding(Trainable, Replayed, Generic[ClassesT]):
         self, tokens: Tokens, classes: ClassesT, presets: numpy.ndarray, results: numpy.ndarray
     ) -> None:
         raise NotImplementedError
+
+    def _has_preset_labels(self, presets: numpy.ndarray) -> bool:
+        """Whether `_add_preset_labels` is known to have nothing to add."""
+        return True
 
     def _add_preset_labels(self, docs: Tokens | Sequence[Doc], presets: numpy.ndarray) -> None:
         """Makes classes for the labels that the docs come with, where spaCy does."""
@@ -155,7 +159,9 @@ class Decoding(Trainable, Replayed, Generic[ClassesT]):
         device, classes, network = device_of(self.model), snapshot.classes, self._network(snapshot)
         vectors = token_vectors(device, encoder.run(tokens, False)[0], len(presets), snapshot.weights)
         codes = self._encode(classes, presets)
-        results = decode(device, self._system, network, classes.actions, vectors, tokens.lengths, codes)
+        results = decode(
+            device, self._system, network, classes.actions, vectors, tokens.lengths, codes, tokens.prefetch
+        )
         self._write(tokens, classes, presets, results)
 
     def _record(self, padded: PaddedTokens) -> Collector:
@@ -178,9 +184,9 @@ class Decoding(Trainable, Replayed, Generic[ClassesT]):
             nonlocal presets
             presets = given.rows(self._preset_attributes)
             with _RESIZING:
-                if has_same_classes():
-                    self._add_preset_labels(given, presets)
-                if not has_same_classes() or not upper_fits(upper := read_upper(model), *sizes):
+                if not (has_same_classes() and self._has_preset_labels(presets)):
+                    return False
+                if not upper_fits(upper := read_upper(model), *sizes):
                     return False
                 unseen_classes = list(model.attrs["unseen_classes"])
             decoding.load_classes(*upper, unseen_classes)

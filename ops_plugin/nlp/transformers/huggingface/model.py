@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from spacy.tokens import Doc
@@ -20,14 +20,12 @@ from ....upstream.thinc_internals import thinc_forward
 from ...tokens.columns import Tokens, as_docs, as_tokens, has_tokens
 from ..encoder.formats import redone_on_overflow
 from ..encoder.packed import PackedEncoder, warn_of_own_code
-from ..encoder.spans import Spans
+from ..encoder.slabs import Spans
 from ..encoder.tensors import working_on
 from ..internals import has_own_converters, module_of
-from .alignment import align
 from .modules import config_obstacle, output_of, read_network
 from .outputs import as_rows, split_by_doc
-from .texts import BatchText, cover_their_docs
-from .wordpieces import PieceNames, Wordpieces, tokenizer_obstacle
+from .wordpieces import BatchText, PieceNames, Wordpieces, align, cover_their_docs, tokenizer_obstacle
 
 
 class HuggingFaceModel(Step):
@@ -41,8 +39,7 @@ class HuggingFaceModel(Step):
 
     @property
     def _tokenizer(self) -> Any:
-        model: Any = self.node
-        return model.tokenizer
+        return cast(transformer_model.TransformerModel, self.node).tokenizer
 
     def _obstacle(self) -> str | None:
         if "logger" in self.node.attrs or self.node.attrs.get("flush_cache_chance"):
