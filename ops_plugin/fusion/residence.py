@@ -19,7 +19,7 @@ SPARSE_LINEAR, WITH_CPU = map(thinc_forward, ("sparselinear", "with_cpu"))
 
 
 class _State:
-    """An optimizer's dicts of arrays. It lives as long as the optimizer, which cannot be weakly referenced."""
+    """An optimizer's dicts of arrays. It dies with the optimizer, which cannot be weakly referenced."""
 
     def __init__(self, optimizer: Optimizer) -> None:
         self.stores = [optimizer.mom1, optimizer.mom2, {} if optimizer.averages is None else optimizer.averages]

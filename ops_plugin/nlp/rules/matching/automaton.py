@@ -16,7 +16,8 @@ from ...tokens.distinct import Memo, hash_inputs
 from .conditions import Condition, predicate_of
 from .patterns import Node, Position, with_skips
 
-Key, Value = TypeVar("Key"), TypeVar("Value")
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 # The conditions on one attribute that a value meets.
 Verdict = frozenset[Condition]
 
