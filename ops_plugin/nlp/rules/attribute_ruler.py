@@ -102,7 +102,7 @@ class _Rules(Patterns):
         return _Effects(self.attrs, self.indices, self.compiled.keys)
 
 
-class AttributeRuler(Ruler, spacy.pipeline.AttributeRuler):
+class AttributeRuler(Ruler, spacy.pipeline.AttributeRuler):  # type: ignore[misc]
     _restated_methods = "match", "set_annotations"
     _patterns_class = _Rules
     _least_work = 1000
@@ -118,7 +118,7 @@ class AttributeRuler(Ruler, spacy.pipeline.AttributeRuler):
             return super()._run(tokens, batch_size)
         effects, matches = rules.effects, rules.compiled.find(tokens)
         ranks, left = effects.ranks(matches), matches.unfinished
-        *is_set, needs_spacy = ranks.any(axis=1).tolist()
+        *is_set, needs_spacy = map(bool, ranks.max(axis=1))
         if needs_spacy or left:
             left.update(tokens.texts_of(ranks[-1].nonzero()[0]).tolist())
             for place in left:

@@ -62,7 +62,7 @@ class _Lemmas:
         return False
 
 
-class _FastLemmatizer(CachingStage[_Lemmas], spacy.pipeline.Lemmatizer):
+class _FastLemmatizer(CachingStage[_Lemmas], spacy.pipeline.Lemmatizer):  # type: ignore[misc]
     _restated_methods: ClassVar[Collection[str]] = ("is_base_form",)
     _modes: ClassVar[Collection[str]] = _MODES
     # All that the language's code reads of a token, in the order of `Word`'s arguments.

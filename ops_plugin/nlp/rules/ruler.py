@@ -56,7 +56,7 @@ class Ruler(CachingStage[Patterns]):
         start_log(ruler.matcher)
         if not ruler._obstacle():
             _ = ruler._checked_patterns.compiled
-        return ruler
+        return stock
 
     def clear(self) -> None:
         """The new matcher needs a log of its patterns even if the plugin is not active."""
@@ -94,7 +94,7 @@ class Ruler(CachingStage[Patterns]):
         return log is None or spacys_work(n_tokens, log.n_patterns) < self._least_work
 
     def _takes(self, tokens: Tokens) -> bool:
-        if not super()._takes(tokens) or tokens.vocab is not self.matcher.vocab:
+        if not super()._takes(tokens) or tokens.vocab is not self.matcher.vocab:  # type: ignore[attr-defined]
             return False
         patterns = self._checked_patterns
         patterns.tokens_to_wait -= tokens.n_tokens

@@ -33,7 +33,7 @@ class _SpanRuler(Ruler):
         return places
 
 
-class EntityRuler(_SpanRuler, spacy.pipeline.EntityRuler):
+class EntityRuler(_SpanRuler, spacy.pipeline.EntityRuler):  # type: ignore[misc]
     _restated_methods = "match", "set_annotations"
 
     def _in_spacys_order(self, doc: Doc, matches: set[Match]) -> Sequence[object]:
@@ -58,7 +58,7 @@ def _is_a_tie_chosen(doc: Doc, ordered: list[Match], overwrite: bool) -> bool:
     return False
 
 
-class SpanRuler(_SpanRuler, spacy.pipeline.SpanRuler):
+class SpanRuler(_SpanRuler, spacy.pipeline.SpanRuler):  # type: ignore[misc]
     _restated_methods = ("match",)
 
     def _in_spacys_order(self, doc: Doc, matches: set[Match]) -> Sequence[object]:

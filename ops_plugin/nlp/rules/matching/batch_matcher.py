@@ -73,7 +73,7 @@ class MatchesByText:
 
 class BatchMatcher:
     def __init__(self, matcher: Matcher, log: PatternLog) -> None:
-        self._vocab, compare = matcher.vocab, fuzzy_compare_of(matcher)
+        self._vocab, compare = matcher.vocab, fuzzy_compare_of(matcher)  # type: ignore[attr-defined]
         # The patterns that columns cannot express, which need each doc.
         self.others = Matcher(self._vocab, validate=False, fuzzy_compare=compare)
         by_key, ours = log.patterns(), list[tuple[int, list[Position]]]()

@@ -45,7 +45,7 @@ def conditions_of(attribute: int, value: object, vocab: Vocab) -> list[Condition
         return [each for item in value.items() for each in _read_operator(attribute, *item, vocab)]
     if attribute == ENT_IOB and value in Token.iob_strings():
         value = Token.iob_strings().index(value)
-    return [Condition(attribute, "IN", frozenset([get_string_id(value)]))]
+    return [Condition(attribute, "IN", frozenset([get_string_id(value)]))]  # type: ignore[arg-type]
 
 
 def _read_operator(attribute: int, name: str, operand: Any, vocab: Vocab) -> list[Condition]:
@@ -87,7 +87,7 @@ def predicate_of(condition: Condition, vocab: Vocab) -> Callable[[int], object]:
     if name in _FUZZINESS:
         distance = _FUZZINESS[name]
         return lambda value: any(levenshtein_compare(strings[value], text, distance) for text in operand)
-    first, *others = [re.compile(text).search for text in operand] or [lambda text: None]
-    if not others:
-        return lambda value: first(strings[value])
-    return lambda value: any(search(strings[value]) for search in (first, *others))
+    searches = [re.compile(text).search for text in operand]
+    if len(searches) == 1:
+        return lambda value: searches[0](strings[value])
+    return lambda value: any(search(strings[value]) for search in searches)
