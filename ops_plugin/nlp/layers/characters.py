@@ -8,7 +8,7 @@ from spacy.attrs import ORTH
 from spacy.tokens import Doc
 
 from ...arrays import lengths_of
-from ...device.arrays import Array
+from ...device.array_types import Array
 from ...fusion.batch import Batch, Form, Layout, Lengths
 from ...fusion.exchange import Value, gradient_rows
 from ...fusion.parameters import gradient, parameter, parameter_shape
@@ -82,7 +82,7 @@ def _slots_of_tokens(batch: Tokens, nC: int) -> numpy.ndarray:
 
 
 def _word(batch: Tokens, id_: int) -> str:
-    return next(vocab for vocab in batch.vocabs if id_ in vocab).strings[id_]
+    return next(vocab for vocab in batch.vocabs if id_ in vocab).strings[id_]  # type: ignore[operator]
 
 
 def _slots_of_words(words: list[bytes], nC: int) -> numpy.ndarray:
