@@ -48,7 +48,7 @@ class FusedForward(Replacement[Rule]):
         if not (is_in_charge or only_way):
             return self.original(model, X, is_train=is_train)
         with on_card_of(model):
-            plan = Plan([only_way([model])]) if only_way else _remembered_plan(model)
+            plan = Plan([only_way([model])]) if only_way else remembered_plan(model)
             Y, backprop = plan.run(X, is_train)
             Y = export(Y)
 
@@ -91,10 +91,10 @@ class _RememberedPlan:
 def plan_for(node: Model) -> Plan:
     """The plan for the calling thread's card, which `on_card_of` makes the right one."""
     is_worth_keeping = kind_of(node) is CHAIN and CURRENT.recorder is None
-    return _remembered_plan(node).plan if is_worth_keeping else _make_plan(node)
+    return remembered_plan(node).plan if is_worth_keeping else _make_plan(node)
 
 
-def _remembered_plan(node: Model) -> _RememberedPlan:
+def remembered_plan(node: Model) -> _RememberedPlan:
     plans, key = record_of(node).plans, weak_key_of(node)
     remembered = plans.get(key)
     if remembered is None or not remembered.fits(node):

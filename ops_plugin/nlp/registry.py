@@ -138,7 +138,7 @@ LAYERS = {
     },
     f"{_WRAPPING}.layers.transformer_model.forward": _form(
         "transformers.huggingface.model:HuggingFaceModel",
-        *_sources(_WRAPPING, "layers.transformer_model truncate"),
+        *_sources(_WRAPPING, "layers.transformer_model span_getters truncate"),
         *_DOC_DATA,
     ),
     f"{_WRAPPING}.layers.listener.forward": _form(

@@ -23,6 +23,10 @@ def gives_all_layers(wrapper: Model) -> bool:
     return bool(wrapper.attrs[_ALL_LAYER_OUTPUTS])
 
 
+def install_extensions(package_module: Any) -> None:
+    package_module._install_extensions()
+
+
 def pass_on_choice_of_layers(component: Any) -> None:
     component._set_model_all_layer_outputs(component.all_layer_outputs)
 

@@ -4,7 +4,7 @@ spaCy leaves it as it was, so a listener would give each later token the vectors
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
 import numpy
@@ -13,6 +13,7 @@ from spacy.tokens import Doc
 
 from ...arrays import offsets_of, ranges
 from ...ops.support.checks import I64
+from ..tokens.columns import Tokens
 
 DataT = TypeVar("DataT")
 
@@ -26,6 +27,17 @@ def _token_ends(doc: Doc) -> numpy.ndarray:
 
 def note_tokens(doc: Doc, data: object) -> None:
     setattr(data, _TOKEN_ENDS, _token_ends(doc))
+
+
+def defer_data(tokens: Tokens, data_of: Callable[[int], object]) -> None:
+    """Each doc gets its `trf_data` once there is a doc. `data_of` takes the doc's place in the batch."""
+    ends, bounds = numpy.add(*tokens.columns([IDX, LENGTH])).view(I64), tokens.bounds
+
+    def write(place: int, doc: Doc) -> None:
+        data = doc._.trf_data = data_of(place)
+        setattr(data, _TOKEN_ENDS, ends[bounds[place] : bounds[place + 1]])
+
+    tokens.defer(write)
 
 
 class Realigner(ABC, Generic[DataT]):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
+from spacy.attrs import IDX, LENGTH, ORTH, SPACY
 from spacy.tokens import Doc
 
 from ..components.trainable import BatchUpdating
@@ -11,7 +12,7 @@ from .encoder.formats import redone_on_overflow
 
 
 class TransformerStage(BatchUpdating):
-    """It sets `trf_data` at once, since the packages' span getters and outputs need the docs anyway."""
+    """Its listeners read the batch's `pieces`, so `trf_data` can wait until the docs are made."""
 
     __slots__ = ()
     _update_name = "Transformer.update"
@@ -30,6 +31,8 @@ class TransformerStage(BatchUpdating):
             if tokens.prefetch:
                 tokens.prefetch()
 
+        # Docs are read in one pass.
+        tokens.columns([ORTH, SPACY, IDX, LENGTH])
         redone_on_overflow(annotate)
 
     def _report(self, docs: Sequence[Doc], error: Exception, is_call: bool) -> None:

@@ -1,8 +1,6 @@
 """The whole of a curated transformer's model, from docs to each doc's hidden states."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import Any
 
 import numpy
 from spacy.tokens import Doc
@@ -17,7 +15,6 @@ from ....fusion.exchange import Value
 from ....fusion.planner import in_sequence
 from ....fusion.record import own_forward, record_of
 from ....fusion.step import Note, Result, Step, Unfused, no_backprop
-from ....ops.support.checks import I32
 from ....upstream.thinc_internals import thinc_forward
 from ...tokens.columns import Tokens, as_tokens, has_tokens
 from ..encoder.formats import redone_on_overflow
@@ -25,10 +22,9 @@ from ..encoder.packed import PackedEncoder, warn_of_own_code
 from ..encoder.slabs import Spans
 from ..encoder.tensors import as_array, as_tensor
 from ..internals import gives_all_layers, has_own_converters, module_of
-from ..pooling import PieceRows
 from .modules import read_network
-from .outputs import PackedOutput, join_gradients, split_by_doc
-from .pieces import PieceCache, Pieces, are_cacheable, strided_spans
+from .outputs import PackedOutput, join_gradients
+from .pieces import PieceCache, are_cacheable, strided_spans
 
 # The package halves the gradient of an overlap through each of two views of the same rows, so each span gets
 # a quarter of it, and not the half that its forward pass implies. We train as it does.
@@ -94,7 +90,11 @@ class CuratedModel(Step):
         spans = strided_spans(pieces, numpy.diff(doc_offsets), window, stride)
         if not self._suit_packing(spans):
             return self.run_unfused(X, is_train)
-        output_of = partial(self._output_of, pieces, tokens_per_doc, doc_offsets[1:].tolist())
+
+        def output_of(states: list[Tensor]) -> PackedOutput:
+            layers = [as_array(self.node.ops, state) for state in states]
+            return PackedOutput(self.device, layers, tokens_per_doc, pieces.per_token)
+
         all_layers = gives_all_layers(self._wrapper)
         if not is_train:
             return redone_on_overflow(
@@ -116,13 +116,3 @@ class CuratedModel(Step):
             warn_of_own_code("a piece of this batch has the id of its padding")
             return False
         return spans.lengths.max() <= encoder.max_seq_len
-
-    def _output_of(
-        self, pieces: Pieces, tokens_per_doc: numpy.ndarray, ends: list[int], states: list[Tensor]
-    ) -> PackedOutput:
-        device, layers = self.device, [as_array(self.node.ops, state) for state in states]
-        lengths = device.split(device.upload(pieces.per_token.astype(I32)), tokens_per_doc.cumsum().tolist())
-        by_doc: Any = zip(*[split_by_doc(device, rows, ends, lengths) for rows in layers], strict=True)
-        output = PackedOutput(outputs=list(map(list, by_doc)), last_layer_only=len(layers) == 1)
-        output.pieces = PieceRows(device, layers[-1], tokens_per_doc, pieces.per_token)
-        return output

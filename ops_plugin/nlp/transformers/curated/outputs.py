@@ -1,6 +1,7 @@
 """The package's lists of a `Ragged` for each doc and layer, as views of one matrix for each layer."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy
@@ -8,19 +9,39 @@ from spacy_curated_transformers.models.output import DocTransformerOutput, Trans
 from thinc.api import Ops
 from thinc.types import Ragged
 
-from ....arrays import lengths_of
+from ....arrays import lengths_of, offsets_of
 from ....device.array_types import Array
 from ....device.base import Device
 from ....fusion.parameters import resident
-from ....ops.support.checks import I64, host_array
+from ....ops.support.checks import I32, I64, host_array
 from ..pooling import PieceRows, joined
 from ..retokenizing import Realigner
 
 
 class PackedOutput(TransformerModelOutput):
-    """It also has the last layer as a whole, for listeners."""
+    """Listeners take the last layer as a whole, so the layers are split by doc only when someone asks."""
 
-    pieces: PieceRows
+    def __init__(
+        self,
+        device: Device,
+        layers: list[Array],
+        tokens_per_doc: numpy.ndarray,
+        rows_per_token: numpy.ndarray,
+    ) -> None:
+        self.last_layer_only = len(layers) == 1
+        self.pieces = PieceRows(device, layers[-1], tokens_per_doc, rows_per_token)
+        self._device, self._layers, self._token_ends = device, layers, tokens_per_doc.cumsum()
+        self._lengths = device.upload(rows_per_token.astype(I32))
+        self._row_ends = offsets_of(rows_per_token)[self._token_ends].tolist()
+
+    @cached_property
+    def all_outputs(self) -> list[list[Ragged]]:  # type: ignore[override]
+        lengths = self._device.split(self._lengths, self._token_ends.tolist())
+        layers = [split_by_doc(self._device, rows, self._row_ends, lengths) for rows in self._layers]
+        return list(map(list, zip(*layers, strict=True)))
+
+    def data_of(self, place: int) -> DocTransformerOutput:
+        return DocTransformerOutput(all_outputs=self.all_outputs[place], last_layer_only=self.last_layer_only)
 
 
 class OutputRealigner(Realigner[DocTransformerOutput]):

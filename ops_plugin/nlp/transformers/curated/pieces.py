@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from itertools import chain, compress
+from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 import numpy
@@ -18,19 +18,21 @@ from spacy_curated_transformers.tokenization import (
 )
 from thinc.api import Model
 
-from ....arrays import offsets_of, ranges
+from ....arrays import lengths_of, offsets_of, ranges
 from ....fusion.record import own_forward
-from ....ops.support.checks import F32, I64
+from ....ops.support.checks import F32, I32, I64
 from ....upstream.thinc_internals import snapshot, structure_of
 from ...host_ops import HOST_OPS
 from ...tokens.columns import Tokens
 from ..encoder.slabs import Spans
 from . import byte_pairs
 
-# A full cache holds about 25 MB, and then starts again.
+# A full cache holds about 20 MB, and then starts again.
 MOST_WORDS = 150_000
 # Longer words seldom come twice.
-_MOST_CACHED_PIECES = 24
+_MOST_CACHED_BYTES = 24 * I32.itemsize
+# The cache has each word's ids as the bytes of int32, which are quick to join. No word's have this length.
+_UNKNOWN = b"?"
 # An odd number that moves a word's id far from every other, for the same word after a space.
 _AFTER_SPACE = numpy.uint64(0x9E3779B97F4A7C15)
 
@@ -64,22 +66,22 @@ class PieceCache:
     def __init__(self, layers: Sequence[Model], vocab: Vocab) -> None:
         self._layers, self._vocab = layers, vocab
         self._settings = [snapshot(structure_of(layer)) for layer in layers]
-        self._known: dict[int, tuple[int, ...]] = {}
-        (first,), (last,) = self._ask(Doc(vocab))
+        self._known: dict[int, bytes] = {}
+        first, last = numpy.frombuffer(b"".join(self._ask(Doc(vocab))), I32).tolist()
         self._markers = first, last
 
     def fits(self, vocab: Vocab) -> bool:
         return vocab is self._vocab and list(map(structure_of, self._layers)) == self._settings
 
-    def _ask(self, doc: Doc) -> list[tuple[int, ...]]:
+    def _ask(self, doc: Doc) -> list[bytes]:
         """The pieces of the first marker, each token, and the last marker."""
         encoded: Any = [doc]
         for layer in self._layers:
             on_host = copy(layer)
             on_host.ops = HOST_OPS
             encoded = own_forward(layer)(on_host, encoded, False)[0]
-        ids, offsets = encoded[0].dataXd.tolist(), offsets_of(encoded[0].lengths).tolist()
-        return [tuple(ids[start:end]) for start, end in zip(offsets, offsets[1:], strict=False)]
+        ids, offsets = encoded[0].dataXd.astype(I32), offsets_of(encoded[0].lengths).tolist()
+        return [ids[start:end].tobytes() for start, end in zip(offsets, offsets[1:], strict=False)]
 
     def encode(self, tokens: Tokens) -> Pieces:
         words, spaces = tokens.columns([ORTH, SPACY])
@@ -87,18 +89,20 @@ class PieceCache:
         if own_forward(self._layers[0]) is _BYTE_BPE:
             follows_space[1:] = spaces
             follows_space[tokens.bounds] = 0
-        keys = (words + _AFTER_SPACE * follows_space[:-1]).tolist()
-        found: list[Any] = list(map(self._known.get, keys))
-        if None in found:
-            places = {keys[place]: place for place, pieces in enumerate(found) if pieces is None}
+        keys = words + _AFTER_SPACE * follows_space[:-1]
+        found = list(map(self._known.get, keys.tolist(), repeat(_UNKNOWN)))
+        sizes = lengths_of(found)
+        if missed := (sizes == len(_UNKNOWN)).nonzero()[0].tolist():
+            missed_keys = keys[missed].tolist()
+            places = dict(zip(missed_keys, missed, strict=True))
             asked = list(places.values())
             new = dict(zip(places, self._encode_words(words[asked], follows_space[asked]), strict=True))
             self._remember(new)
-            found = list(map(new.get, keys, found))
-        per_token = numpy.fromiter(map(len, found), I64, len(found))
-        return Pieces(numpy.fromiter(chain.from_iterable(found), I64), per_token, self._markers)
+            for place, ids in zip(missed, map(new.__getitem__, missed_keys), strict=True):
+                found[place], sizes[place] = ids, len(ids)
+        return Pieces(numpy.frombuffer(b"".join(found), I32), sizes // I32.itemsize, self._markers)
 
-    def _encode_words(self, words: numpy.ndarray, follows_space: numpy.ndarray) -> list[tuple[int, ...]]:
+    def _encode_words(self, words: numpy.ndarray, follows_space: numpy.ndarray) -> list[bytes]:
         strings: list[Any] = list(map(self._vocab.strings.__getitem__, words.tolist()))
         spaces = follows_space.astype(bool).tolist()
         if len(self._layers) > 1 or own_forward(self._layers[0]) is not _BYTE_BPE:
@@ -111,15 +115,15 @@ class PieceCache:
         odd = iter(self._ask_about(list(compress(strings, are_odd)), list(compress(spaces, are_odd))))
         return [next(plain if is_plain else odd) for is_plain in are_plain]
 
-    def _ask_about(self, words: list[str], follows_space: list[bool]) -> list[tuple[int, ...]]:
+    def _ask_about(self, words: list[str], follows_space: list[bool]) -> list[bytes]:
         """The first word comes twice, since only a token before it can give it a space."""
         return self._ask(Doc(self._vocab, [words[0], *words], [*follows_space, False]))[2:-1] if words else []
 
-    def _remember(self, new: dict[int, tuple[int, ...]]) -> None:
+    def _remember(self, new: dict[int, bytes]) -> None:
         if len(self._known) + len(new) > MOST_WORDS:
             self._known.clear()
         if len(new) <= MOST_WORDS:
-            self._known.update({key: ids for key, ids in new.items() if len(ids) <= _MOST_CACHED_PIECES})
+            self._known.update({key: ids for key, ids in new.items() if len(ids) <= _MOST_CACHED_BYTES})
 
 
 def strided_spans(pieces: Pieces, pieces_per_doc: numpy.ndarray, window: int, stride: int) -> Spans:

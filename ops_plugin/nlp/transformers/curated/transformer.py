@@ -16,8 +16,8 @@ from ....fusion.record import device_of
 from ....ops.support.checks import F32
 from ....ops.updates import sum_of_squares
 from ...tokens.columns import Tokens, batch_id, has_tokens
-from ..internals import pass_on_choice_of_layers
-from ..retokenizing import note_tokens
+from ..internals import install_extensions, pass_on_choice_of_layers
+from ..retokenizing import defer_data, note_tokens
 from ..stage import TransformerStage
 from .outputs import PackedOutput, join_gradients, split_like
 
@@ -29,9 +29,14 @@ class CuratedTransformer(TransformerStage, transformer.CuratedTransformer):
     _call_uses_handler = True
 
     def _queue_annotations(self, tokens: Tokens) -> None:
-        output = self.predict(tokens.docs())
-        self.set_annotations(tokens.docs(), output)
-        tokens.pieces = output.pieces if type(output) is PackedOutput else None
+        install_extensions(transformer)
+        pass_on_choice_of_layers(self)
+        output = self.model.predict(tokens)
+        if type(output) is PackedOutput:
+            tokens.pieces = output.pieces
+            defer_data(tokens, output.data_of)
+        else:
+            self.set_annotations(tokens.export(), output)
 
     def set_annotations(self, docs: Sequence[Doc], trf_output: TransformerModelOutput) -> None:
         super().set_annotations(docs, trf_output)

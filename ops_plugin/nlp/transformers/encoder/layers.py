@@ -79,7 +79,9 @@ def _through_layer(
     update = attend(into_heads(rows.to(products.dtype)), layer.n_heads, rates.probabilities)
     update = out_of_heads(dropped(update, rates.heads))
     rows = _normalized(layer.attention_norm, rows + dropped(update, rates.attention))
-    update = narrow(layer.activation(widen(rows.to(products.dtype))))
+    # These are the widest rows, so they are activated in place unless a backward pass needs them.
+    update = widen(rows.to(products.dtype))
+    update = narrow(layer.activation(update, out=None if update.requires_grad else update))
     return _normalized(layer.output_norm, rows + dropped(update, rates.feed_forward))
 
 

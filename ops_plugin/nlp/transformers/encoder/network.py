@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-Activation = Callable[[Tensor], Tensor]
+# It also takes `out`.
+Activation = Callable[..., Tensor]
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 
 _TANH_GELU = partial(functional.gelu, approximate="tanh")
@@ -19,7 +20,7 @@ _ACTIVATIONS: dict[str, Activation] = {
     "GELUTanh": _TANH_GELU,
     "GeluNew": _TANH_GELU,
     "NewGELUActivation": _TANH_GELU,
-    "ReLU": functional.relu,
+    "ReLU": partial(torch.threshold, threshold=0, value=0),
 }
 _PYTORCH_CLASSES = nn.Dropout, nn.Embedding, nn.GELU, nn.LayerNorm, nn.Linear, nn.ModuleList, nn.ReLU, nn.Tanh
 HOOKS = "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"

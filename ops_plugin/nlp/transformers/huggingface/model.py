@@ -5,27 +5,33 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, cast
 
+import numpy
 import torch
 from spacy.tokens import Doc
 from spacy_transformers.data_classes import FullTransformerBatch
 from spacy_transformers.layers import transformer_model
 from spacy_transformers.layers.hf_shim import HFShim
+from spacy_transformers.span_getters import get_doc_spans, get_strided_spans
+from spacy_transformers.util import batch_by_length
 from thinc.api import Model
 from transformers.utils import ModelOutput
 
 from ....fusion.exchange import Value
 from ....fusion.record import own_forward, record_of
 from ....fusion.step import Note, Result, Step, no_backprop
+from ....ops.support.checks import I64
 from ....upstream.thinc_internals import thinc_forward
 from ...tokens.columns import Tokens, as_docs, as_tokens, has_tokens
 from ..encoder.formats import redone_on_overflow
 from ..encoder.packed import PackedEncoder, warn_of_own_code
 from ..encoder.slabs import Spans
-from ..encoder.tensors import working_on
+from ..encoder.tensors import as_array, as_tensor, working_on
 from ..internals import has_own_converters, module_of
+from ..pooling import PieceRows
+from ..retokenizing import defer_data
 from .modules import config_obstacle, output_of, read_network
-from .outputs import as_rows, split_by_doc
-from .wordpieces import BatchText, PieceNames, Wordpieces, align, cover_their_docs, tokenizer_obstacle
+from .outputs import LAST, DocData, as_rows, splitter
+from .wordpieces import BatchText, PieceNames, Wordpieces, cover_their_docs, tokenizer_obstacle
 
 
 class HuggingFaceModel(Step):
@@ -68,23 +74,52 @@ class HuggingFaceModel(Step):
             self._encoder.note_obstacle(obstacle)
         return not obstacle and has_tokens(X) and len(as_tokens(X).vocabs) == 1
 
+    def _pieces_of(self, text: BatchText, group_of_doc: numpy.ndarray) -> Wordpieces:
+        # The package draws a number for each group that has tokens, for whether to flush the card's memory.
+        # The parser and NER cut long docs by the next ones.
+        for _ in set(group_of_doc[text.spans_per_doc > 0].tolist()):
+            random.random()
+        if self._names.tokenizer is not self._tokenizer:
+            self._names = PieceNames(self._tokenizer)
+        return Wordpieces(self._names, text, group_of_doc)
+
+    def annotate(self, tokens: Tokens, max_batch_items: int) -> bool:
+        """Encodes all the component's groups of docs at once. False leaves the batch as it was."""
+        get_spans, docs = self.node.attrs["get_spans"], list(map(range, tokens.lengths.tolist()))
+        # These two only measure and slice a doc, so a range can stand in for it.
+        is_by_length = getattr(get_spans, "func", get_spans) in (get_strided_spans, get_doc_spans)
+        if not is_by_length or self._obstacle() or self._packing_obstacle():
+            return False
+        if not cover_their_docs(spans := get_spans(docs), tokens):
+            return False
+        text, group_of_doc = BatchText(tokens, spans), numpy.empty(len(docs), I64)
+        for group, places in enumerate(batch_by_length(docs, max_batch_items)):
+            group_of_doc[places] = group
+        pieces, ops = self._pieces_of(text, group_of_doc), self.node.ops
+        output = self._predict(pieces)
+        rows, lengths = as_array(ops, as_rows(output[LAST])), pieces.slots_per_token.astype(I64)
+        tokens.pieces = PieceRows(self.device, rows, tokens.lengths, lengths, pieces.aligned_slots)
+        defer_data(tokens, splitter(ops, text, pieces, output))
+        return True
+
     def run(self, X: Tokens | Sequence[Doc], is_train: bool) -> Result:
-        X = as_docs(X)
-        tokenizer, spans = self._tokenizer, self.node.attrs["get_spans"](X)
-        if not cover_their_docs(spans, X):
+        tokens, X = as_tokens(X), as_docs(X)
+        spans = self.node.attrs["get_spans"](X)
+        # A span of another doc counts as empty.
+        bounds = [
+            [range(span.start, span.end if span.doc is doc else 0) for span in own]
+            for own, doc in zip(spans, X, strict=False)
+        ]
+        if len(spans) != len(X) or not cover_their_docs(bounds, tokens):
             warn_of_own_code("its spans do not cover this batch's docs, or the batch has a doc twice")
             return self.run_unfused(X, is_train)
-        # The package draws a number in each pass, for whether to flush the card's memory. The parser and NER
-        # cut long docs by the next ones.
-        random.random()
-        if self._names.tokenizer is not tokenizer:
-            self._names = PieceNames(tokenizer)
-        text = BatchText(X, spans)
-        pieces = Wordpieces(tokenizer, text.span_texts())
-        wordpieces, alignment = pieces.as_batch(tokenizer, self._names), align(text, pieces)
+        text = BatchText(tokens, bounds)
+        pieces = self._pieces_of(text, numpy.zeros(len(X), I64))
+        wordpieces = pieces.batch(slice(0, len(pieces.lengths)))
 
         def batch_of(output: ModelOutput) -> FullTransformerBatch:
-            by_doc = split_by_doc(self.node.ops, self.device, text, wordpieces, output, alignment)
+            by_doc = DocData(map(splitter(self.node.ops, text, pieces, output), range(len(X))))
+            alignment = pieces.alignment(0, slice(None), slice(None))
             return FullTransformerBatch(spans, wordpieces, output, alignment, by_doc)
 
         backward: Callable[[ModelOutput], object]
@@ -109,10 +144,16 @@ class HuggingFaceModel(Step):
         return bool(module_of(self._wrapper).config.output_hidden_states)
 
     def _padded_output(self, pieces: Wordpieces, states: list[torch.Tensor]) -> ModelOutput:
-        """The rows of padding are zeros."""
-        padded = [state.view(len(pieces.lengths), pieces.width, -1) for state in states]
-        with working_on(self.device), torch.no_grad():
-            return output_of(module_of(self._wrapper), padded)
+        """The rows of padding are zeros. Spans of several widths stay end to end, as one matrix."""
+        device, widths = self.device, pieces.widths
+        with working_on(device), torch.no_grad():
+            if (widths == widths[0]).all():
+                states = [state.view(len(widths), widths[0], -1) for state in states]
+                first_rows = states[-1][:, 0]
+            else:
+                first_slots = as_tensor(device, device.upload(pieces.slot_offsets[:-1]))
+                first_rows = states[-1].index_select(0, first_slots)
+            return output_of(module_of(self._wrapper), states, first_rows)
 
     def _predict(self, pieces: Wordpieces) -> ModelOutput:
         return self._padded_output(pieces, self._encoder.predict(_spans_of(pieces), self._gives_all_layers))

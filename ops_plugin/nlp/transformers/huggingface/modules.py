@@ -90,13 +90,13 @@ def _read_distilbert_layer(layer: Any) -> Layer:
     )
 
 
-def output_of(module: Any, states: list[Tensor]) -> ModelOutput:
-    """Takes the padded last layer, or the embeddings and all layers."""
+def output_of(module: Any, states: list[Tensor], first_rows: Tensor) -> ModelOutput:
+    """Takes the last layer, or the embeddings and all layers. The pooler reads each span's first row."""
     last: Any = states[-1]
     shown: Any = tuple(states) if len(states) > 1 else None
     if type(module).__name__ == _DISTILBERT:
         return BaseModelOutput(last_hidden_state=last, hidden_states=shown)
-    pooled = None if module.pooler is None else module.pooler(last).detach()
+    pooled = None if module.pooler is None else module.pooler(first_rows[:, None]).detach()
     return BaseModelOutputWithPoolingAndCrossAttentions(
         last_hidden_state=last, pooler_output=pooled, hidden_states=shown
     )

@@ -1,11 +1,11 @@
 """Each doc's `TransformerData`, as views of its batch's arrays, and the way back from those."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy
 import torch
-from spacy_transformers.data_classes import TransformerData, WordpieceBatch
+from spacy_transformers.data_classes import TransformerData
 from thinc.api import Ops
 from thinc.types import Ragged
 from transformers.utils import ModelOutput
@@ -18,7 +18,7 @@ from ...host_ops import HOST_OPS
 from ..encoder.tensors import as_array
 from ..pooling import PieceRows, joined
 from ..retokenizing import Realigner
-from .wordpieces import BatchText
+from .wordpieces import BatchText, Wordpieces
 
 LAST = "last_hidden_state"
 
@@ -47,50 +47,36 @@ class DataRealigner(Realigner[TransformerData]):
         return TransformerData(data.wordpieces, data.model_output, align)
 
 
-def _by_doc(
-    ops: Ops, device: Device, output: ModelOutput, ends: list[int]
-) -> Iterator[tuple[str, Sequence[object]]]:
-    """Each entry that has a row for each span."""
+def splitter(
+    ops: Ops, text: BatchText, pieces: Wordpieces, output: ModelOutput
+) -> Callable[[int], TransformerData]:
+    """Gives the data of the doc at a place. The hidden states have a row for each span, or for each slot."""
+    last, entries = output[LAST], dict[str, Any]()
     for name, value in output.items():
         if isinstance(value, torch.Tensor):
-            yield name, _split(device, as_array(ops, value), ends)
-        elif isinstance(value, tuple) and all(
-            isinstance(t, torch.Tensor) and len(t) == ends[-1] for t in value
-        ):
-            layers = [_split(device, as_array(ops, tensor), ends) for tensor in value]
-            yield name, [[layer[place] for layer in layers] for place in range(len(ends))]
+            entries[name] = as_array(ops, value)
+        elif isinstance(value, tuple) and all(torch.is_tensor(t) and len(t) == len(last) for t in value):
+            entries[name] = [as_array(ops, tensor) for tensor in value]
+    by_slot = entries.keys() - {"pooler_output"} if last.ndim == 2 else ()
+    span_offsets, token_offsets = offsets_of(text.spans_per_doc), text.token_offsets
+    aligned_offsets = offsets_of(pieces.slots_per_token)[token_offsets]
+    offsets = [span_offsets, pieces.slot_offsets[span_offsets], token_offsets, aligned_offsets]
+    bounds = numpy.array(offsets).T.tolist()
 
+    def data_of(place: int) -> TransformerData:
+        spans, slots, tokens, aligned = map(slice, bounds[place], bounds[place + 1])
+        if not (n_spans := spans.stop - spans.start):
+            return TransformerData.empty()
 
-def _split(device: Device, array: Array, ends: list[int]) -> list[Array]:
-    if array.ndim and len(array) == ends[-1]:
-        return device.split(array, ends)
-    return [array[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+        def cut(name: str, array: Array) -> Array:
+            return array[slots].reshape(n_spans, -1, array.shape[1]) if name in by_slot else array[spans]
 
-
-def split_by_doc(
-    ops: Ops, device: Device, text: BatchText, wordpieces: WordpieceBatch, output: ModelOutput, align: Ragged
-) -> DocData:
-    spans, tokens = text.span_offsets.tolist(), text.token_offsets.tolist()
-    entries = list(_by_doc(ops, device, output, spans[1:]))
-    member_offsets = offsets_of(numpy.asarray(align.lengths))[tokens]
-    first_slots = text.span_offsets[:-1] * wordpieces.input_ids.shape[1]
-    # Each doc counts slots from its own first one.
-    slots: Any = align.dataXd - first_slots.repeat(numpy.diff(member_offsets)).astype(align.data.dtype)
-    members, data = member_offsets.tolist(), DocData()
-    for place, (first, end) in enumerate(zip(spans, spans[1:], strict=False)):
-        if first == end:
-            data.append(TransformerData.empty())
-            continue
         own = ModelOutput()
-        for name, values in entries:
-            own[name] = values[place]
-        lengths = align.lengths[tokens[place] : tokens[place + 1]]
-        data.append(
-            TransformerData(
-                wordpieces[first:end], own, Ragged(slots[members[place] : members[place + 1]], lengths)
-            )
-        )
-    return data
+        for name, value in entries.items():
+            own[name] = [cut(name, each) for each in value] if isinstance(value, list) else cut(name, value)
+        return TransformerData(pieces.batch(spans), own, pieces.alignment(spans.start, aligned, tokens))
+
+    return data_of
 
 
 def with_states(data: Sequence[TransformerData]) -> list[TransformerData]:

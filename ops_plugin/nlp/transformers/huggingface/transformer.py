@@ -8,19 +8,20 @@ from spacy.training import Example
 from spacy_transformers import pipeline_component
 from spacy_transformers.annotation_setters import null_annotation_setter
 from spacy_transformers.data_classes import FullTransformerBatch, TransformerData
-from spacy_transformers.util import batch_by_length
 from thinc.api import Optimizer
 from transformers.utils import ModelOutput
 
 from ....fusion.exchange import gradient_rows
 from ....fusion.optimizer import finish_update
-from ....fusion.record import device_of
+from ....fusion.planner import remembered_plan
+from ....fusion.record import device_of, on_card_of
 from ....ops.support.checks import F32
 from ....ops.updates import sum_of_squares
 from ...tokens.columns import Tokens, batch_id
 from ..encoder.tensors import as_tensor
 from ..retokenizing import note_tokens
 from ..stage import TransformerStage
+from .model import HuggingFaceModel
 from .outputs import LAST, as_rows, with_states
 
 
@@ -30,12 +31,12 @@ class Transformer(TransformerStage, pipeline_component.Transformer):  # type: ig
         return self.set_extra_annotations is null_annotation_setter and super()._runs_our_code()
 
     def _queue_annotations(self, tokens: Tokens) -> None:
-        """The package's groups of docs decide how far `trf_data` is padded, so we keep them."""
         pipeline_component.install_extensions()
-        batch, tokens.pieces = tokens.docs(), None
-        for places in batch_by_length(batch, self.cfg["max_batch_items"]):
-            docs = [batch[place] for place in places]
-            self.set_annotations(docs, self.predict(docs))
+        with on_card_of(self.model):
+            step, *others = remembered_plan(self.model).plan.steps
+            is_ours = isinstance(step, HuggingFaceModel) and not others
+            if not (is_ours and step.annotate(tokens, self.cfg["max_batch_items"])):
+                list(self._stock.pipe(tokens.export(), batch_size=len(tokens)))
 
     def set_annotations(self, docs: Iterable[Doc], predictions: FullTransformerBatch) -> None:
         docs = list(docs)

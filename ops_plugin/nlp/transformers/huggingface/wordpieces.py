@@ -1,56 +1,44 @@
 """The pieces of a batch's spans, from the pipeline's own tokenizer, and which belong to each token."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
 
 import numpy
-from spacy.attrs import LENGTH, ORTH, SPACY
-from spacy.tokens import Doc, Span
+from spacy.attrs import LENGTH, SPACY
 from spacy_transformers.data_classes import WordpieceBatch
 from thinc.types import Ragged
 from transformers import PreTrainedTokenizerFast
 
 from ....arrays import lengths_of, offsets_of, ranges
 from ....ops.support.checks import F32, I32, I64
-from ...tokens.columns import as_tokens
+from ...tokens.columns import Tokens
 
-_AFTER_WORD = numpy.array(["", " "], object)
+# For each doc, the tokens of each of its spans.
+DocSpans = Sequence[Sequence[range]]
 
 
-def cover_their_docs(spans: Sequence[Sequence[Span]], docs: Sequence[Doc]) -> bool:
-    """Whether each doc's spans have tokens, are its own, and run from its start to its end."""
-    if len(spans) != len(docs) or len(set(map(id, docs))) < len(docs):
-        return False
-    return all(
-        all([span.doc is doc and span.start < span.end for span in own])
-        and own[0].start == 0
-        and own[-1].end == len(doc)
-        if len(own)
-        else not len(doc)
-        for own, doc in zip(spans, docs, strict=True)
+def cover_their_docs(spans: DocSpans, tokens: Tokens) -> bool:
+    """Whether each doc comes once, and its spans have tokens and run from its start to its end."""
+    return not tokens.has_repeated_docs and all(
+        all(own) and own[0].start == 0 and own[-1].stop == length if own else not length
+        for own, length in zip(spans, tokens.lengths.tolist(), strict=True)
     )
 
 
 class BatchText:
     """Where tokens and spans lie in the text of all the docs. Tokens are numbered across the batch."""
 
-    def __init__(self, docs: Sequence[Doc], spans: Sequence[Sequence[Span]]) -> None:
-        self.token_offsets, self.span_offsets = offsets_of(lengths_of(docs)), offsets_of(lengths_of(spans))
-        bounds = numpy.array([(span.start, span.end) for own in spans for span in own], I64)
+    def __init__(self, tokens: Tokens, spans: DocSpans) -> None:
+        self.token_offsets, self.spans_per_doc = tokens.offsets, lengths_of(spans)
+        bounds = numpy.array([(span.start, span.stop) for own in spans for span in own], I64)
         # Each span's first token, and the one after its last.
-        self.span_firsts, self.span_ends = bounds.T + self.token_offsets[:-1].repeat(
-            numpy.diff(self.span_offsets)
-        )
-        words, lengths, spaces = as_tokens(docs).columns([ORTH, LENGTH, SPACY])
-        lengths, spaces = lengths.astype(I64), spaces.astype(I64)
+        self.span_firsts, self.span_ends = bounds.T + self.token_offsets[:-1].repeat(self.spans_per_doc)
+        lengths, spaces = (column.view(I64) for column in tokens.columns([LENGTH, SPACY]))
         # Each token's first character, and the one after its last.
         self.token_starts = offsets_of(lengths + spaces)[:-1]
         self.token_stops = self.token_starts + lengths
-        parts = [""] * (2 * len(words))
-        parts[::2] = map(docs[0].vocab.strings.__getitem__, words.tolist())
-        parts[1::2] = _AFTER_WORD[spaces].tolist()
-        self._text = "".join(parts)
+        self._text = "".join(map(tokens.text, range(len(tokens))))
 
     def span_texts(self) -> list[str]:
         starts, stops = self.token_starts[self.span_firsts], self.token_stops[self.span_ends - 1]
@@ -68,46 +56,73 @@ def tokenizer_obstacle(tokenizer: Any) -> str | None:
 
 
 class Wordpieces:
-    """Pieces beyond the model's longest input are cut off. A slot is a place among the padded rows."""
+    """Each span is padded to the longest of its group, and a slot is a place among all the padded rows.
 
-    def __init__(self, tokenizer: Any, texts: list[str]) -> None:
+    Pieces beyond the model's longest input are cut off.
+    """
+
+    def __init__(self, names: "PieceNames", text: BatchText, group_of_doc: numpy.ndarray) -> None:
+        tokenizer, texts, groups = names.tokenizer, text.span_texts(), group_of_doc.repeat(text.spans_per_doc)
         encoded = tokenizer(texts, return_attention_mask=False, return_offsets_mapping=True, padding=False)
-        uncut = lengths_of(encoded["input_ids"])
-        self.width = min(int(uncut.max()), tokenizer.model_max_length)
-        self.lengths = numpy.minimum(uncut, self.width)
-        self.is_cut = self.width == tokenizer.model_max_length
-        self.ids = self._joined(encoded["input_ids"])
-        self.types = self._joined(encoded["token_type_ids"]) if "token_type_ids" in encoded else None
-        pairs = chain.from_iterable(offsets[: self.width] for offsets in encoded["offset_mapping"])
-        # Each piece's characters, counted from the start of its span.
-        self.starts, self.stops = numpy.fromiter(chain.from_iterable(pairs), I64).reshape(-1, 2).T
-        self.slots = ranges(numpy.arange(len(texts)) * self.width, self.lengths)
+        uncut, longest = lengths_of(encoded["input_ids"]), numpy.zeros(len(group_of_doc), I64)
+        numpy.maximum.at(longest, groups, uncut)
+        # A tokenizer that has no limit states one that is too large for an array.
+        limit = min(tokenizer.model_max_length, int(uncut.max()) + 1)
+        self.lengths, self.widths = numpy.minimum(uncut, limit), numpy.minimum(longest[groups], limit)
+        self.is_cut, self.slot_offsets = self.widths == limit, offsets_of(self.widths)
+        self.slots, self.n_slots = ranges(self.slot_offsets[:-1], self.lengths), int(self.slot_offsets[-1])
+        kept = ranges(offsets_of(uncut)[:-1], self.lengths)
+        self.ids = _joined(encoded["input_ids"])[kept]
+        self.types = _joined(encoded["token_type_ids"])[kept] if "token_type_ids" in encoded else None
+        offsets = _joined(chain.from_iterable(encoded["offset_mapping"])).reshape(-1, 2)
+        self.aligned_slots, self.slots_per_token = self._align(text, *offsets.take(kept, axis=0).T)
 
-    @property
-    def n_slots(self) -> int:
-        return len(self.lengths) * self.width
+        ids = self._padded(self.ids, tokenizer.pad_token_id)
+        types = None if self.types is None else self._padded(self.types, tokenizer.pad_token_type_id)
+        self._by_slot = names.of(ids), ids, self._padded(1, 0, F32), types
+        # Once the package has had to cut a group, it counts the padding too.
+        counts = numpy.diff(offsets_of(ids != tokenizer.pad_token_id)[self.slot_offsets])
+        self._counts = numpy.where(self.is_cut, self.widths, counts).tolist()
 
-    def _joined(self, spans: Sequence[list[int]]) -> numpy.ndarray:
-        return numpy.fromiter(chain.from_iterable(span[: self.width] for span in spans), I64)
-
-    def _padded(self, values: numpy.ndarray | int, padding: int, dtype: numpy.dtype = I64) -> Any:
+    def _padded(self, values: numpy.ndarray | int, padding: int, dtype: numpy.dtype = I64) -> numpy.ndarray:
         padded = numpy.full(self.n_slots, padding, dtype)
         padded[self.slots] = values
-        return padded.reshape(-1, self.width)
+        return padded
 
-    def as_batch(self, tokenizer: Any, names: "PieceNames") -> WordpieceBatch:
-        ids = self._padded(self.ids, tokenizer.pad_token_id)
-        # Once the package has had to cut a batch, it counts the padding too.
-        counted = (ids != tokenizer.pad_token_id) | self.is_cut
-        return WordpieceBatch(
-            strings=names.of(ids),
-            input_ids=ids,
-            attention_mask=self._padded(1, 0, F32),
-            lengths=counted.sum(axis=1).tolist(),
-            token_type_ids=None
-            if self.types is None
-            else self._padded(self.types, tokenizer.pad_token_type_id),
-        )
+    def _align(self, text: BatchText, starts: numpy.ndarray, stops: numpy.ndarray) -> tuple[Any, Any]:
+        """For each token, the slots of all the pieces that share a character with it, and their number.
+
+        Each piece's `starts` and `stops` count characters from the start of its span.
+        """
+        span_firsts, span_ends = text.span_firsts.repeat(self.lengths), text.span_ends.repeat(self.lengths)
+        origins = text.token_starts[span_firsts]
+        starts, stops = origins + starts, origins + stops
+        firsts = text.token_stops.searchsorted(starts, "right")
+        counts = numpy.minimum(text.token_starts.searchsorted(stops), span_ends) - firsts
+        # A piece that is only the space after a token goes to that token.
+        is_space = (counts <= 0) & (span_firsts < firsts) & (firsts <= span_ends)
+        is_space &= text.token_stops[firsts - 1] == starts
+        counts = numpy.where(starts < stops, numpy.maximum(counts, is_space), 0)
+        tokens = ranges(firsts - is_space, counts)
+        slots = self.slots.repeat(counts)[tokens.argsort(kind="stable")]
+        return slots, numpy.bincount(tokens, minlength=len(text.token_starts)).astype(I32)
+
+    def batch(self, spans: slice) -> WordpieceBatch:
+        """The spans must be of one group."""
+        slots = slice(self.slot_offsets[spans.start], self.slot_offsets[spans.stop])
+        shape = spans.stop - spans.start, -1
+        rows: list[Any] = [None if each is None else each[slots].reshape(shape) for each in self._by_slot]
+        strings, ids, mask, types = rows
+        return WordpieceBatch(strings.tolist(), ids, mask, self._counts[spans], types)
+
+    def alignment(self, first_span: int, aligned: slice, tokens: slice) -> Ragged:
+        """It counts slots from that span's first. Cutting a group leaves the package's slots as int64."""
+        slots = self.aligned_slots[aligned] - self.slot_offsets[first_span]
+        return Ragged(slots.astype(I64 if self.is_cut[first_span] else I32), self.slots_per_token[tokens])
+
+
+def _joined(lists: Iterable[Sequence[int]]) -> numpy.ndarray:
+    return numpy.fromiter(chain.from_iterable(lists), I64)
 
 
 class PieceNames:
@@ -117,7 +132,7 @@ class PieceNames:
         self.tokenizer = tokenizer
         self._table = numpy.empty(0, object), numpy.empty(0, bool)
 
-    def of(self, ids: numpy.ndarray) -> list[list[str]]:
+    def of(self, ids: numpy.ndarray) -> numpy.ndarray:
         names, is_known = self._table
         if ids.max() >= len(names):
             size = max(len(self.tokenizer), int(ids.max()) + 1)
@@ -125,24 +140,4 @@ class PieceNames:
         if len(new := numpy.unique(ids[~is_known[ids]])):
             names[new] = list(map(self.tokenizer.backend_tokenizer.id_to_token, new.tolist()))
             is_known[new] = True
-        return names[ids].tolist()
-
-
-def align(text: BatchText, pieces: Wordpieces) -> Ragged:
-    """For each token, the slots of all the pieces that share a character with it, in any span."""
-    span_firsts, span_ends = text.span_firsts.repeat(pieces.lengths), text.span_ends.repeat(pieces.lengths)
-    origins = text.token_starts[span_firsts]
-    starts, stops = origins + pieces.starts, origins + pieces.stops
-    firsts = text.token_stops.searchsorted(starts, "right")
-    counts = numpy.minimum(text.token_starts.searchsorted(stops), span_ends) - firsts
-    # A piece that is only the space after a token goes to that token.
-    is_space = (counts <= 0) & (span_firsts < firsts) & (firsts <= span_ends)
-    is_space &= text.token_stops[firsts - 1] == starts
-    counts = numpy.where(starts < stops, numpy.maximum(counts, is_space), 0)
-    tokens = ranges(firsts - is_space, counts)
-    # Cutting a batch leaves the package's slots as int64.
-    slots: Any = pieces.slots.repeat(counts)[tokens.argsort(kind="stable")].astype(
-        I64 if pieces.is_cut else I32
-    )
-    lengths: Any = numpy.bincount(tokens, minlength=len(text.token_starts)).astype(I32)
-    return Ragged(slots, lengths)
+        return names[ids]
