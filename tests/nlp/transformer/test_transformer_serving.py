@@ -62,7 +62,9 @@ def test_an_error_in_a_call_reaches_the_handlers_that_it_does_on_stock(ops, pack
         heard, transformer = [], nlp.get_pipe("transformer")
         nlp.set_error_handler(lambda name, component, docs, error: heard.append((name, str(error))))
         transformer.set_error_handler(lambda *arguments: heard.append("its own"))
-        with mock.patch.object(type(transformer), "predict", side_effect=KeyError("broken")):
+        # The fast form has a method of its own in place of `predict`.
+        fail = mock.Mock(side_effect=KeyError("broken"))
+        with mock.patch.multiple(type(transformer), create=True, predict=fail, _queue_annotations=fail):
             try:
                 heard.append(nlp(TEXTS[0]).text)
             except ValueError as error:

@@ -98,8 +98,9 @@ class PieceCache:
             asked = list(places.values())
             new = dict(zip(places, self._encode_words(words[asked], follows_space[asked]), strict=True))
             self._remember(new)
-            for place, ids in zip(missed, map(new.__getitem__, missed_keys), strict=True):
-                found[place], sizes[place] = ids, len(ids)
+            for place, key in zip(missed, missed_keys, strict=True):
+                found[place] = new[key]
+            sizes = lengths_of(found)
         return Pieces(numpy.frombuffer(b"".join(found), I32), sizes // I32.itemsize, self._markers)
 
     def _encode_words(self, words: numpy.ndarray, follows_space: numpy.ndarray) -> list[bytes]:

@@ -83,14 +83,16 @@ class HuggingFaceModel(Step):
             self._names = PieceNames(self._tokenizer)
         return Wordpieces(self._names, text, group_of_doc)
 
-    def annotate(self, tokens: Tokens, max_batch_items: int) -> bool:
-        """Encodes all the component's groups of docs at once. False leaves the batch as it was."""
-        get_spans, docs = self.node.attrs["get_spans"], list(map(range, tokens.lengths.tolist()))
-        # These two only measure and slice a doc, so a range can stand in for it.
+    def takes_columns(self) -> bool:
+        """Two of the package's span getters only measure and slice a doc, so a range can stand in for it."""
+        get_spans = self.node.attrs["get_spans"]
         is_by_length = getattr(get_spans, "func", get_spans) in (get_strided_spans, get_doc_spans)
-        if not is_by_length or self._obstacle() or self._packing_obstacle():
-            return False
-        if not cover_their_docs(spans := get_spans(docs), tokens):
+        return is_by_length and not (self._obstacle() or self._packing_obstacle())
+
+    def annotate(self, tokens: Tokens, max_batch_items: int) -> bool:
+        """Encodes at once all the groups that the component would make. False leaves the batch as it was."""
+        docs = list(map(range, tokens.lengths.tolist()))
+        if not cover_their_docs(spans := self.node.attrs["get_spans"](docs), tokens):
             return False
         text, group_of_doc = BatchText(tokens, spans), numpy.empty(len(docs), I64)
         for group, places in enumerate(batch_by_length(docs, max_batch_items)):

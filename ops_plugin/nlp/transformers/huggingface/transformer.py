@@ -30,12 +30,20 @@ class Transformer(TransformerStage, pipeline_component.Transformer):  # type: ig
         """The user's annotation setter may change anything, and must see each batch once."""
         return self.set_extra_annotations is null_annotation_setter and super()._runs_our_code()
 
+    def _step_on_columns(self) -> HuggingFaceModel | None:
+        step, *others = remembered_plan(self.model).plan.steps
+        return step if isinstance(step, HuggingFaceModel) and not others and step.takes_columns() else None
+
+    @property
+    def _works_on_docs(self) -> bool:  # type: ignore[override]
+        with on_card_of(self.model):
+            return not (self._runs_our_code() and self._step_on_columns())
+
     def _queue_annotations(self, tokens: Tokens) -> None:
         pipeline_component.install_extensions()
         with on_card_of(self.model):
-            step, *others = remembered_plan(self.model).plan.steps
-            is_ours = isinstance(step, HuggingFaceModel) and not others
-            if not (is_ours and step.annotate(tokens, self.cfg["max_batch_items"])):
+            step = self._step_on_columns()
+            if not (step and step.annotate(tokens, self.cfg["max_batch_items"])):
                 list(self._stock.pipe(tokens.export(), batch_size=len(tokens)))
 
     def set_annotations(self, docs: Iterable[Doc], predictions: FullTransformerBatch) -> None:
