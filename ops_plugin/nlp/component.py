@@ -71,6 +71,13 @@ class Stage:
         """
         raise NotImplementedError
 
+    def _run_before(self, tokens: Tokens, batch_size: int, launch_next: Callable[[], None]) -> Finish | None:
+        """`_run`, for a stage that can have the next one's replay launched before it waits for the card.
+
+        If it changes its results after that, it must call `launch_next` again.
+        """
+        return self._run(tokens, batch_size)
+
     def _likely_writes(self, n_tokens: int) -> Collection[Attribute]:
         """For a stage that can work while the card does, its columns. Only speed depends on the answer."""
         return ()

@@ -34,6 +34,17 @@ class Replays:
                     self.close()
         return self._writers.pop(0) if self._writers else None
 
+    def launch_at(self, place: int) -> None:
+        """Queues this stage's replay behind the work of the stage before it, in place of any earlier try."""
+        self.close()
+        try:
+            if replay := self._check_ahead(place):
+                self._next = replay
+                replay.launch()
+        except Exception:
+            # The stage whose fault this is meets it again in its turn.
+            self.close()
+
     def close(self) -> None:
         replay, self._next = self._next, None
         if replay:

@@ -4,6 +4,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from typing import Any, NamedTuple
 
 from spacy.tokens import Doc
@@ -93,7 +94,7 @@ def run(stages: Sequence[Stage], tokens: Tokens, batch_size: int) -> tuple[int, 
                     write()
                 elif not stage._takes(tokens):
                     return place, Unfinished(stage, stage._stock)
-                elif finish := stage._run(tokens, batch_size):
+                elif finish := stage._run_before(tokens, batch_size, partial(replays.launch_at, place + 1)):
                     return place, Unfinished(stage, stage._stock, finish)
             except Exception as error:
                 report = None if is_doc_by_doc(stage) or stage._may_retry(error) else stage._report

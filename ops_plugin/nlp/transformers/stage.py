@@ -1,6 +1,6 @@
 """What the fast forms of the two transformer components have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from spacy.attrs import IDX, LENGTH, ORTH, SPACY
@@ -24,10 +24,11 @@ class TransformerStage(BatchUpdating):
         """It replaces the batch's `pieces`."""
         raise NotImplementedError
 
-    def _run(self, tokens: Tokens, batch_size: int) -> None:
+    def _run_before(self, tokens: Tokens, batch_size: int, launch_next: Callable[[], None]) -> None:
         def annotate() -> None:
             self._queue_annotations(tokens)
             # The card is busy for longer here than at any other wait.
+            launch_next()
             if tokens.prefetch:
                 tokens.prefetch()
 

@@ -90,6 +90,22 @@ def test_only_the_group_with_a_long_span_counts_as_cut(ops):
 
 
 @each_package
+def test_a_calls_listeners_are_launched_before_the_wait_for_the_encoder(emulator_ops, replays, package):
+    def is_finite(total):
+        launched.append(len(replays))
+        return True
+
+    launched = []
+    with accelerated(emulator_ops, whole(package), precision="float16") as nlp:
+        for text in plain_texts(3, 4):
+            nlp(text)
+        replays.clear()
+        with mock.patch.object(formats, "math", mock.Mock(isfinite=is_finite)):
+            nlp(*plain_texts(5))
+    assert (launched, len(replays)) == ([1], 2)
+
+
+@each_package
 def test_a_lists_next_batch_is_tokenized_before_the_wait_for_the_encoder(emulator_ops, package):
     events = mock.Mock()
     with (

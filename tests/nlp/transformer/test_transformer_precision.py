@@ -16,7 +16,7 @@ from against_stock import (
 )
 from fusion.compare import ROUNDING, assert_close
 from tiny_checkpoints import randomize_module
-from tiny_pipelines import PACKAGES, alone, modules, tagging
+from tiny_pipelines import PACKAGES, alone, modules, tagging, whole
 from tiny_vocabularies import TEXTS
 from transformer_updates import adam, flat, one_update, train, transformer_weights
 
@@ -147,6 +147,18 @@ def test_an_overflow_gives_a_warning_and_the_float32_answer(ops, package, where)
             first = last_rows([contents(enlarge(nlp)(TEXTS[0]))])
             actual = rows(nlp)
         assert_close([first, actual], [expected[: len(first)], expected])
+
+
+def test_listeners_that_were_launched_before_an_overflow_run_again(ops, package):
+    def work(nlp):
+        for _ in range(3):
+            nlp(TEXTS[0])
+        last_matrix(nlp).weight.data.mul_(1e6)
+        return contents(nlp(TEXTS[0]))
+
+    with pytest.warns(RuntimeWarning, match="overflowed"):
+        actual = on_plugin(ops, whole(package), work, precision="float16")
+    assert_close(actual, on_stock(whole(package), work))
 
 
 def test_a_card_without_bfloat16_gets_a_warning_and_float16(ops, package, monkeypatch):
