@@ -1,6 +1,7 @@
 """Components and layers of the kinds that users write. Workers import this module to find them."""
 
 import spacy
+from spacy.kb import InMemoryLookupKB
 from spacy.language import Language
 from spacy.matcher import Matcher
 from spacy.tokens import Doc, Span, Token
@@ -20,6 +21,21 @@ def set_notes(doc):
     if len(doc) > 1:
         doc[:2]._.generated_note = {"first": [doc[0].text]}
     return doc
+
+
+class KnowledgeBase(InMemoryLookupKB):
+    """spaCy's own cannot be pickled."""
+
+    def __reduce__(self):
+        return KnowledgeBase, (self.vocab, self.entity_vector_length), self.to_bytes()
+
+    def __setstate__(self, saved):
+        self.from_bytes(saved)
+
+
+@spacy.registry.misc("generated.KnowledgeBase.v1")
+def knowledge_base_class():
+    return KnowledgeBase
 
 
 @Language.factory("generated_finder")
