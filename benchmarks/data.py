@@ -14,7 +14,14 @@ from spacy.language import Language
 from spacy.tokens import Doc, DocBin
 from spacy.vocab import Vocab
 
-ENGLISH, GERMAN = "en_core_web_sm", "de_core_news_sm"
+ENGLISH, GERMAN, RUSSIAN = "en_core_web_sm", "de_core_news_sm", "ru_core_news_lg"
+OTHER_LANGUAGES = (
+    GERMAN,
+    *(f"{code}_core_news_md" for code in ("fi", "fr", "ja", "ko", "pl")),
+    "zh_core_web_sm",
+)
+# The usual tokenizers of Japanese and Korean need other packages. In Chinese, each character counts.
+_COUNTED_AS = {"ja": "zh", "ko": "xx"}
 
 
 @dataclass(frozen=True)
@@ -70,7 +77,7 @@ def _read_texts(path: Path) -> list[tuple[str, int]]:
 
 def write_texts(folder: Path, language: str, texts: Iterable[str]) -> None:
     """Each text has its number of words beside it, so that no process has to count them."""
-    tokenizer = spacy.blank(language).tokenizer
+    tokenizer = spacy.blank(_COUNTED_AS.get(language, language)).tokenizer
     with lzma.open(folder / f"{language}.jsonl.xz", "wt", encoding="utf8") as file:
         for text in texts:
             file.write(json.dumps({"text": text, "words": len(tokenizer(text))}, ensure_ascii=False) + "\n")

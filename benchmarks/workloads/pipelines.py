@@ -31,13 +31,18 @@ def headline(name: str, build: Annotating, **options: object) -> Workload:
 
 
 def own(
-    name: str, make: Callable[[Context], Language], n_words: int, stock_words: int, **options: object
+    name: str,
+    make: Callable[[Context], Language],
+    n_words: int,
+    stock_words: int,
+    note: str = "",
+    **options: object,
 ) -> Workload:
     def setup(context: Context) -> None:
         context.data.make_once(name, partial(make, context))
 
     build = Annotating(n_words, stock_words, loading(name))
-    return annotating(f"pipelines/{name}", build, setup=setup, **options)
+    return annotating(f"pipelines/{name}{note}", build, setup=setup, **options)
 
 
 def with_rules(context: Context) -> Language:
@@ -126,7 +131,8 @@ WORKLOADS = [
     ),
     headline("uses/batches of 16", Annotating(SOME_WORDS, 25_000, in_small_batches, seen_words=20_000)),
     annotating(
-        f"pipelines/{GERMAN}", Annotating(130_000, 45_000, loading(GERMAN), language="de", seen_words=60_000)
+        f"pipelines/{GERMAN}",
+        Annotating(SOME_WORDS, 45_000, loading(GERMAN), language="de", seen_words=60_000),
     ),
     own(
         "textcat, bag of words",
@@ -153,6 +159,13 @@ WORKLOADS = [
     own("textcat, ensemble", partial(own_models.trained, ["textcat_ensemble"]), ALL_WORDS, 34_000),
     own(
         "NER with floret vectors", partial(own_models.trained, ["ner"], vectors="floret"), SOME_WORDS, 68_000
+    ),
+    own(
+        "NER with static vectors",
+        partial(own_models.trained, ["ner"], vectors="default"),
+        SOME_WORDS,
+        68_000,
+        f", {SOME_WORDS:,} words",
     ),
     own(f"{ENGLISH} with an entity linker", LINKER, LINKED_WORDS, 3000, **OWN),
     annotating(

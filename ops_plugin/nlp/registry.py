@@ -38,7 +38,8 @@ _MATCHING = ("matcher/matcher.pyx",)
 
 def _lemmatizer_form(name: str, module: str) -> FastForm:
     source = module.removeprefix("spacy.").replace(".", "/") + ".py"
-    return _form(f"rules.lemmatizer:{name}", *dict.fromkeys(["pipeline/lemmatizer.py", source]))
+    inherited = ["lang/ru/lemmatizer.py"] if name == "UkrainianLemmatizer" else []
+    return _form(f"rules.lemmatizer:{name}", *dict.fromkeys(["pipeline/lemmatizer.py", *inherited, source]))
 
 
 def _sources(package: str, modules: str) -> list[str]:
@@ -115,7 +116,9 @@ COMPONENTS = {
 # By the layer's forward function, or by the function within which that is defined.
 LAYERS = {
     "spacy.ml.featureextractor.forward": _form("layers.embedding:HashEmbeddings", "ml/featureextractor.py"),
-    "spacy.ml.staticvectors.forward": _form("layers.static_vectors:StaticVectors", "ml/staticvectors.py"),
+    "spacy.ml.staticvectors.forward": _form(
+        "layers.static_vectors:StaticVectors", "ml/staticvectors.py", "vectors.pyx"
+    ),
     "spacy.ml.extract_spans.forward": _form("layers.spans:ExtractSpans", "ml/extract_spans.py"),
     "spacy.ml._character_embed.forward": _form(
         "layers.characters:Characters", "ml/_character_embed.py", "tokens/doc.pyx"

@@ -55,6 +55,8 @@ class Tokens(StandIn):
         # What a tok2vec and a transformer leave for their listeners, on the card.
         self.vectors: Batch | None = None
         self.pieces: object = None
+        # Where the first encoder has found the tokens' static vectors, for the others.
+        self.static_entries: object = None
         # The span groups that stages have written, by their key. Docs may have others.
         self.spans: dict[str, FoundSpans] = {}
         self._docs: Sequence[Doc] | None = None
