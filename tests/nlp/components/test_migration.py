@@ -221,6 +221,7 @@ def test_explain_names_each_component(device):
         "tagger: its own methods, since OwnTagger has no fused form",
         "textcat: works on whole batches",
         "sentencizer: works on whole batches",
+        "to_arrow: makes docs, for tagger",
         "tokenizer: splits each distinct chunk of text once",
     ]
     assert "hashembed x 3" in lines[1]
