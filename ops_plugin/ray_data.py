@@ -4,8 +4,9 @@
 # imports to unpickle an actor, imports thinc and spaCy only inside functions.
 
 import os
+from collections.abc import Sequence
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from pyarrow import Table
@@ -25,11 +26,13 @@ def annotate(
     doc_column: str = "doc",
     device: str = "gpu",
     precision: str = "float32",
+    columns: Sequence[str] | None = None,
+    on_error: str = "raise",
 ) -> "Dataset":
-    """`dataset` with one more column: each text's doc, which `Doc(vocab).from_bytes(row["doc"])` reads back.
+    """`dataset` with these `columns` of `to_arrow`, or else with one that has each text's doc.
 
-    Like every Ray Data stage it is lazy, and may reorder rows. The docs have no `tensor`.
-    A bad row fails the job with an error that shows its values. So does one that keeps killing its actor.
+    Like every Ray Data stage it is lazy, and may reorder rows. `Doc(vocab).from_bytes(row["doc"])` reads a
+    doc back, without its `tensor`. A row that keeps killing its actor fails the job.
 
     pipeline: A name or path for `spacy.load`, which must work on every node.
     workers: The number of actors. Each loads the pipeline as it starts.
@@ -37,6 +40,8 @@ def annotate(
         memory, CuPy's and PyTorch's together, to that share. The emulator takes none by default.
     device: "gpu" or "emulator".
     precision: "float32", "tf32", "float16" or "bfloat16", as for `accelerate`.
+    on_error: With "raise", a bad row fails the job with an error that shows its values. With "record", it
+        gets its cause in the column `error`.
     """
     if missing := [name for name in ("ray", "pyarrow", "pandas", "spacy") if find_spec(name) is None]:
         raise ImportError(
@@ -46,6 +51,8 @@ def annotate(
 
     from .acceleration import check_precision
     from .corpus.ray_loading import pack_module_data
+    from .nlp.table_plan import check_columns
+    from .tables import check_on_error
 
     if not isinstance(dataset, Dataset):
         raise TypeError(f"dataset must be a ray.data.Dataset, not {type(dataset).__name__}")
@@ -64,14 +71,24 @@ def annotate(
     elif not 0 < gpus_per_worker <= 1:
         raise ValueError(f"gpus_per_worker must be above 0 and at most 1, not {gpus_per_worker!r}")
     check_precision(precision)
+    check_on_error(on_error)
+    if columns is not None:
+        check_columns(columns)
+    stage = _Stage(text_column, doc_column, columns, on_error == "record", batch_size)
     # Fetching the columns would run the earlier stages, so the actors check those not yet known.
-    if columns := dataset.columns(fetch_if_missing=False):
-        _check_columns(columns, text_column, doc_column)
+    if known := dataset.columns(fetch_if_missing=False):
+        stage.check(known)
 
     return dataset.map_batches(
         _Annotator,  # type: ignore[arg-type]
-        fn_constructor_args=(os.fspath(pipeline), device, gpus_per_worker, precision, pack_module_data()),
-        fn_args=(text_column, doc_column),
+        fn_constructor_args=(
+            os.fspath(pipeline),
+            device,
+            gpus_per_worker,
+            precision,
+            pack_module_data(),
+            stage,
+        ),
         compute=ActorPoolStrategy(size=workers),
         num_gpus=gpus_per_worker,
         batch_size=batch_size,
@@ -79,38 +96,60 @@ def annotate(
     )
 
 
-def _check_columns(columns: list[str], text_column: str, doc_column: str) -> None:
-    if text_column not in columns:
-        names = ", ".join(map(repr, columns))
-        raise ValueError(f"the dataset has no column {text_column!r}: set text_column to one of {names}")
-    if doc_column in columns:
-        raise ValueError(f"the dataset already has a column {doc_column!r}: set doc_column to another name")
+class _Stage(NamedTuple):
+    text_column: str
+    doc_column: str
+    columns: Sequence[str] | None
+    keeps_errors: bool
+    batch_size: int
+
+    def check(self, present: list[str]) -> None:
+        if self.text_column not in present:
+            names = ", ".join(map(repr, present))
+            raise ValueError(
+                f"the dataset has no column {self.text_column!r}: set text_column to one of {names}"
+            )
+        for name in [*(self.columns or [self.doc_column]), *["error"] * self.keeps_errors]:
+            if name in present:
+                advice = "set doc_column to another name" if name == self.doc_column else "rename it first"
+                raise ValueError(f"the dataset already has a column {name!r}: {advice}")
 
 
 class _Annotator:
     def __init__(
-        self, pipeline: str, device: str, share: float, precision: str, module_data: dict[str, bytes]
+        self,
+        pipeline: str,
+        device: str,
+        share: float,
+        precision: str,
+        module_data: dict[str, bytes],
+        stage: _Stage,
     ) -> None:
         from .acceleration import accelerate
         from .activation import activate
         from .corpus.ray_loading import load_pipeline
+        from .corpus.rows import DocMaker
+        from .tables import TableMaker
 
         activate(device)
-        self._shares_a_card, self._share = device == "gpu" and share < 1, share
+        self._shares_a_card, self._share, self._stage = device == "gpu" and share < 1, share, stage
         self._keep_to_share()
-        self._nlp = accelerate(load_pipeline(pipeline, module_data), precision=precision)
+        nlp = accelerate(load_pipeline(pipeline, module_data), precision=precision)
+        kind = TableMaker if stage.columns else DocMaker
+        self._maker = kind(nlp, stage.columns or [stage.doc_column], stage.batch_size, "record")
 
-    def __call__(self, batch: "Table", text_column: str, doc_column: str) -> "Table":
-        import pyarrow
-
+    def __call__(self, batch: "Table") -> "Table":
         from .corpus.ray_tries import annotate_counting_tries
         from .corpus.rows import Rows
 
-        _check_columns(batch.column_names, text_column, doc_column)
+        stage = self._stage
+        stage.check(batch.column_names)
         # A component may have begun to use PyTorch as it loaded, or in any batch since.
         self._keep_to_share()
-        docs = annotate_counting_tries(Rows(self._nlp, batch, text_column), doc_column)
-        return batch.append_column(doc_column, pyarrow.array(docs, pyarrow.large_binary()))
+        made = annotate_counting_tries(Rows(self._maker, batch, stage.text_column, stage.keeps_errors))
+        for field, column in zip(made.schema, made.columns, strict=True):
+            batch = batch.append_column(field, column)
+        return batch
 
     def _keep_to_share(self) -> None:
         """Ray only counts shares. Without a limit, one actor could take the whole card."""

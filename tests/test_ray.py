@@ -15,7 +15,7 @@ from spacy.language import Language
 from spacy.tokens import Doc
 from thinc.api import use_ops
 
-from ops_plugin import activation, ray_data
+from ops_plugin import activation, ray_data, to_arrow
 from ops_plugin.cli.sample import sample_docs, train_sample_pipeline
 from ops_plugin.corpus import ray_tries
 from ops_plugin.device.cuda import share
@@ -183,14 +183,29 @@ def test_two_actors_share_a_card_survive_a_death_and_give_spacys_annotations(
         assert list(seen("pool")) == [pytest.approx(0.5)]
 
 
+def test_columns_are_those_of_to_arrow_and_bad_rows_can_be_recorded(ray, nlp, pipeline):
+    texts = [*(doc.text for doc in sample_docs(nlp.vocab)[:5]), None, ""]
+    dataset = ray.data.from_items([{"id": i, "text": text} for i, text in enumerate(texts)])
+    options = {"columns": ["words", "heads", "ents"], "on_error": "record"}
+    rows = annotate(dataset, pipeline, device="emulator", batch_size=3, **options).take_all()
+    rows.sort(key=lambda row: row["id"])
+    assert [(row.pop("id"), row.pop("text")) for row in rows] == list(enumerate(texts))
+    assert rows == to_arrow(nlp, texts, **options).to_pylist()
+    assert rows[5]["error"] == "TypeError: the text is null" and any(row["ents"] for row in rows)
+
+
+def stage(doc_column="doc", keeps_errors=False):
+    return ray_data._Stage("text", doc_column, None, keeps_errors, 1000)
+
+
 def test_an_actor_takes_a_narrow_precision(nlp, tmp_path):
     nlp.to_disk(tmp_path)
     with use_ops("numpy"):
         try:
-            actor = ray_data._Annotator(str(tmp_path), "emulator", 0, "bfloat16", {})
+            actor = ray_data._Annotator(str(tmp_path), "emulator", 0, "bfloat16", {}, stage())
         finally:
             activation.deactivate()
-    assert precision_of([actor._nlp.get_pipe("tagger").model]) == "bfloat16"
+    assert precision_of([actor._maker.nlp.get_pipe("tagger").model]) == "bfloat16"
 
 
 def test_an_actor_gets_the_data_that_the_driver_put_in_a_components_module(ray, home, monkeypatch):
@@ -229,6 +244,8 @@ def test_a_pipeline_that_does_not_load_is_named(ray, tmp_path):
     [
         ({"text_column": "body"}, "no column 'body'.* 'id', 'text'"),
         ({"doc_column": "id"}, "already has a column 'id'"),
+        ({"columns": ["word"]}, "no column 'word'. The columns are words,"),
+        ({"on_error": "skip"}, "on_error must be"),
         ({"dataset": ["one"]}, "must be a ray.data.Dataset, not list"),
         ({"pipeline": spacy.blank("en")}, "name or path .* not English"),
         ({"workers": 0}, "workers must be"),
@@ -298,12 +315,16 @@ class Fussy:
 def actor(notes):
     """Annotates columns as an actor does, in this process."""
     pyarrow = pytest.importorskip("pyarrow")
-    with use_ops("numpy"):
-        annotator = ray_data._Annotator("blank:xx", "emulator", 0, "float32", {})
-        activation.deactivate()
-    annotator._nlp.add_pipe("fussy")
-    annotator._nlp.max_length = 1000
-    return lambda columns, doc_column="doc": annotator(pyarrow.table(columns), "text", doc_column)
+
+    def call(columns, **options):
+        with use_ops("numpy"):
+            annotator = ray_data._Annotator("blank:xx", "emulator", 0, "float32", {}, stage(**options))
+            activation.deactivate()
+        annotator._maker.nlp.add_pipe("fussy")
+        annotator._maker.nlp.max_length = 1000
+        return annotator(pyarrow.table(columns))
+
+    return call
 
 
 @pytest.mark.parametrize(
@@ -320,7 +341,6 @@ def actor(notes):
         (["one", "raise"], RuntimeError, "the row {'id': 'b', 'text': 'raise'}: KeyError: 'no such thing'"),
         (["one", "keep an object"], RuntimeError, "the row {'id': 'b', .*serialize"),
         (["drop", "two"], RuntimeError, "the row {'id': 'a', .*dropped"),
-        (["one", "raise in company"], MemoryError, "^too many at once$"),
     ],
 )
 def test_a_bad_row_is_named(actor, notes, texts, error, message):
@@ -329,7 +349,16 @@ def test_a_bad_row_is_named(actor, notes, texts, error, message):
     assert notes == {}
 
 
+def test_a_batch_that_is_too_large_is_split_and_a_bad_row_can_go_without_a_doc(actor):
+    rows = actor({"text": ["one", "raise in company", "raise"]}, keeps_errors=True).to_pylist()
+    assert [row["error"] for row in rows] == [None, None, "KeyError: 'no such thing'"]
+    docs = [row["doc"] and Doc(spacy.Vocab()).from_bytes(row["doc"]).text for row in rows]
+    assert docs == ["one", "raise in company", None]
+
+
 def test_actors_check_the_columns(actor):
+    with pytest.raises(ValueError, match="already has a column 'error'"):
+        actor({"text": ["one"], "error": [1]}, keeps_errors=True)
     with pytest.raises(ValueError, match="no column 'text'"):
         actor({"body": ["one"]})
 
@@ -341,7 +370,7 @@ def test_a_batch_that_kills_only_as_a_whole_fails_the_job(actor, notes):
             actor({"text": texts})
     # Another stage on the same texts has a count of its own.
     with pytest.raises(Death):
-        actor({"text": texts}, "second_doc")
+        actor({"text": texts}, doc_column="second_doc")
     with pytest.raises(RuntimeError, match="killed its actor 2 times, though none .* lower batch_size"):
         actor({"text": texts})
     assert list(notes.values()) == [(1, 0)]
@@ -353,9 +382,9 @@ def test_a_share_is_applied_before_loading_and_before_each_batch(notes, gpus, li
     applied = []
     monkeypatch.setattr(activation, "activate", Mock())
     monkeypatch.setattr(share, "limit_memory", applied.append)
-    annotator = ray_data._Annotator("blank:xx", "gpu", gpus, "float32", {})
+    annotator = ray_data._Annotator("blank:xx", "gpu", gpus, "float32", {}, stage())
     for _ in range(2):
-        annotator(pyarrow.table({"text": ["one"]}), "text", "doc")
+        annotator(pyarrow.table({"text": ["one"]}))
     assert applied == limits
 
 
@@ -370,9 +399,10 @@ def test_unpickling_an_actor_cannot_start_cuda():
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
 
 
-def test_the_manuals_example(ray, pipeline, monkeypatch, capsys):
-    page = (Path(__file__).parent.parent / "docs" / "ray.md").read_text()
-    code = page.partition("```python\nimport ray")[2].partition("```")[0]
+@pytest.mark.parametrize("page", ["ray.md", "corpora.md"])
+def test_the_manuals_example(ray, pipeline, page, monkeypatch, capsys):
+    text = (Path(__file__).parent.parent / "docs" / page).read_text()
+    code = text.partition("```python\nimport ray")[2].partition("```")[0]
     on_emulator = lambda texts, _, **options: annotate(texts, pipeline, device="emulator", **options)  # noqa: E731
     monkeypatch.setattr(ray_data, "annotate", on_emulator)
     exec(f"import ray{code}", {})

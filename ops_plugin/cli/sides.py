@@ -111,7 +111,7 @@ def _cause_and_remedy(error: Exception) -> str:
 
 def _find_config(pipeline: str) -> Path:
     if Path(pipeline).is_file():
-        raise InputError(f"{pipeline} is a file, not a pipeline. The order is: compare PIPELINE TEXTS.")
+        raise InputError(f"{pipeline} is a file, not a pipeline. The pipeline goes before the texts.")
     if pipeline and spacy.util.is_package(pipeline):
         candidates = sorted(spacy.util.get_package_path(pipeline).glob("*/config.cfg"))
     elif Path(pipeline).is_dir():

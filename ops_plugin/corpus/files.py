@@ -20,7 +20,9 @@ COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "xz": "lzma"}
 MAX_CHARACTERS = 20_000_000
 
 # These are hidden files, and what Office, editors, macOS and Windows leave beside a user's own.
-_SKIPPED_NAMES = (".*", "~$*", "*~", "__macosx", "icon\r", "thumbs.db", "desktop.ini")
+_SKIPPED_NAMES: tuple[str, ...] = (".*", "~$*", "*~", "__macosx", "icon\r", "thumbs.db", "desktop.ini")
+# These are what Spark, Dask and `cuda-ops annotate` leave beside the parts of a table.
+_SKIPPED_NAMES += ("_success", "_metadata", "_common_metadata", "_job.json")
 # "surrogateescape" turns a byte that it cannot decode into a surrogate, so that we can name the byte's line.
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
@@ -28,6 +30,17 @@ _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 class Text(NamedTuple):
     content: str
     origin: str  # such as "news.txt, line 3", for messages
+
+
+class Record(NamedTuple):
+    """A line, row or object of a file."""
+
+    text: str | None
+    origin: str
+    # The text is among these, by the name of its column.
+    values: dict[str, object]
+    # Why a record that should have a text has none.
+    fault: str | None = None
 
 
 def name_of(path: Path) -> str:
@@ -56,14 +69,14 @@ def open_bytes(path: Path, compression: str | None) -> AbstractContextManager[IO
 
 
 def read_lines(file: IO[bytes], name: str, encoding: str, limit: int) -> Iterator[str]:
-    """Any line end becomes "\\n". A line that is too long is refused before the rest of it is read."""
-    decoded = TextIOWrapper(file, encoding, errors="surrogateescape")
+    """Each has its own line end. A line that is too long is refused before the rest of it is read."""
+    decoded = TextIOWrapper(file, encoding, errors="surrogateescape", newline="")
     for number, line in enumerate(iter(lambda: decoded.readline(limit + 1), ""), start=1):
         if _NOT_TEXT.search(line):
             raise InputError(
                 f"{name}, line {number}: this is not {encoding} text. Name its encoding with --encoding: "
-                'Excel saves CSV as cp1252, and "Unicode Text" as utf-16. A workbook, a Parquet file, a PDF '
-                "or an archive must be exported or unpacked first."
+                'Excel saves CSV as cp1252, and "Unicode Text" as utf-16. A workbook, a PDF or an archive '
+                "must be exported or unpacked first."
             )
         if len(line) > limit:
             raise InputError(

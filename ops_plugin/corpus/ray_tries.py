@@ -5,7 +5,8 @@ but `map_batches` takes it only through arguments that Ray 2.64 removes, and its
 """
 
 import hashlib
-from collections.abc import Iterator
+
+import pyarrow
 
 from .rows import Rows
 
@@ -34,10 +35,10 @@ class Note:
         self._store._internal_kv_del(self._key)
 
 
-def annotate_counting_tries(rows: Rows, doc_column: str) -> list[bytes]:
+def annotate_counting_tries(rows: Rows) -> pyarrow.Table:
     """A note says which try is under way and at which row. Only a process that dies leaves it behind."""
-    # Ray may run two stages in one actor, on the same texts. They differ in the column that they add.
-    note = Note(hashlib.sha256(repr((doc_column, rows.texts)).encode()).hexdigest())
+    # Ray may run two stages in one actor, on the same texts. They differ in the columns that they add.
+    note = Note(hashlib.sha256(repr((rows.new_columns, rows.texts)).encode()).hexdigest())
     deaths, last_row = note.read() or (0, 0)
     this_try = deaths + 1
     try:
@@ -45,7 +46,9 @@ def annotate_counting_tries(rows: Rows, doc_column: str) -> list[bytes]:
             note.write(this_try, 0)
             return rows.annotate_together()
         if this_try == _TRIES:
-            rows.look_for_bad_row(_noting_each_row(note, len(rows.texts)))
+            for index in range(len(rows.texts)):
+                note.write(_TRIES, index)
+                rows.annotate_alone(index)
             # To go on would be to die again: Ray runs a task's earlier batches anew after each later death.
             raise RuntimeError(
                 f"a batch killed its actor {deaths} times, though none of its rows does alone. The host may "
@@ -57,9 +60,3 @@ def annotate_counting_tries(rows: Rows, doc_column: str) -> list[bytes]:
         )
     finally:
         note.erase()
-
-
-def _noting_each_row(note: Note, n_rows: int) -> Iterator[int]:
-    for index in range(n_rows):
-        note.write(_TRIES, index)
-        yield index

@@ -1,18 +1,21 @@
-"""Reads the texts of a file, a folder or standard input. docs/input-files.md describes the formats."""
+"""Reads the records of a file, a folder or standard input. docs/input-files.md describes the formats."""
 
 import os
 import re
 from collections.abc import Generator, Iterable, Iterator
-from itertools import chain, repeat
+from contextlib import contextmanager
+from itertools import chain, islice, repeat, tee
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from .csv_files import read_table
 from .errors import InputError
+from .fields import DEFAULT_FIELD
 from .files import (
     COMPRESSIONS,
     MAX_CHARACTERS,
     STANDARD_INPUT,
+    Record,
     Text,
     files_beneath,
     name_of,
@@ -21,7 +24,7 @@ from .files import (
 )
 from .json_files import read_json, read_json_lines
 
-FORMATS = ("txt", "jsonl", "ndjson", "json", "csv", "tsv", "spacy")
+FORMATS = ("txt", "jsonl", "ndjson", "json", "csv", "tsv", "parquet", "spacy")
 # These have a token on each line. Reading the lines as texts would give figures that mean nothing.
 _TOKEN_FORMATS = ("conll", "conllu", "iob")
 # A JSON array is parsed whole.
@@ -39,20 +42,59 @@ class Source(NamedTuple):
     encoding: str = "utf-8"
 
 
-def read_source(source: Source) -> Generator[Text, None, None]:
-    """Its texts, less the blank ones."""
+class File(NamedTuple):
+    """One of a source's files."""
+
+    source: Source
+    path: Path
+    format: str
+    compression: str | None
+
+    @property
+    def is_in_folder(self) -> bool:
+        return self.path != self.source.path
+
+    @property
+    def is_plain(self) -> bool:
+        return self.format == "txt" or self.format not in FORMATS
+
+
+def list_files(source: Source) -> Iterator[File]:
     if source.format is not None and _split_ending(source.format)[0] not in FORMATS:
         raise InputError(f"--format must be one of {', '.join(FORMATS)}, not {source.format!r}.")
-    path = source.path
-    is_folder = path != STANDARD_INPUT and os.path.isdir(path)
-    try:
+    is_folder = source.path != STANDARD_INPUT and os.path.isdir(source.path)
+    with naming_errors(source.path):
         for path in files_beneath(source.path, set()) if is_folder else [source.path]:
-            yield from (text for text in _read_file(path, source, is_folder) if text.content.strip())
+            own_format, own_compression = _split_ending("".join(path.suffixes))
+            format, compression = _split_ending(source.format or own_format)
+            if format in _TOKEN_FORMATS:
+                raise InputError(
+                    f"{path}: .{format} files are not supported. `spacy convert` makes a .spacy file of one."
+                )
+            yield File(source, path, format, compression or own_compression)
+
+
+def read_source(source: Source) -> Generator[Text, None, None]:
+    """Only its texts, less the null and blank ones. A plain file in a folder is one text."""
+    for file in list_files(source):
+        for text, origin, _, fault in read_records(file, as_one=file.is_in_folder):
+            if fault:
+                raise InputError(f"{origin}: {fault}")
+            if text and (file.is_plain or file.format in ("csv", "tsv")):
+                text = text.strip().replace("\r\n", "\n").replace("\r", "\n")
+            if text and text.strip():
+                yield Text(text, origin)
+
+
+@contextmanager
+def naming_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
     except Exception as error:
         # The system, each decompressor and each codec has errors of its own, which say what is wrong.
-        raise InputError(f"{name_of(path)} cannot be read: {error}.") from error
+        raise InputError(f"{name_of(path)} cannot be read: {str(error).rstrip('.')}.") from error
 
 
 def _split_ending(ending: str) -> tuple[str, str | None]:
@@ -61,37 +103,48 @@ def _split_ending(ending: str) -> tuple[str, str | None]:
     return (before, last) if last in COMPRESSIONS else (last, None)
 
 
-def _read_file(path: Path, source: Source, is_in_folder: bool) -> Iterator[Text]:
-    name, field = name_of(path), source.field
-    own_format, own_compression = _split_ending("".join(path.suffixes))
-    format, compression = _split_ending(source.format or own_format)
-    if format in _TOKEN_FORMATS:
-        raise InputError(
-            f"{name}: .{format} files are not supported. `spacy convert` makes a .spacy file of one."
-        )
-    has_fields = format in FORMATS and format not in ("txt", "spacy")
-    if field is not None and not has_fields and not is_in_folder:
+def read_records(file: File, as_one: bool = False) -> Iterator[Record]:
+    """Plain text has a record for each line, or else is taken `as_one`. Parquet gives no values."""
+    name, field = name_of(file.path), file.source.field
+    if field is not None and (file.is_plain or file.format == "spacy") and not file.is_in_folder:
         raise InputError(f"{name} has no fields. Leave out --field, or name its format with --format.")
-    limit = _MAX_JSON_CHARACTERS if format == "json" else MAX_CHARACTERS
-    with open_bytes(path, compression or own_compression) as file:
-        if format == "spacy":
-            yield from _read_doc_bin(file, name)
-            return
-        first, lines = _peek(read_lines(file, name, source.encoding, limit))
-        if format in ("csv", "tsv"):
-            yield from read_table(lines, name, field)
-        # Many files of JSON Lines are named .json.
-        elif format in ("jsonl", "ndjson") or (format == "json" and first[:1] + first[-1:] in ("{}", '""')):
-            yield from read_json_lines(lines, name, field)
-        elif format == "json":
-            yield from read_json(_whole(lines, name, limit, "Convert it with `jq -c '.[]'`."), name, field)
-        elif source.format is None and (_START_OF_JSON.match(first) or _HEADER_WITH_TEXT.match(first)):
-            raise InputError(f"{name} starts like JSON or a table. Pass --format jsonl, json, csv or txt.")
-        elif is_in_folder:
-            advice = "A plain file in a folder is one text. For a text on each line, give the file itself."
-            yield Text(_whole(lines, name, limit, advice).strip(), name)
+    with naming_errors(file.path), open_bytes(file.path, file.compression) as opened:
+        if file.format == "parquet":
+            from .parquet_files import read_parquet
+
+            texts = (text for _, texts in read_parquet(opened, name, field) for text in texts)
+            yield from (Record(text, f"{name}, row {n}", {}) for n, text in enumerate(texts, start=1))
+        elif file.format == "spacy":
+            yield from _numbered(_read_doc_bin(opened), f"{name}, document", field)
         else:
-            yield from (Text(line.strip(), f"{name}, line {n}") for n, line in enumerate(lines, start=1))
+            yield from _read_text(file, opened, as_one)
+
+
+def _read_text(file: File, opened: IO[bytes], as_one: bool) -> Iterator[Record]:
+    name, (_, field, named_format, encoding), format = name_of(file.path), file.source, file.format
+    limit = _MAX_JSON_CHARACTERS if format == "json" else MAX_CHARACTERS
+    first, lines = _peek(read_lines(opened, name, encoding, limit))
+    if format in ("csv", "tsv"):
+        return read_table(lines, name, field)
+    # Many files of JSON Lines are named .json.
+    if format == "json" and first[:1] + first[-1:] in ("{}", '""'):
+        lines, ahead = tee(lines)
+        format = "jsonl" if list(islice(filter(str.strip, ahead), 1, 2)) else format
+    if format in ("jsonl", "ndjson"):
+        return read_json_lines(lines, name, field)
+    if format == "json":
+        return read_json(_whole(lines, name, limit, "Convert it with `jq -c '.[]'`."), name, field)
+    if named_format is None and (_START_OF_JSON.match(first) or _HEADER_WITH_TEXT.match(first)):
+        raise InputError(f"{name} starts like JSON or a table. Pass --format jsonl, json, csv or txt.")
+    if as_one:
+        advice = "A plain file in a folder is one text. For a text on each line, give the file itself."
+        return iter([Record(_whole(lines, name, limit, advice), name, {})])
+    return _numbered((line.rstrip("\r\n") for line in lines), f"{name}, line", field)
+
+
+def _numbered(texts: Iterable[str], place: str, field: str | None) -> Iterator[Record]:
+    for number, text in enumerate(texts, start=1):
+        yield Record(text, f"{place} {number}", {field or DEFAULT_FIELD: text})
 
 
 def _peek(lines: Iterator[str]) -> tuple[str, Iterator[str]]:
@@ -112,10 +165,9 @@ def _whole(lines: Iterable[str], name: str, limit: int, advice: str) -> str:
     return "".join(parts)
 
 
-def _read_doc_bin(file: IO[bytes], name: str) -> Iterator[Text]:
+def _read_doc_bin(file: IO[bytes]) -> Iterator[str]:
     """The format keeps its strings after all of its tokens, so the file is loaded whole."""
     from spacy.tokens import DocBin
     from spacy.vocab import Vocab
 
-    for number, doc in enumerate(DocBin().from_bytes(file.read()).get_docs(Vocab()), start=1):
-        yield Text(doc.text, f"{name}, document {number}")
+    return (doc.text for doc in DocBin().from_bytes(file.read()).get_docs(Vocab()))

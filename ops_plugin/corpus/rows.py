@@ -1,36 +1,50 @@
 """Annotates the rows of an Arrow table, and names the row that is at fault when that fails."""
 
 import reprlib
-import traceback
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
-from spacy.language import Language
+import pyarrow
 
-if TYPE_CHECKING:
-    from pyarrow import Table
+from ..tables import TableMaker, check_count
 
 # This is room for a whole id, path or URL. A longer value shows its start and its end.
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 200
 
 
-class Rows:
-    """A batch whose `text_column` has been checked."""
+class DocMaker(TableMaker):
+    """Its one column, which takes the name that it is given, has each text's serialized doc."""
 
-    def __init__(self, nlp: Language, table: "Table", text_column: str) -> None:
-        self._nlp, self._table = nlp, table
-        self.texts: list[str] = table[text_column].to_pylist()
-        for index, text in enumerate(self.texts):
+    def _plan(self, columns: Sequence[str] | None) -> tuple[list[str], list[pyarrow.Field]]:
+        return self.nlp.pipe_names, [pyarrow.field(name, pyarrow.large_binary()) for name in columns or ()]
+
+    def _arrays(self, texts: list[str]) -> tuple[list[pyarrow.Array], int]:
+        saved, n_words = [], 0
+        for doc in self.nlp.pipe(texts, batch_size=len(texts)):
+            # A tensor is many times the size of the annotations, and saving it would wait for the card.
+            saved.append(doc.to_bytes(exclude=["tensor"]))
+            n_words += len(doc)
+        check_count(len(saved), len(texts))
+        return [pyarrow.array(saved, pyarrow.large_binary())], n_words
+
+
+class Rows:
+    """A batch. The maker records its errors, and they are raised here unless they are to be kept."""
+
+    def __init__(self, maker: TableMaker, table: pyarrow.Table, text_column: str, keeps_errors: bool) -> None:
+        self._maker, self._table, self._keeps_errors = maker, table, keeps_errors
+        self.texts: list[object] = table[text_column].to_pylist()
+        self.new_columns: list[str] = maker.schema.names
+        for index, text in enumerate(() if keeps_errors else self.texts):
             if not isinstance(text, str):
                 raise TypeError(
                     f"column {text_column!r} must hold only strings, but holds {text!r:.40} in "
-                    f"{self.describe(index)}: filter out or convert such rows in an earlier stage"
+                    f'{self.describe(index)}: filter out such rows, or pass on_error="record"'
                 )
-            if len(text) > nlp.max_length:
+            if len(text) > (limit := maker.nlp.max_length):
                 raise ValueError(
-                    f"a text of {len(text):,} characters is over the pipeline's limit of {nlp.max_length:,}, "
-                    f"in {self.describe(index)}: filter out or split such rows in an earlier stage"
+                    f"a text of {len(text):,} characters is over the pipeline's limit of {limit:,}, "
+                    f'in {self.describe(index)}: filter out or split such rows, or pass on_error="record"'
                 )
 
     def describe(self, index: int) -> str:
@@ -39,29 +53,17 @@ class Rows:
         values = ", ".join(f"{column!r}: {_SHORT.repr(value)}" for column, value in row.items())
         return f"the row {{{values}}}"
 
-    def annotate_together(self) -> list[bytes]:
-        """Each text's serialized doc. An error that no row causes alone is raised as it came."""
-        try:
-            return self._annotate(self.texts)
-        except Exception as error:
-            # The failed call's arrays would otherwise take up the memory that the search needs.
-            traceback.clear_frames(error.__traceback__)
-            self.look_for_bad_row(range(len(self.texts)))
-            raise
+    def annotate_together(self) -> pyarrow.Table:
+        """The new columns."""
+        made = self._maker.make(self.texts)
+        if self._keeps_errors:
+            return made
+        # The column of errors is the last, and the one before it may have the same name.
+        for index, cause in enumerate(made.columns[-1].to_pylist()):
+            if cause:
+                traceback = self._maker.first_failure
+                raise RuntimeError(f"the pipeline failed on {self.describe(index)}: {cause}\n\n{traceback}")
+        return made.remove_column(made.num_columns - 1)
 
-    def look_for_bad_row(self, indices: Iterable[int]) -> None:
-        """Runs these rows one at a time, and raises for the first that fails."""
-        for index in indices:
-            try:
-                self._annotate([self.texts[index]])
-            except Exception as error:
-                raise RuntimeError(
-                    f"the pipeline failed on {self.describe(index)}: {type(error).__name__}: {error}"
-                ) from error
-
-    def _annotate(self, texts: list[str]) -> list[bytes]:
-        # A tensor is many times the size of the annotations, and saving it would wait for the card.
-        docs = [doc.to_bytes(exclude=["tensor"]) for doc in self._nlp.pipe(texts, batch_size=len(texts))]
-        if len(docs) != len(texts):
-            raise ValueError("a component or its error handler dropped or added a doc")
-        return docs
+    def annotate_alone(self, index: int) -> None:
+        self._maker.make([self.texts[index]])

@@ -99,18 +99,22 @@ def category_labels(nlp: Language) -> list[str]:
     return list(dict.fromkeys(label for name in names for label in getattr(nlp.get_pipe(name), "labels", ())))
 
 
-def choose_columns(nlp: Language, columns: Sequence[str] | None) -> list[str]:
-    if columns is None:
-        written = {column for name in nlp.pipe_names for column in _writes(nlp, name)}
-        if not category_labels(nlp):
-            written.discard("cats")
-        return [*_OF_TOKENIZER, *(column for column in _ANNOTATIONS if column in written)]
+def check_columns(columns: Sequence[str]) -> None:
     if isinstance(columns, str):
         raise TypeError(f"columns must be a list of names, such as [{columns!r}]")
     if unknown := [column for column in columns if column not in _ALL]:
         raise ValueError(f"there is no column {unknown[0]!r}. The columns are {', '.join(COLUMNS)}")
     if not columns:
         raise ValueError("columns must name at least one column")
+
+
+def choose_columns(nlp: Language, columns: Sequence[str] | None) -> list[str]:
+    if columns is None:
+        written = {column for name in nlp.pipe_names for column in _writes(nlp, name)}
+        if not category_labels(nlp):
+            written.discard("cats")
+        return [*_OF_TOKENIZER, *(column for column in _ANNOTATIONS if column in written)]
+    check_columns(columns)
     if "cats" in columns and not category_labels(nlp):
         raise ValueError("the column cats needs a component that assigns doc.cats and has labels")
     return list(dict.fromkeys(columns))

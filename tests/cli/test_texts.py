@@ -14,6 +14,7 @@ import zipfile
 from pathlib import Path
 from types import SimpleNamespace
 
+import pyarrow.parquet
 import pytest
 import spacy
 from spacy.tokens import DocBin
@@ -77,7 +78,9 @@ def pipe_in(monkeypatch):
 @pytest.fixture(scope="module")
 def samples():
     doc_bin = DocBin(docs=spacy.blank("xx").pipe([*TEXTS, ""]))
-    return {name: content.encode() for name, content in FILES.items()} | {"a.spacy": doc_bin.to_bytes()}
+    pyarrow.parquet.write_table(pyarrow.table({"Text": [None, *TEXTS]}), parquet := io.BytesIO())
+    binary = {"a.spacy": doc_bin.to_bytes(), "a.parquet": parquet.getvalue()}
+    return {name: content.encode() for name, content in FILES.items()} | binary
 
 
 def read(path, max_words=100_000, **options):
@@ -210,6 +213,7 @@ def zipped(member):
         ("a.bz2", bz2.compress(b""), "holds no text"),
         ("a.conllu.gz", gzip.compress(b"1\tOne"), "not supported"),
         ("a.spacy", b"plain text", "cannot be read: .*DocBin"),
+        ("a.parquet", b"plain text", "cannot be read: .*Parquet"),
         ("a.xlsx", zipped("[Content_Types].xml"), "A workbook, .* must be exported"),
         ("a.gz", b"unpacked by the browser", "Not a gzipped file"),
         ("a.tar.gz", gzip.compress(tarfile.TarInfo("a.txt").tobuf()), "an archive must be"),

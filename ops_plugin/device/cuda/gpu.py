@@ -74,13 +74,19 @@ def synchronize() -> None:
     cupy.cuda.runtime.deviceSynchronize()
 
 
+def count_cards() -> int:
+    import cupy
+
+    return cupy.cuda.runtime.getDeviceCount()
+
+
 def has_several_cards() -> bool:
     if not _thinc_found_a_card() or is_forked():
         return False
     import cupy
 
     try:
-        return cupy.cuda.runtime.getDeviceCount() > 1
+        return count_cards() > 1
     except cupy.cuda.runtime.CUDARuntimeError:
         # The process was forked before it imported us. `problem` says so when a kernel is wanted.
         return False
