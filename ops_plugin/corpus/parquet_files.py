@@ -1,7 +1,7 @@
 """Streams a Parquet file."""
 
 from collections.abc import Iterator
-from io import BytesIO
+from io import BufferedReader, BytesIO
 from typing import IO
 
 import pyarrow
@@ -18,8 +18,8 @@ def read_parquet(
     file: IO[bytes], name: str, field: str | None
 ) -> Iterator[tuple[pyarrow.Table, list[str | None]]]:
     """A few rows at a time, and their texts."""
-    # The index is at the end of the file, so a pipe must be read whole.
-    source = file if file.seekable() else BytesIO(file.read())
+    # The index is at the end of the file, so a pipe or an archive must be read whole.
+    source = file if isinstance(file, BufferedReader) and file.seekable() else BytesIO(file.read())
     # Without these options a whole row group is read at once, and that may be the whole file.
     parquet = pyarrow.parquet.ParquetFile(source, buffer_size=_BATCH_BYTES, pre_buffer=False)
     column = choose_field(parquet.schema_arrow.names, field or DEFAULT_FIELD, name, "column")

@@ -14,6 +14,7 @@ from ops_plugin.nlp.tokens.tokenizer import TextSource
 
 TEXTS = ["Ada met Bo.", "", "Two  spaces\n"]
 WORDS = [["Ada", "met", "Bo", "."], [], ["Two", " ", "spaces", "\n"]]
+SAMPLE = [text.content for text in sample_texts()[:4]]
 KINDS = {
     "list": list,
     "generator": lambda texts: (text for text in texts),
@@ -139,7 +140,7 @@ def test_a_batch_that_runs_out_of_memory_is_halved(nlp):
 
 
 def test_a_card_that_runs_out_of_memory_gets_half_the_batch(fast, trained, monkeypatch):
-    texts, tagger = sample_texts()[:4], type(fast.get_pipe("tagger"))
+    texts, tagger = SAMPLE, type(fast.get_pipe("tagger"))
     expected, run = to_arrow(fast, texts), tagger._run
 
     def run_few(self, tokens, batch_size):
@@ -164,9 +165,9 @@ def test_a_pipeline_on_the_host_keeps_its_own_batch_size(trained, monkeypatch):
 def test_only_the_components_that_a_column_depends_on_run(trained):
     nlp = spacy.load(trained)
     assert needed_components(nlp, ["words"]) == []
-    assert needed_components(nlp, ["tags"]) == ["tok2vec", "tagger"]
+    assert needed_components(nlp, ["tags"]) == ["tagger"]
     # An entity never crosses the start of a sentence.
-    assert needed_components(nlp, ["ents"]) == ["tok2vec", "parser", "ner"]
+    assert needed_components(nlp, ["ents"]) == ["parser", "ner"]
     nlp.get_pipe("ner").model.layers.clear()
     assert to_arrow(nlp, TEXTS, columns=["words", "tags"])["words"].to_pylist() == WORDS
     nlp.add_pipe("picky")
@@ -176,8 +177,8 @@ def test_only_the_components_that_a_column_depends_on_run(trained):
 def test_explain_says_whether_docs_are_made(fast, monkeypatch):
     made, docs = [], TextSource.docs
     monkeypatch.setattr(TextSource, "docs", lambda self: made.append(self) or docs(self))
-    to_arrow(fast, sample_texts()[:3])
+    to_arrow(fast, SAMPLE)
     assert "to_arrow: makes no docs\n" in explain(fast) and not made
     fast.add_pipe("picky")
-    to_arrow(fast, sample_texts()[:3])
+    to_arrow(fast, SAMPLE)
     assert "to_arrow: makes docs, for picky\n" in explain(fast) and made
