@@ -9,9 +9,22 @@ from . import (
     pipelines,
     serving,
     steps,
+    tables,
     thinc_models,
     transformers,
 )
 
-_MODULES = pipelines, serving, steps, transformers, commands, components, growth, thinc_models, encoder, ops
+_MODULES = (
+    pipelines,
+    tables,
+    serving,
+    steps,
+    transformers,
+    commands,
+    components,
+    growth,
+    thinc_models,
+    encoder,
+    ops,
+)
 WORKLOADS = {workload.name: workload for module in _MODULES for workload in module.WORKLOADS}

@@ -24,8 +24,10 @@ _DRAFT = re.compile(r"\.draft-.*")
 def write_draft(table: pyarrow.Table, folder: Path, rows: range) -> Path:
     """Only the process that has the lock publishes a draft, so a worker that outlives it does no harm."""
     path = folder / f".draft-{rows.start}-{os.getpid()}"
+    # Readers skip rows by a column's least and greatest value, which are of no use for a list of tokens.
+    flat = [field.name for field in table.schema if not pyarrow.types.is_nested(field.type)]
     with path.open("wb") as file:
-        pyarrow.parquet.write_table(table, file)
+        pyarrow.parquet.write_table(table, file, compression="zstd", write_statistics=flat)
         file.flush()
         os.fsync(file.fileno())
     return path
