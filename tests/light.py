@@ -10,6 +10,9 @@ import pytest
 LEFT_OUT = {
     "curated_tokenizers",
     "curated_transformers",
+    "datasets",
+    "pandas",
+    "polars",
     "ray",
     "sentencepiece",
     "spacy_curated_transformers",

@@ -33,7 +33,7 @@ class Loader(NamedTuple):
     precision: str
     code: Path | None
 
-    def __call__(self, worker: int) -> tuple["Language", str]:
+    def load(self, worker: int) -> tuple["Language", str]:
         from ..acceleration import accelerate
         from .sides import load_without_plugin_hooks
 
@@ -79,7 +79,7 @@ def run_annotate(
     loader: Loader, source: Source, output: Path, columns: Sequence[str] | None, prefix: str, n_workers: int
 ) -> str:
     """Gives the summary."""
-    task, line = Task(loader, columns, prefix, output), _ProgressLine()
+    task, line = Task(loader.load, columns, prefix, output), _ProgressLine()
     try:
         line.show("Reading the input, and loading the pipeline")
         done = run_job(source, task, n_workers, {"--precision": loader.precision}, line.report, line.warn)

@@ -75,6 +75,11 @@ class _Worker:
         self.connection.close()
 
 
+def _stop_all(workers: list[_Worker]) -> None:
+    for worker in workers:
+        worker.stop()
+
+
 def run_job(
     source: Source,
     task: Task,
@@ -89,7 +94,7 @@ def run_job(
         raise InputError(f"{task.folder} lies within the input. Name a folder outside it.")
     with opened(task.folder) as output, ExitStack() as stack:
         workers = list[_Worker]()
-        stack.callback(lambda: [worker.stop() for worker in workers])
+        stack.callback(_stop_all, workers)
         # They start while the corpus is read.
         workers.extend(_Worker(task, number) for number in range(n_workers))
         corpus = Corpus(source)

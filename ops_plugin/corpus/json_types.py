@@ -13,7 +13,12 @@ import pyarrow
 
 from .json_files import is_unicode
 
-_SCALARS = {str: pyarrow.string(), bool: pyarrow.bool_(), int: pyarrow.int64(), float: pyarrow.float64()}
+_SCALARS: dict[type, pyarrow.DataType] = {
+    str: pyarrow.string(),
+    bool: pyarrow.bool_(),
+    int: pyarrow.int64(),
+    float: pyarrow.float64(),
+}
 # An object with more keys than this is a mapping, and a struct would have a field for each key in each row.
 MOST_KEYS = 1000
 # Readers of Parquet refuse a type that is nested much deeper.
@@ -66,7 +71,7 @@ class Shape:
             types = {key: shape.arrow_type() for key, shape in self.fields.items()}
             # Parquet has no struct without fields.
             return pyarrow.struct(types) if types and None not in types.values() else None
-        return _SCALARS[min(self._kinds)] if self._kinds else pyarrow.null()  # type: ignore[type-var]
+        return next(map(_SCALARS.get, self._kinds), pyarrow.null())
 
 
 def as_array(values: list[object], kind: pyarrow.DataType | None) -> pyarrow.Array:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 # spaCy keeps every word that it has seen, so the pipeline is loaded again after this many more strings. The
 # characters bound a corpus whose strings are few but long.
-_MOST_NEW_STRINGS, _MOST_CHARACTERS = 500_000, 200_000_000
+_MOST_NEW_STRINGS, _MOST_CHARACTERS = 300_000, 200_000_000
 # A card's first batch compiles or loads the kernels. That belongs to starting, and would skew the time left.
 _FIRST_BATCH = ["Ada Lovelace wrote her notes in London, and they were printed in 1843."] * 1000
 

@@ -1,4 +1,4 @@
-"""`cuda-ops annotate`. Most tests fork their workers, which then start at once and have the test's patches."""
+"""`cuda-ops annotate`. Most tests fork their workers, which then start at once, with the test's patches."""
 
 import csv
 import errno

@@ -64,6 +64,18 @@ def test_the_main_job(fresh, route, source, request):
     assert "--precision" in fresh.run("spacy", "cuda", "--help")
 
 
+def test_annotate_needs_the_arrow_extra_and_nothing_more(fresh, wheel):
+    fresh.install(wheel.as_uri(), "[spacy]")
+    fresh.run("python", "-c", "import spacy; spacy.blank('en').to_disk('pipeline')")
+    (fresh.folder / "texts.csv").write_text("id,text\n007,Two words\n")
+    command = "cuda-ops", "annotate", "pipeline", "texts.csv", "table", "--workers", "2"
+    assert "pip install pyarrow filelock" in fresh.run(*command, status=1)
+    fresh.install(wheel.as_uri(), "[arrow]")
+    assert "table has all 1 rows" in fresh.run(*command)
+    table = fresh.run("python", "-c", "import pyarrow.parquet as p; print(p.read_table('table').to_pylist())")
+    assert "'id': '007'" in table and "'words': ['Two', 'words']" in table
+
+
 def test_thinc_alone_trains_from_a_config(fresh, wheel):
     fresh.install(wheel.as_uri(), "")
     fresh.run("python", HERE / "thinc_job.py")
