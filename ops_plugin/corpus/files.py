@@ -72,11 +72,12 @@ def read_lines(file: IO[bytes], name: str, encoding: str, limit: int) -> Iterato
     """Each has its own line end. A line that is too long is refused before the rest of it is read."""
     decoded = TextIOWrapper(file, encoding, errors="surrogateescape", newline="")
     for number, line in enumerate(iter(lambda: decoded.readline(limit + 1), ""), start=1):
-        if _NOT_TEXT.search(line):
+        if found := _NOT_TEXT.search(line):
+            nul = " If the encoding is right, remove the NUL characters." if found[0] == "\0" else ""
             raise InputError(
                 f"{name}, line {number}: this is not {encoding} text. Name its encoding with --encoding: "
                 'Excel saves CSV as cp1252, and "Unicode Text" as utf-16. A workbook, a PDF or an archive '
-                "must be exported or unpacked first."
+                f"must be exported or unpacked first.{nul}"
             )
         if len(line) > limit:
             raise InputError(

@@ -43,7 +43,8 @@ def _parse(document: str, name: str, first_line: int) -> object:
     except json.JSONDecodeError as error:
         raise InputError(
             f"{name}, line {first_line + error.lineno - 1}: not valid JSON ({error.msg}: "
-            f"{document[error.pos : error.pos + 30]!r}). Give one array, or one record on each line."
+            f"{document[error.pos : error.pos + 30]!r}). Give one record on each line, or one array "
+            "with --format json."
         ) from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{name}, line {first_line}: not valid JSON ({error}).") from None
