@@ -140,14 +140,16 @@ class Command:
 
     def run(self) -> None:
         command = [sys.executable, "-m", "ops_plugin.cli", "annotate", *self._arguments]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        log = self._output.with_name("log")
+        with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as process:
             while process.poll() is None:
-                if (self._output / "_job.json").exists() and not (self._output / "_SUCCESS").exists():
+                # The first line of progress comes when the workers have started.
+                if " rows\n" in log.read_text() and not (self._output / "_SUCCESS").exists():
                     self.samples.append(Sample(_host_mib(process.pid), *_card_use(self._context)))
                 time.sleep(SAMPLE_SECONDS)
-            summary = _SUMMARY.search(printed := process.communicate()[0])
-        if not summary or "with a cause" in printed:
-            raise RuntimeError(f"the command failed, or had bad rows: {printed}")
+        summary = _SUMMARY.search(printed := log.read_text())
+        if not summary or "with a cause" in printed or "died" in printed:
+            raise RuntimeError(f"the command had trouble: {printed}")
         rate, start = (float(each.replace(",", "")) for each in summary.groups())
         self.figures = {PER_WORD: MICRO / rate, "s to start": start}
 

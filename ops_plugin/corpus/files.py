@@ -22,7 +22,7 @@ MAX_CHARACTERS = 20_000_000
 # These are hidden files, and what Office, editors, macOS and Windows leave beside a user's own.
 _SKIPPED_NAMES: tuple[str, ...] = (".*", "~$*", "*~", "__macosx", "icon\r", "thumbs.db", "desktop.ini")
 # These are what Spark, Dask and `cuda-ops annotate` leave beside the parts of a table.
-_SKIPPED_NAMES += ("_success", "_metadata", "_common_metadata", "_job.json")
+_SKIPPED_NAMES += ("_success", "_metadata", "_common_metadata")
 # "surrogateescape" turns a byte that it cannot decode into a surrogate, so that we can name the byte's line.
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 

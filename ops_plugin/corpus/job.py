@@ -52,11 +52,11 @@ class _Worker:
         self.is_ready = False
         self.part: Part | None = None
 
-    def give(self, part: Part) -> None:
+    def give(self, part: Part, settings: str) -> None:
         self.part = part
         # If it has died, `receive` says so.
         with suppress(ConnectionError):
-            self.connection.send(part)
+            self.connection.send((part, settings))
 
     def receive(self) -> Ready | Written | Broken:
         try:
@@ -104,12 +104,10 @@ def run_job(
             raise InputError(
                 f"the input already has a column {taken[0]!r}. Pass a --prefix for the new columns."
             )
-        output.claim(
-            {"input": corpus.digest, "pipeline": ready.pipeline, "--prefix": task.prefix}
-            | {"--columns": ready.names, "--field": source.field, "--format": source.format}
-            | {"--encoding": source.encoding, **options}
-        )
-        n_resumed, n_errors = sum(map(len, output.done)), output.count_errors(ready.names[-1])
+        settings: dict[str, object] = {"input": corpus.digest, "pipeline": ready.pipeline, **options}
+        settings |= {"--field": source.field, "--format": source.format, "--encoding": source.encoding}
+        settings |= {"--prefix": task.prefix, "--columns": ready.names}
+        n_resumed, n_errors = sum(map(len, output.done)), output.claim(settings, ready.names[-1])
         progress = Progress(corpus.n_rows, n_resumed, n_errors, perf_counter() - start)
         if n_resumed < corpus.n_rows:
             size = corpus.n_characters // (n_workers * _PARTS_FOR_A_WORKER)
@@ -147,7 +145,7 @@ class _Job:
             has_read = len(self._waiting) > n_waiting
             for worker in self._workers:
                 if worker.is_ready and worker.part is None and self._waiting:
-                    worker.give(self._waiting.popleft())
+                    worker.give(self._waiting.popleft(), self._output.settings)
             # Parts are read ahead whenever no worker needs an answer.
             for written, rows in self._listen(0 if has_read else None):
                 self._keep(written, rows)

@@ -1,4 +1,7 @@
-"""The folder that a job writes. A part's name says which rows it has, so the folder is all its state."""
+"""The folder that a job writes, whose parts are all its state.
+
+A part's name says which rows it has, and its metadata has the settings that it was made with.
+"""
 
 import json
 import os
@@ -15,15 +18,17 @@ from .errors import InputError
 
 # It changes when a later release could not finish a job that this one began.
 FORMAT = 1
-# Readers of a folder of Parquet skip names that start with a dot or an underscore.
-_SETTINGS, _LOCK, _SUCCESS = "_job.json", ".lock", "_SUCCESS"
+_SETTINGS_KEY = b"ops_plugin.job"
+# Readers of a folder of Parquet skip these two, since they are empty and start with a dot or an underscore.
+_LOCK, _SUCCESS = ".lock", "_SUCCESS"
 _PART = re.compile(r"part-(\d{12})-(\d{12})\.parquet")
 _DRAFT = re.compile(r"\.draft-.*")
 
 
-def write_draft(table: pyarrow.Table, folder: Path, rows: range) -> Path:
+def write_draft(table: pyarrow.Table, folder: Path, rows: range, settings: str) -> Path:
     """Only the process that has the lock publishes a draft, so a worker that outlives it does no harm."""
     path = folder / f".draft-{rows.start}-{os.getpid()}"
+    table = table.replace_schema_metadata({**table.schema.metadata, _SETTINGS_KEY: settings})
     # Readers skip rows by a column's least and greatest value, which are of no use for a list of tokens.
     flat = [field.name for field in table.schema if not pyarrow.types.is_nested(field.type)]
     with path.open("wb") as file:
@@ -38,11 +43,8 @@ def opened(folder: Path) -> Iterator["Output"]:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and the output must be a folder.")
     folder.mkdir(parents=True, exist_ok=True)
-    is_ours = (folder / _SETTINGS).exists()
     for name in sorted(os.listdir(folder)):
-        if not name.startswith(".") and not (
-            is_ours and (name in (_SETTINGS, _SUCCESS) or _PART.match(name))
-        ):
+        if not (name.startswith(".") or name == _SUCCESS or _PART.fullmatch(name)):
             raise InputError(f"{folder} holds other work, such as {name}. Name a new or empty folder.")
     try:
         lock = FileLock(folder / _LOCK).acquire(timeout=0)
@@ -63,7 +65,7 @@ def _remove_drafts(folder: Path) -> None:
 
 class Output:
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self.settings = folder, ""
         parts = filter(None, map(_PART.fullmatch, sorted(os.listdir(folder))))
         # The rows that earlier runs have finished.
         self.done = [range(int(part[1]), int(part[2])) for part in parts]
@@ -71,38 +73,31 @@ class Output:
     def _path(self, rows: range) -> Path:
         return self.folder / f"part-{rows.start:012}-{rows.stop:012}.parquet"
 
-    def claim(self, settings: dict[str, object]) -> None:
-        """Makes sure that all the parts come from the same settings."""
-        path, settings = self.folder / _SETTINGS, {"version of the job's format": FORMAT, **settings}
-        if self.done:
-            try:
-                earlier = json.loads(path.read_bytes())
-            except ValueError:
-                raise InputError(f"{path} is damaged. Name a new folder.") from None
-            if other := next((key for key in settings if earlier.get(key) != settings[key]), None):
-                raise InputError(
-                    f"{self.folder} was made with another {other}. "
-                    "Run the command that began it, or name a new folder."
-                )
-        else:
-            with (draft := self.folder / ".draft-settings").open("w", encoding="utf8") as file:
-                print(json.dumps(settings, indent=2), file=file, flush=True)
-                os.fsync(file.fileno())
-            draft.replace(path)
-        (self.folder / _SUCCESS).unlink(missing_ok=True)
-
-    def count_errors(self, column: str) -> int:
-        """In the parts of earlier runs, which this also checks."""
+    def claim(self, settings: dict[str, object], error_column: str) -> int:
+        """Makes sure that the earlier parts are whole and have these settings. Gives their rows' errors."""
+        settings = {"version of the job's format": FORMAT, **settings}
+        self.settings = json.dumps(settings)
         n_errors, end = 0, 0
         for rows in self.done:
             try:
-                errors = pyarrow.parquet.read_table(self._path(rows), columns=[column])[column]
+                errors = self._read_errors(rows, settings, error_column)
             except (pyarrow.ArrowException, OSError):
                 errors = None
             if errors is None or len(errors) != len(rows) or rows.start < end:
                 raise InputError(f"{self._path(rows)} is damaged. Delete it, and the job makes it again.")
             n_errors, end = n_errors + len(errors) - errors.null_count, rows.stop
+        (self.folder / _SUCCESS).unlink(missing_ok=True)
         return n_errors
+
+    def _read_errors(self, rows: range, settings: dict[str, object], column: str) -> pyarrow.ChunkedArray:
+        with pyarrow.parquet.ParquetFile(self._path(rows)) as part:
+            earlier = json.loads((part.schema_arrow.metadata or {}).get(_SETTINGS_KEY, "{}"))
+            if other := next((key for key in settings if earlier.get(key) != settings[key]), None):
+                raise InputError(
+                    f"{self.folder} was made with another {other}. "
+                    "Run the command that began it, or name a new folder."
+                )
+            return part.read([column])[column]
 
     def publish(self, draft: Path, rows: range) -> None:
         draft.replace(self._path(rows))

@@ -71,7 +71,7 @@ def serve(connection: Connection, task: Task, number: int) -> None:
             annotator = _Annotator(task, number)
             connection.send(annotator.ready)
             while True:
-                connection.send(annotator.write(connection.recv()))
+                connection.send(annotator.write(*connection.recv()))
         except BrokenPipelineError as error:
             connection.send(Broken(str(error)))
         except (InputError, OSError) as error:
@@ -107,7 +107,7 @@ class _Annotator:
             digest, [self._task.prefix + name for name in ("source", "row", *self._maker.schema.names)]
         )
 
-    def write(self, part: Part) -> Written:
+    def write(self, part: Part, settings: str) -> Written:
         if len(self._nlp.vocab.strings) > self._most_strings or self._n_characters > _MOST_CHARACTERS:
             del self._nlp, self._maker
             gc.collect()
@@ -123,7 +123,7 @@ class _Annotator:
         table = pyarrow.table(
             columns, [*kept.column_names, *self.ready.names], metadata=annotations.schema.metadata
         )
-        draft = write_draft(table, self._task.folder, part.rows)
+        draft = write_draft(table, self._task.folder, part.rows, settings)
 
         errors = annotations["error"].to_pylist()
         bad = [i for i, error in enumerate(errors) if error is not None]

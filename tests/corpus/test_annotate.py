@@ -119,7 +119,15 @@ def test_the_table_is_that_of_to_arrow_beside_the_inputs_columns(annotate, home)
     ]
     assert "0 of 40 rows" in printed and "out has all 40 rows.\nAnnotated 320 words in" in printed
     assert len(parts()) > 3 and os.path.exists("out/_SUCCESS")
-    assert pyarrow.parquet.read_schema(f"out/{parts()[0]}").metadata == {b"ops_plugin.table_format": b"1"}
+    metadata = pyarrow.parquet.read_schema(f"out/{parts()[0]}").metadata
+    assert metadata[b"ops_plugin.table_format"] == b"1"
+    assert json.loads(metadata[b"ops_plugin.job"])["version of the job's format"] == 1
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_the_folder_opens_as_one_table(annotate, library):
+    annotate(lines(TEXTS))
+    assert list(pytest.importorskip(library).read_parquet("out/")["text"]) == TEXTS
 
 
 def test_a_folder_of_every_format(annotate, tmp_path):
@@ -192,7 +200,7 @@ def test_a_job_of_nothing_but_errors_stops_and_leaves_nothing(annotate, n_good, 
     monkeypatch.setattr(job, "_MOST_FAILURES", 50 if n_good else 1000)
     printed = annotate(lines(["raise"] * 200 + TEXTS[:n_good]), status=1)
     assert "nothing but errors came" in printed and 'raise ValueError("as you wish")' in printed
-    assert sorted(set(os.listdir("out")) - {".lock"}) == ["_job.json"]
+    assert set(os.listdir("out")) <= {".lock"}
     annotate(lines([None] * 200 + TEXTS))
     assert column("row") == list(range(240))
 
@@ -228,7 +236,7 @@ def test_the_same_command_finishes_after_a_full_disk(annotate, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(pyarrow.parquet, "write_table", write_two)
         assert "No space left on device. The same command goes on" in annotate(lines(TEXTS), status=1)
-    assert set(os.listdir("out")) - {".lock"} == {"_job.json", *parts()[:2]}
+    assert set(os.listdir("out")) - {".lock"} == set(parts()[:2])
     annotate("a.jsonl", "--workers", 2)
     assert column("text") == TEXTS
 
@@ -316,7 +324,7 @@ def test_what_is_refused_before_any_work(annotate, tmp_path):
 
 def test_an_input_that_changes_during_the_job_stops_it(annotate, monkeypatch):
     claim = job.Output.claim
-    monkeypatch.setattr(job.Output, "claim", lambda *arguments: (claim(*arguments), lines(TEXTS[1:])))
+    monkeypatch.setattr(job.Output, "claim", lambda *arguments: lines(TEXTS[1:]) and claim(*arguments))
     assert "a.jsonl has changed since the job began" in annotate(lines(TEXTS), status=1)
 
 
@@ -339,4 +347,4 @@ def test_the_real_command_resumes_after_sigkill_and_ctrl_c(home, tmp_path, devic
     assert process.returncode == 130 and "The same command goes on" in printed
     subprocess.run([*command, "--workers", "2"], check=True)
     assert column("text", folder) == texts and set(column("error", folder)) == {None}
-    assert set(os.listdir(folder)) - {".lock"} == {"_job.json", "_SUCCESS", *parts(folder)}
+    assert set(os.listdir(folder)) - {".lock"} == {"_SUCCESS", *parts(folder)}
