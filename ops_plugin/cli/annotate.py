@@ -66,9 +66,8 @@ class Loader(NamedTuple):
                 deactivate()
                 require_cpu()
             else:
-                activate(
-                    self.device, None if problem or self.device == "emulator" else worker % gpu.count_cards()
-                )
+                on_card = self.device != "emulator" and not problem
+                activate(self.device, worker % gpu.count_cards() if on_card else None)
         except (ValueError, RuntimeError) as error:
             raise InputError(str(error)) from None
         if problem and not worker:

@@ -167,6 +167,8 @@ class _Job:
             message = worker.receive()
             if isinstance(message, Ready):
                 self._ready, worker.is_ready = self._ready or message, True
+                if message.backend != self._ready.backend:
+                    raise InputError("a worker cannot use the GPU, though another did. Run: cuda-ops doctor")
                 if message != self._ready:
                     raise InputError("the pipeline has changed since the job began.")
             elif isinstance(message, Broken):

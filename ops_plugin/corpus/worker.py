@@ -38,6 +38,7 @@ class Task(NamedTuple):
 
 class Ready(NamedTuple):
     pipeline: str
+    backend: str
     # The columns that the job adds.
     names: list[str]
 
@@ -103,9 +104,8 @@ class _Annotator:
         if get_current_ops().device_type == "gpu":
             self._maker.make(_FIRST_BATCH)
         self._most_strings, self._n_characters = len(self._nlp.vocab.strings) + _MOST_NEW_STRINGS, 0
-        return Ready(
-            digest, [self._task.prefix + name for name in ("source", "row", *self._maker.schema.names)]
-        )
+        names = [self._task.prefix + name for name in ("source", "row", *self._maker.schema.names)]
+        return Ready(digest, get_current_ops().name, names)
 
     def write(self, part: Part, settings: str) -> Written:
         if len(self._nlp.vocab.strings) > self._most_strings or self._n_characters > _MOST_CHARACTERS:

@@ -22,11 +22,13 @@ from filelock import FileLock
 from typer.testing import CliRunner
 
 from ops_plugin import to_arrow
+from ops_plugin.cli.annotate import Loader
 from ops_plugin.cli.app import app
 from ops_plugin.cli.user_code import import_code
 from ops_plugin.corpus import job, worker
 from ops_plugin.corpus.parts import Corpus
 from ops_plugin.corpus.reading import Source
+from ops_plugin.device.cuda import gpu
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork")
 
@@ -210,6 +212,33 @@ def test_a_worker_that_dies_or_loses_its_card_costs_only_time(annotate, order):
     printed = annotate(lines([*TEXTS, f"{order} once", *TEXTS]))
     assert printed.count("A worker died") == 1
     assert (column("row"), set(column("error"))) == (list(range(81)), {None})
+
+
+def test_a_new_worker_does_not_go_on_without_the_card(annotate, monkeypatch):
+    def load_on_card_until_a_death(self):
+        return load(self)._replace(backend="numpy" if os.path.exists("once") else "cuda")
+
+    load = worker._Annotator._load
+    monkeypatch.setattr(worker._Annotator, "_load", load_on_card_until_a_death)
+    assert "a worker cannot use the GPU" in annotate(lines([*TEXTS, "die once"]), status=1)
+
+
+def test_workers_take_the_cards_in_turn(home, monkeypatch):
+    taken = []
+    monkeypatch.setattr(gpu, "problem", lambda: None)
+    monkeypatch.setattr(gpu, "count_cards", lambda: 2)
+    monkeypatch.setattr("ops_plugin.activation.activate", lambda device, card: taken.append(card))
+    for number in range(3):
+        Loader(str(home / "pipeline"), "auto", "float32", None).load(number)
+    assert taken == [0, 1, 0]
+
+
+def test_no_gpu_is_an_error_or_a_warning(annotate, monkeypatch, capfd):
+    monkeypatch.setattr(gpu, "problem", lambda gpu_id=None: "the driver is missing")
+    assert "cannot use the GPU: the driver is missing" in annotate(lines(TEXTS), "--device", "gpu", status=1)
+    monkeypatch.setattr("ops_plugin.cli.annotate.print_to_stderr", lambda line: os.write(2, line.encode()))
+    annotate("a.jsonl", "--device", "auto", "--workers", 2)
+    assert capfd.readouterr().err.count("Warning: the job runs on the CPU: the driver is missing") == 1
 
 
 def test_a_text_that_kills_every_worker_is_found(annotate):
