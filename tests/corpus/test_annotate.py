@@ -230,6 +230,7 @@ def test_workers_take_the_cards_in_turn(home, monkeypatch):
     monkeypatch.setattr("ops_plugin.activation.activate", lambda device, card: taken.append(card))
     for number in range(3):
         Loader(str(home / "pipeline"), "auto", "float32", None).load(number)
+    Loader._set_up.cache_clear()
     assert taken == [0, 1, 0]
 
 
