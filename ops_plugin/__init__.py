@@ -8,9 +8,12 @@ if TYPE_CHECKING:
     from .acceleration import accelerate, explain, restore
     from .activation import activate, deactivate
     from .cuda_ops import CudaOps
+    from .installation import install
     from .serving.batcher.batcher import Batcher
     from .serving.batcher.errors import BatcherClosedError, BatcherFullError, TextTooLongError
     from .tables import to_arrow
+
+__version__ = "0.1.0"
 
 __all__ = [
     "Batcher",
@@ -22,6 +25,7 @@ __all__ = [
     "activate",
     "deactivate",
     "explain",
+    "install",
     "restore",
     "to_arrow",
 ]
@@ -34,6 +38,7 @@ _HOMES = {
     "accelerate": ".acceleration",
     "restore": ".acceleration",
     "explain": ".acceleration",
+    "install": ".installation",
     "to_arrow": ".tables",
     "Batcher": ".serving.batcher.batcher",
     "BatcherClosedError": ".serving.batcher.errors",
@@ -46,6 +51,19 @@ _HOMES = {
 # now, and its environment stays as it is.
 if "thinc" not in sys.modules and "cupy" not in sys.modules:
     import_module(".device.cache", __name__).find_room_for_cupy()
+
+
+def load_ipython_extension(shell: object) -> None:
+    """IPython calls this for `%load_ext ops_plugin`."""
+    from .installation import install
+
+    install()
+
+
+def unload_ipython_extension(shell: object) -> None:
+    from .activation import deactivate
+
+    deactivate()
 
 
 def __getattr__(name: str) -> object:

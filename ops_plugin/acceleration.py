@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from thinc.model import Model
 
 from .activation import extend_spacy, fell_back_to_cpu
+from .choices import PRECISIONS
 from .fusion.explain import describe_model
 from .fusion.fusing import THINC_RULES, fuse, precision_of, unfuse
 from .fusion.in_use import between_uses
-from .fusion.record import PRECISIONS, device_of, is_fusable
+from .fusion.record import device_of, is_fusable, replacement_of
 from .ops.support.mixin import KernelMethods
 
 if TYPE_CHECKING:
@@ -84,6 +85,10 @@ def restore(x: Target) -> Target:
 def explain(x: "Language | Model") -> str:
     """What is fused in a `Language` or `Model` right now, and why the rest is not. For people to read."""
     nlp, models = _parts_of(x)
+    layers = [node for model in models for node in model.walk()]
+    if any(map(replacement_of, layers)) and not any(isinstance(node.ops, KernelMethods) for node in layers):
+        why = fell_back_to_cpu() or "call ops_plugin.activate() before you build or load it"
+        return f"no layer is fused, since its backend is {layers[0].ops.name}: {why}"
     if nlp is None:
         return "\n".join(describe_model(models[0]))
     from .nlp import pipeline, registry, table_plan

@@ -4,7 +4,7 @@ import sys
 import threading
 import warnings
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy
 import thinc.backends
@@ -15,12 +15,11 @@ import thinc.optimizers
 from thinc.api import Ops, get_current_ops, get_ops, set_current_ops
 from thinc.util import is_numpy_array
 
+from .choices import DEVICES
 from .cuda_ops import CudaOps
 from .device.cuda import gpu
 from .emulator_ops import EmulatorOps
-from .upstream.rebinding import WHILE_ACTIVE
-
-DEVICES = ("auto", "gpu", "emulator")
+from .upstream.rebinding import WHILE_ACTIVE, WHILE_INSTALLED
 
 
 class _CurrentOps:
@@ -56,6 +55,8 @@ class _CurrentOps:
 class _Target:
     backend: str  # a name for get_ops
     card: int | None = None
+    # Why this is the CPU, if it is.
+    problem: str | None = field(default=None, compare=False)
 
 
 _lock = threading.RLock()
@@ -77,11 +78,11 @@ def activate(device: str = "auto", gpu_id: int | None = None) -> Ops:
     if gpu_id is not None and (isinstance(gpu_id, bool) or not isinstance(gpu_id, int) or gpu_id < 0):
         raise ValueError(f"gpu_id must be None or a card's number from 0 up, not {gpu_id!r}")
     with _lock:
-        target, problem = _choose_target(device, gpu_id)
+        target = _choose_target(device, gpu_id)
         if _active is None or _active[0] != target:
-            if problem:
+            if problem := target.problem:
                 warnings.warn(f"ops_plugin is running on the CPU: {problem}", RuntimeWarning, stacklevel=2)
-            deactivate()
+            _switch_back()
             _active = target, _switch_to(target)
         ops = _active[1]
         if target.card is not None:
@@ -92,7 +93,12 @@ def activate(device: str = "auto", gpu_id: int | None = None) -> Ops:
 
 
 def deactivate() -> None:
-    """Give every thread the backend it had before `activate`. Models already built keep their ops."""
+    """Undo `activate` and `install` in every thread. Models already built keep their ops."""
+    WHILE_INSTALLED.undo()
+    _switch_back()
+
+
+def _switch_back() -> None:
     global _active
     with _lock:
         # An interrupted `activate` leaves rebindings, though nothing is active.
@@ -104,8 +110,9 @@ def deactivate() -> None:
         set_current_ops(get_current_ops())
 
 
-def fell_back_to_cpu() -> bool:
-    return _active is not None and _active[0].backend == "cpu"
+def fell_back_to_cpu() -> str | None:
+    """The cause, if `activate` found no card to use."""
+    return _active[0].problem if _active else None
 
 
 def extend_spacy() -> None:
@@ -131,19 +138,18 @@ def _log_patterns() -> None:
     log_patterns_of_new_rulers()
 
 
-def _choose_target(device: str, gpu_id: int | None) -> tuple[_Target, str | None]:
-    """Where to run, and the cause if that is the CPU."""
+def _choose_target(device: str, gpu_id: int | None) -> _Target:
     if device == "emulator":
-        return _Target(EmulatorOps.name), None
+        return _Target(EmulatorOps.name)
     problem = gpu.problem(gpu_id)
     if problem and device == "gpu":
         raise RuntimeError(f"ops_plugin cannot use the GPU: {problem}")
     if problem:
-        return _Target("cpu"), problem
+        return _Target("cpu", problem=problem)
     if gpu_id is None:
         get_current_ops()  # moves a new thread to the card that is already active
         gpu_id = gpu.current_card()
-    return _Target(CudaOps.name, gpu_id), None
+    return _Target(CudaOps.name, gpu_id)
 
 
 def _switch_to(target: _Target) -> Ops:

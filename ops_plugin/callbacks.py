@@ -62,18 +62,11 @@ def remove_hooks(nlp: Language) -> Language:
     return nlp
 
 
-def accelerate_every_pipeline(precision: str | None) -> None:
-    """Until `deactivate`, and on the active device, whatever a config's hook says."""
-    from .acceleration import accelerate
-    from .upstream.config_hooks import around_from_config
-
-    def without_activation(config: Config) -> Config:
-        if is_our_hook(config.get("nlp", {}).get("before_creation")):
-            config = Config(config).copy()
-            config["nlp"]["before_creation"] = None
-        return config
-
-    around_from_config(without_activation, lambda nlp: accelerate(remove_hooks(nlp), precision=precision))
+def without_activation(config: Config) -> Config:
+    if is_our_hook(config.get("nlp", {}).get("before_creation")):
+        config = Config(config).copy()
+        config["nlp"]["before_creation"] = None
+    return config
 
 
 def _apply_gpu_allocator(config: Config) -> None:

@@ -40,7 +40,7 @@ def annotate(
     """
     if missing := [name for name in ("ray", "pyarrow", "pandas", "spacy") if find_spec(name) is None]:
         raise ImportError(
-            f"ops_plugin.ray_data needs {', '.join(missing)}. Run: pip install 'ray[data]' spacy"
+            f'ops_plugin.ray_data needs {", ".join(missing)}. Run: pip install "ray[data]" spacy'
         )
     from ray.data import ActorPoolStrategy, Dataset
 

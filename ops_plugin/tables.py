@@ -8,7 +8,7 @@ from spacy.language import Language
 try:
     import pyarrow
 except ImportError as error:
-    raise ImportError('tables need pyarrow: pip install "thinc-cuda-ops[arrow]"') from error
+    raise ImportError('tables need pyarrow: pip install "pyarrow>=17"') from error
 
 from .device.errors import is_out_of_memory
 from .nlp.independence import why_docs_may_mix

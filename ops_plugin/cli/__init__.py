@@ -3,8 +3,10 @@
 import sys
 from importlib.util import find_spec
 
+from .. import __version__
+
 # This restates the `spacy` extra. Advice never names our own package, since pip would look for it on PyPI.
-_SPACY_EXTRA = ("packaging>=20.0", "rich>=13.0", "spacy>=3.8.13,<3.9", "typer>=0.16,<1")
+_SPACY_EXTRA = ("rich>=13.0", "spacy>=3.8.13,<3.9", "typer>=0.16,<1")
 
 
 def install_spacy_command() -> str:
@@ -14,6 +16,9 @@ def install_spacy_command() -> str:
 
 
 def main() -> None:
+    if sys.argv[1:] == ["--version"]:
+        print(f"thinc-cuda-ops {__version__}")
+        return
     missing = [name for name in ("spacy", "typer", "rich") if find_spec(name) is None]
     if missing and sys.argv[1:] in (["doctor"], ["doctor", "--json"]):
         from .doctor import run_doctor

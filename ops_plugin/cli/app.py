@@ -23,7 +23,7 @@ Code = Annotated[
 
 @app.callback()
 def cuda_ops() -> None:
-    """Tools for the thinc-cuda-ops backend."""
+    """Tools for the thinc-cuda-ops backend. --version prints its version."""
 
 
 @contextmanager

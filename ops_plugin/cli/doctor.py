@@ -1,8 +1,6 @@
 """`cuda-ops doctor`. It needs neither spaCy nor a working CuPy."""
 
-import importlib.metadata
 import json
-import platform
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -12,6 +10,7 @@ from ..device.cuda.diagnosis import Finding, clashing_packages, examine
 from . import install_spacy_command
 from .terminal import stdout_to_stderr
 from .user_code import describe_error
+from .version_checks import check_versions
 
 _WARM_UP_TEXT = "This sentence makes each component of the pipeline run its kernels once."
 
@@ -20,33 +19,22 @@ def run_doctor(as_json: bool = False, gpu_id: int | None = None, warm: Sequence[
     """Prints the findings, and returns the exit status."""
     # A component of a pipeline that is warmed may print.
     with stdout_to_stderr():
-        findings = [*_versions(), *_cuda_packages(), *_check_card(gpu_id, warm)]
+        findings = [*check_versions(), *_cuda_packages(), *_check_card(gpu_id, warm)]
     is_sound = not any(finding.fix for finding in findings)
     if as_json:
         checks = [{"ok": not finding.fix, **finding._asdict()} for finding in findings]
         print(json.dumps({"ok": is_sound, "checks": checks}, indent=2))
         return int(not is_sound)
+    width = max(len(finding.name) for finding in findings) + 2
     for name, found, fix, origin in findings:
-        print(f"{'FAILED' if fix else 'ok':7}{name:16}{found}{f', from {origin}' if origin else ''}")
+        print(f"{'FAILED' if fix else 'ok':7}{name:{width}}{found}{f', from {origin}' if origin else ''}")
         if fix:
-            print(f"{'':23}To fix it, {fix}.")
+            print(f"{'':{7 + width}}To fix it, {fix}.")
     return int(not is_sound)
-
-
-def _versions() -> Iterator[Finding]:
-    yield Finding("Python", platform.python_version())
-    for name in ("thinc-cuda-ops", "thinc", "spaCy"):
-        try:
-            yield Finding(name, importlib.metadata.version(name))
-        except importlib.metadata.PackageNotFoundError:
-            yield Finding(name, "not installed")
 
 
 def _cuda_packages() -> Iterator[Finding]:
     """These explain a failure further down, but are none themselves."""
-    if pytorch := packages.pytorch():
-        build = f"for CUDA {pytorch.cuda}" if pytorch.cuda else "without CUDA"
-        yield Finding("PyTorch", f"{pytorch.version}, {build}")
     installed = packages.installed_versions()
     for cuda in packages.WHEELS:
         if wheels := packages.cuda_wheels(installed, cuda):

@@ -12,6 +12,9 @@ from rich.table import Table
 from .results import CPU, PLUGIN, STOCK, Agreement, Comparison, Figures, SideResult, Training
 from .terminal import harmless
 
+# A card is done with fewer words in a few milliseconds, so their time would mostly be that of starting.
+FEWEST_TIMED_WORDS = 5000
+
 
 def print_json(comparison: Comparison) -> None:
     print(json.dumps(asdict(comparison), indent=2))
@@ -31,15 +34,33 @@ def print_report(comparison: Comparison) -> None:
 
 def _parts(comparison: Comparison) -> Iterator[str | Table]:
     """Tables, and lines of plain text."""
-    sections = _setting, _speeds, _component_times, _obstacles, _agreement, _examples, _training
-    for section in sections:
+    timings = (_speeds, _component_times) if _is_timed(comparison) else ()
+    for section in (_verdict, _setting, *timings, _obstacles, _agreement, _examples, _training):
         if parts := list(section(comparison)):
             yield from [*parts, ""]
-    if ratios := comparison.speed_up:
+
+
+def _is_timed(comparison: Comparison) -> bool:
+    return bool(comparison.gpu) and (_words_read(comparison) or 0) >= FEWEST_TIMED_WORDS
+
+
+def _verdict(comparison: Comparison) -> Iterator[str]:
+    if _is_timed(comparison):
         yield (
-            f"In nlp.pipe, the plugin is {ratios[STOCK]:.1f} times as fast as stock CuPy, "
-            f"and {ratios[CPU]:.1f} times as fast as the CPU."
+            f"In nlp.pipe, the plugin is {comparison.speed_up[STOCK]:.1f} times as fast as stock CuPy, "
+            f"and {comparison.speed_up[CPU]:.1f} times as fast as the CPU."
         )
+    elif comparison.gpu:
+        yield (
+            f"{_words_read(comparison):,} words are too few to time. "
+            f"For speeds, give at least {FEWEST_TIMED_WORDS:,}, or better some tens of thousands."
+        )
+    else:
+        yield "There is no GPU to time. The kernels ran on the CPU emulator, which shows only agreement."
+    likeness, n_texts = [*comparison.sides.values()][-1].likeness, comparison.compared.texts
+    if likeness and likeness.agreement:
+        n_same = n_texts - likeness.differing_texts
+        yield f"The plugin's annotations are the same as the CPU's on {n_same:,} of {n_texts:,} texts."
 
 
 def _setting(comparison: Comparison) -> Iterator[str]:
@@ -47,7 +68,6 @@ def _setting(comparison: Comparison) -> Iterator[str]:
         yield f"GPU: {comparison.gpu}"
     else:
         yield f"No GPU: {comparison.gpu_problem}."
-        yield "The kernels run on the CPU emulator, which shows agreement but not speed."
     yield f"Pipeline: {comparison.pipeline or 'a small one, trained on the built-in sample'}"
     yield f"Batch size: {comparison.batch_size:,}. The plugin's precision: {comparison.precision}"
 
@@ -114,7 +134,7 @@ class _SidesTable(Table):
 
 
 def _number(value: float | None, decimals: int) -> str:
-    return "not timed" if value is None else f"{value:,.{decimals}f}"
+    return "" if value is None else f"{value:,.{decimals}f}"
 
 
 def _speeds(comparison: Comparison) -> Iterator[Table]:
@@ -123,8 +143,7 @@ def _speeds(comparison: Comparison) -> Iterator[Table]:
         "Words per second", lambda side: side.figures.speed.words_per_second if side.figures else None
     )
     table.add_count("Words timed", lambda figures: figures.speed.words)
-    if comparison.gpu:
-        table.add_count("Peak GPU memory, MiB", lambda figures: figures.peak_gpu_mib)
+    table.add_count("Peak GPU memory, MiB", lambda figures: figures.peak_gpu_mib)
     table.add_section()
     table.add_time("One call, median ms", lambda figures: figures.latency.median_ms)
     table.add_time("One call, 95% within ms", lambda figures: figures.latency.p95_ms)
@@ -146,8 +165,7 @@ def _component_times(comparison: Comparison) -> Iterator[str | Table]:
     table.add_section()
     table.add_count("Words timed", lambda figures: figures.component_times.words)
     yield table
-    if comparison.gpu:
-        yield "Each component ran alone. In nlp.pipe the plugin's components also share work."
+    yield "Each component ran alone. In nlp.pipe the plugin's components also share work."
 
 
 def _obstacles(comparison: Comparison) -> Iterator[str]:
@@ -205,7 +223,8 @@ def _training(comparison: Comparison) -> Iterator[Table]:
     if not comparison.sides[CPU].training:
         return
     table = _SidesTable(comparison, "On its own annotations")
-    table.add_rate("Words trained per second", lambda side: training_of(side).words_per_second)
+    if comparison.gpu:
+        table.add_rate("Words trained per second", lambda side: training_of(side).words_per_second)
     table.add_cells("Steps", lambda side: str(training_of(side).steps))
     table.add_cells("Same weights twice", lambda side: "yes" if training_of(side).repeats else "no")
     yield table

@@ -39,6 +39,7 @@ def _add_command() -> None:
         _refuse_misplaced_options(arguments)
         # Typer builds these objects anew at each call, so spaCy's own commands see none of the changes.
         spacy_cli = typer.main.get_command(app)
+        _default_to_first_card(spacy_cli)
         if "--help" not in arguments:
             _switch_at_gpu_option(spacy_cli, partial(_switch_to_plugin, device, precision))
         _default_to_pipelines_batch_size(spacy_cli)
@@ -52,10 +53,15 @@ def _options_named(name: str, command: object) -> Iterator["TyperOption"]:
         yield from _options_named(name, subcommand)
 
 
+def _default_to_first_card(spacy_cli: object) -> None:
+    for option in _options_named("use_gpu", spacy_cli):
+        option.default = None
+        option.help = "The card's number. Default: the first. For the CPU, leave out `cuda`."
+
+
 def _switch_at_gpu_option(spacy_cli: object, switch: Callable[[int | None], int]) -> None:
     """spaCy's own parser finds `--gpu-id`, in any spelling. The command gets what `switch` makes of it."""
     for option in _options_named("use_gpu", spacy_cli):
-        option.default = None
         # A fault of the device or the precision is then reported before any other argument is looked at.
         option.is_eager = True
         option.callback = lambda context, option, gpu_id: switch(gpu_id)
@@ -77,7 +83,7 @@ def _switch_to_plugin(device: str, precision: str | None, gpu_id: int | None) ->
 
     from ..acceleration import check_precision
     from ..activation import activate
-    from ..callbacks import accelerate_every_pipeline
+    from ..installation import accelerate_every_pipeline
 
     try:
         check_precision(precision)

@@ -13,7 +13,6 @@ from ..ops.support.mixin import KernelMethods
 from ..upstream.thinc_internals import Forward, forward_of, has_proxy, layers_with_state, stored_parameter
 
 RuleT = TypeVar("RuleT")
-PRECISIONS = ("float32", "tf32", "float16", "bfloat16")
 _STAY_ON_THIS_CARD = nullcontext()
 
 

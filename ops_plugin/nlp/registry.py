@@ -6,7 +6,7 @@ from importlib import import_module
 from types import FunctionType
 from typing import NamedTuple
 
-from ..upstream.sources import CURATED_ENCODER_MODULES, LEMMATIZERS, changed_sources, source_of
+from ..upstream.sources import CURATED_ENCODER_MODULES, LEMMATIZERS, source_obstacle, source_of
 
 
 class FastForm(NamedTuple):
@@ -206,9 +206,8 @@ def rebind_spacy() -> None:
 
 
 def load(form: FastForm) -> type:
-    if changed := changed_sources(form.restates):
-        owner = "" if ":" in changed[0] else "spaCy's "
-        raise Unavailable(f"{owner}{', '.join(changed)} is not a version that we have checked")
+    if obstacle := source_obstacle(form.restates):
+        raise Unavailable(obstacle)
     module, _, name = form.home.partition(":")
     try:
         return getattr(import_module(f".{module}", __package__), name)

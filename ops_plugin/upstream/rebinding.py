@@ -102,5 +102,6 @@ class Rebindings:
             _take_off_undone()
 
 
-# Every rebinding that `deactivate` undoes.
+# `deactivate` undoes both sets. When `activate` moves to another device, it undoes only the first.
 WHILE_ACTIVE = Rebindings()
+WHILE_INSTALLED = Rebindings()

@@ -10,6 +10,8 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+from .versions import CHECKED_VERSIONS, fits, installed_version, mending_command
+
 # For each file, the digests of the versions that our tests have passed on.
 CHECKED = Path(__file__).with_name("checked_sources.json")
 
@@ -80,3 +82,26 @@ def is_checked(name: str) -> bool:
 
 def changed_sources(names: Iterable[str]) -> list[str]:
     return [name for name in names if not is_checked(name)]
+
+
+def _package_of(name: str) -> str:
+    """As pip names it."""
+    return name.rpartition(":")[0].replace("_", "-") or "spacy"
+
+
+def sources_of_package(package: str) -> list[str]:
+    return [name for name in _checked_digests() if _package_of(name) == package]
+
+
+def source_obstacle(names: Iterable[str]) -> str | None:
+    """Why a fast form that restates these files cannot be used, and the command that mends that."""
+    changed = changed_sources(names)
+    if not changed:
+        return None
+    package = _package_of(changed[0])
+    version = installed_version(package)
+    if fits(version, CHECKED_VERSIONS[package]):
+        cause = f"{package}'s {changed[0].rpartition(':')[2]} has been edited"
+    else:
+        cause = f"{package} {version} has code that we have not checked"
+    return f"{cause} (to mend that, run `{mending_command(package)}`)"

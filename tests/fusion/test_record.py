@@ -6,7 +6,8 @@ import pytest
 from thinc.api import Linear
 
 from ops_plugin import accelerate, activate
-from ops_plugin.fusion.record import PRECISIONS, record_of
+from ops_plugin.choices import PRECISIONS
+from ops_plugin.fusion.record import record_of
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)

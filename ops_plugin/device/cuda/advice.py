@@ -1,5 +1,6 @@
 """Works out the pip command that leaves one CuPy, with libraries that suit it, the driver and the card."""
 
+import re
 import shlex
 import subprocess
 import sys
@@ -13,7 +14,11 @@ _OLDEST_ARCH_FOR_CUDA_13 = 75
 
 def pip_command(*arguments: str) -> str:
     """It names this Python, since the `pip` on the user's path may belong to another environment."""
-    return shlex.join([sys.executable, "-m", "pip", *arguments])
+    words = [sys.executable, "-m", "pip", *arguments]
+    if sys.platform != "win32":
+        return shlex.join(words)
+    # cmd.exe knows only double quotes, and would take the > of a version for a redirection.
+    return " ".join(word if re.fullmatch(r"[\w.:\\-]+", word) else f'"{word}"' for word in words)
 
 
 def mend_install(driver: int | None, arch: int | None, damaged: str | None = None) -> str | None:
@@ -46,7 +51,9 @@ def mend_install(driver: int | None, arch: int | None, damaged: str | None = Non
         commands.append(
             pip_command("install", "--force-reinstall", "--no-deps", f"{wheel}=={installed[wheel]}")
         )
-    return f"run `{' && '.join(commands)}`" if commands else None
+    # Windows PowerShell has no &&.
+    then = "`, and then `" if sys.platform == "win32" else " && "
+    return f"run `{then.join(commands)}`" if commands else None
 
 
 def _obstacle_to_cuda_13(driver: int | None, arch: int | None) -> str | None:

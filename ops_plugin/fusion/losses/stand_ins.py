@@ -16,6 +16,7 @@ from thinc.loss import CategoricalCrossentropy, CosineDistance, L2Distance, Sequ
 from ...device.base import Device
 from ...device.cuda import gpu
 from ...ops.fused.losses import Wanted
+from ...upstream.versions import mending_command
 from . import forms
 
 Method = Callable[..., Any]
@@ -52,8 +53,9 @@ def source_digest() -> str | None:
 def batch_methods(ops: Any) -> list[tuple[type, str, Method]]:
     """Each class, the name of a method, and what to bind to it while our backend `ops` is active."""
     if source_digest() not in CHECKED_SOURCES:
-        message = f"ops_plugin leaves the losses to thinc: it was not checked against {thinc.loss.__file__}"
-        warnings.warn(f"{message}, of thinc {thinc.__version__}", RuntimeWarning, stacklevel=2)
+        cause = f"thinc {thinc.__version__} has code that we have not checked"
+        message = f"ops_plugin leaves the losses to thinc, since {cause}: run `{mending_command('thinc')}`"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
         return []
     stand_ins: dict[type, _StandIn] = {}
     for owner, (form, helpers) in _FORMS.items():

@@ -14,7 +14,7 @@ from spacy.tokenizer import Tokenizer
 from spacy.tokens import Doc
 
 from ...arrays import offsets_of
-from ...upstream.sources import changed_sources
+from ...upstream.sources import source_obstacle
 from ...upstream.spacy_internals import TOKENIZER_SETTINGS, makes_docs_as_spacy_does
 from .chunks import ChunkTable, Tokenized
 from .docs import Attribute, Columns
@@ -140,8 +140,8 @@ def tokenizer_obstacle(nlp: Language) -> str | None:
     """Why the pipeline's texts are tokenized one by one, if they are."""
     if type(nlp.tokenizer) is not Tokenizer:
         return f"{getattr(nlp.tokenizer, '__name__', type(nlp.tokenizer).__name__)} is not spaCy's Tokenizer"
-    if changed_sources(["tokenizer.pyx"]):
-        return "spaCy's tokenizer.pyx is not a version that we have checked"
+    if obstacle := source_obstacle(["tokenizer.pyx"]):
+        return obstacle
     return None if makes_docs_as_spacy_does(nlp) else "the pipeline has its own make_doc"
 
 

@@ -20,6 +20,10 @@ def complete_copies(nlp: Language) -> None:
     vars(nlp)[_ATTRIBUTE] = Completion(nlp)
 
 
+def has_complete_copies(nlp: Language) -> bool:
+    return _ATTRIBUTE in vars(nlp)
+
+
 def leave_copies_to_spacy(nlp: Language) -> None:
     vars(nlp).pop(_ATTRIBUTE, None)
 

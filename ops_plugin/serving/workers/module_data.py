@@ -19,6 +19,7 @@ from importlib.util import resolve_name
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple, NoReturn
 
+from ...upstream.spawn_data import can_be_imported
 from .pickling import survey
 
 # The state of these belongs to their process. Their code is not the user's, wherever it is installed.
@@ -215,8 +216,7 @@ class ModuleData:
             for key, item in list(value.items()):
                 if isinstance(key, str | int):
                     self._visit(place.then(_Key(key)), item)
-        # A notebook's code is in no file that a worker could import.
-        elif hasattr(sys.modules[place.module], "__file__") and not isinstance(value, list | tuple | set):
+        elif can_be_imported(place.module) and not isinstance(value, list | tuple | set):
             self.stand_ins.setdefault(id(value), _Imported(place, value))
             self.values.append((place, value))
             if self._is_own(type(value).__module__) and hasattr(value, "__dict__"):

@@ -27,6 +27,7 @@ from ...fusion.record import on_card_of
 from ...nlp.runner.inputs import Inputs
 from ...nlp.runner.streams import Member, stream
 from ...upstream.private_state import Stage, parts_of
+from ...upstream.spawn_data import PipeWorkerContext
 from .messages import Pipeline, pack_batch, pack_error, pack_pipeline
 from .pickling import loads
 from .rule_recipes import looks_edited
@@ -85,7 +86,7 @@ def pipe_in_workers(
             yield from _through(nlp, pipes, chain(first, chain.from_iterable(batches)))
             return
         pool = ProcessPoolExecutor(
-            n_process, multiprocessing.get_context("spawn"), _start, (activate, place, pipeline_file, files)
+            n_process, PipeWorkerContext(), _start, (activate, place, pipeline_file, files)
         )
         try:
             jobs = _submit(pool, chain([first], batches), shared, files)

@@ -9,6 +9,7 @@ from thinc.api import Model
 
 from ...ops.support.mixin import KernelMethods
 from ...upstream.rebinding import WHILE_ACTIVE
+from ...upstream.spawn_data import keep_unguarded_script_from_workers
 
 
 def _model_on_our_backend(nlp: Language) -> Model | None:
@@ -33,6 +34,7 @@ def spawn_workers(activate: Callable[..., object]) -> None:
     def hiding_our_models(has_gpu_model: Callable[..., bool]) -> Callable[..., bool]:
         return lambda nlp, disabled: not _model_on_our_backend(nlp) and has_gpu_model(nlp, disabled)
 
+    keep_unguarded_script_from_workers()
     # spaCy asks for a GPU model only to warn that its own workers will fail.
     for name, wrapper in (("_multiprocessing_pipe", choosing_workers), ("_has_gpu_model", hiding_our_models)):
         # Should spaCy drop these names, it forks, and the first call in a worker says that it cannot run.

@@ -66,8 +66,10 @@ class CuratedModel(Step):
 
     @classmethod
     def match(cls, nodes: Sequence[Model]) -> Step:
-        obstacle = _tree_obstacle(nodes[0])
-        return Unfused(nodes[0], obstacle) if obstacle else cls(nodes[:1])
+        if obstacle := _tree_obstacle(nodes[0]):
+            warn_of_own_code(obstacle)
+            return Unfused(nodes[0], obstacle)
+        return cls(nodes[:1])
 
     def _obstacle(self) -> str | None:
         if self._strider.attrs["window"] > 2 * self._strider.attrs["stride"]:

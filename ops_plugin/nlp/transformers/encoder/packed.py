@@ -62,9 +62,8 @@ class PackedEncoder:
         return _Reading(structure, network, Predictor(self._device, network), None)
 
     def note_obstacle(self, obstacle: str) -> None:
-        """`explain` tells of an obstacle. It gets a warning too if it keeps the user from a precision."""
-        if self._asked_for in NARROW:
-            warn_of_own_code(f"{obstacle}, and so it does not run in {self._asked_for}")
+        lost_precision = f", and so it does not run in {self._asked_for}" if self._asked_for in NARROW else ""
+        warn_of_own_code(obstacle + lost_precision)
 
     def describe(self) -> str:
         predicting, training = (

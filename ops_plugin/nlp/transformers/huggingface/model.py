@@ -42,8 +42,10 @@ class HuggingFaceModel(Step):
         return cast(transformer_model.TransformerModel, self.node).tokenizer
 
     def _obstacle(self) -> str | None:
-        if "logger" in self.node.attrs or self.node.attrs.get("flush_cache_chance"):
-            return "it logs or flushes the card's memory"
+        if "logger" in self.node.attrs:
+            return "it logs the card's memory (delete `logger` from its model's attrs)"
+        if self.node.attrs.get("flush_cache_chance"):
+            return "it flushes the card's memory (set `flush_cache_chance` in its model's attrs to 0)"
         return tokenizer_obstacle(self._tokenizer)
 
     def _packing_obstacle(self) -> str | None:

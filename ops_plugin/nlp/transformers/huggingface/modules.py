@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from transformers.modeling_outputs import BaseModelOutput, BaseModelOutputWithPoolingAndCrossAttentions
 from transformers.utils import ModelOutput
 
-from ....upstream.sources import HUGGING_FACE_MODELS, HUGGING_FACE_SHARED_MODULE, changed_sources, source_of
+from ....upstream.sources import HUGGING_FACE_MODELS, HUGGING_FACE_SHARED_MODULE, source_obstacle, source_of
 from ..encoder.network import (
     Dropouts,
     Embeddings,
@@ -29,8 +29,8 @@ def read_network(module: Any) -> Network:
     if HUGGING_FACE_MODELS.get(name) != home:
         raise Unsupported(f"{name} has no packed form")
     homes = home, HUGGING_FACE_SHARED_MODULE
-    if changed_sources(map(source_of, homes)):
-        raise Unsupported(f"this version of {name} is not one that we have checked")
+    if obstacle := source_obstacle(map(source_of, homes)):
+        raise Unsupported(obstacle)
     require_known(module, homes)
     if name == _DISTILBERT:
         layers = list(map(_read_distilbert_layer, module.transformer.layer))
