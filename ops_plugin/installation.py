@@ -41,7 +41,7 @@ def accelerate_every_pipeline(precision: str | None) -> None:
     from .callbacks import remove_hooks, without_activation
     from .nlp.pipeline import models_of
     from .serving.workers.copies import has_complete_copies as is_accelerated
-    from .upstream.config_hooks import around_add_pipe, around_creation
+    from .upstream.config_hooks import after_loading, around_add_pipe, around_creation
 
     def add_and_accelerate(nlp: "Language", add: Callable[[], object]) -> None:
         # The first model gets our precision. Later ones get the pipeline's, which its user may have changed.
@@ -52,6 +52,7 @@ def accelerate_every_pipeline(precision: str | None) -> None:
             accelerate(nlp, precision=chosen)
 
     around_creation(without_activation, lambda nlp: accelerate(remove_hooks(nlp), precision=precision))
+    after_loading(remove_hooks)
     around_add_pipe(add_and_accelerate)
 
 

@@ -84,7 +84,7 @@ class Recorder(Device):
             graph = self.device.graph(commands)
         except RuntimeError as error:
             message = f"small batches are slower than they could be, since a CUDA graph failed: {error}"
-            warnings.warn(message, RuntimeWarning, stacklevel=1)
+            warnings.warn(f"{message}. Run `cuda-ops doctor`", RuntimeWarning, stacklevel=1)
             raise NotRecordable from error
         # Constants are on their way in this stream, and the first replay may be in another.
         graph.end_turn()

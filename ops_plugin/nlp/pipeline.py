@@ -100,7 +100,8 @@ def slow_components(nlp: Language) -> Iterator[str]:
         elif isinstance(component, Parser) and not find(COMPONENTS, type(component)):
             obstacle = f"{type(component).__name__} has no fused form"
         if obstacle and model and is_fusable(model):
-            yield f"{name} keeps spaCy's own loop on the CPU: {obstacle}"
+            remedy = "Only the plain `parser` and `ner`, with their usual model, decode on the card"
+            yield f"{name} keeps spaCy's own loop on the CPU: {obstacle}. {remedy}"
 
 
 def steps_its_model(component: object) -> bool:

@@ -47,6 +47,12 @@ def around_creation(before: Callable[[Config], Config], after: Callable[[Languag
     WHILE_INSTALLED.wrap(Language, "from_config", wrapping_from_config)
 
 
+def after_loading(after: Callable[[Language], Language]) -> None:
+    """Loading a pipeline's weights also gives it the config that was saved with them."""
+    for name in ("from_disk", "from_bytes"):
+        WHILE_INSTALLED.wrap(Language, name, lambda load: lambda *args, **kw: after(load(*args, **kw)))
+
+
 def around_add_pipe(adding: Callable[[Language, Callable[[], object]], None]) -> None:
     """`adding` gets the pipeline and a function that adds the component, which it may then replace."""
 

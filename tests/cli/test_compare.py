@@ -1,6 +1,5 @@
 """`cuda-ops compare` without a GPU."""
 
-import re
 import sys
 
 import pytest
@@ -22,10 +21,10 @@ def test_no_arguments_and_no_gpu():
     assert result.exit_code == 0
     assert row(result.output, "Same weights twice") == ["yes", "yes"]
     assert "No GPU: the driver is missing." in result.output
-    for name in ("Words per second", "One call, median ms", "tokenizer", "ner", "Words trained per second"):
-        on_cpu, on_emulator = row(result.output, name)
-        assert re.fullmatch(r"[\d,.]+", on_cpu)
-        assert on_emulator == "not timed"
+    assert result.stdout.startswith("There is no GPU to time.")
+    assert "the same as the CPU's on" in result.stdout.splitlines()[1]
+    for timing in ("per second", "median ms", "Microseconds"):
+        assert timing not in result.output
     for kind in ("Tags", "Arcs", "Entities"):
         assert row(result.output, kind)[1:] == ["100.00%"]
     assert "Every component was accelerated." in result.output

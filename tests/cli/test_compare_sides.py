@@ -105,7 +105,8 @@ def run_on_card(pipeline, texts, **changes):
     return run_comparison(Options(pipeline, texts, **usual | {"with_training": False} | changes))
 
 
-def test_the_tables_and_the_json_tell_one_result(card, pipeline, texts, capsys):
+def test_the_tables_and_the_json_tell_one_result(card, pipeline, texts, capsys, monkeypatch):
+    monkeypatch.setattr(printing, "FEWEST_TIMED_WORDS", 5)
     comparison = run_on_card(pipeline, texts, with_training=True, cpu_seconds=0)
     printing.print_json(comparison)
     found = json.loads(capsys.readouterr().out)
@@ -119,7 +120,7 @@ def test_the_tables_and_the_json_tell_one_result(card, pipeline, texts, capsys):
     cpu, stock, plugin = speeds = [each["speed"]["words_per_second"] for each in figures]
     assert found["speed_up"] == {"cpu": plugin / cpu, "stock": plugin / stock}
     assert row(output, "Words per second") == [*(f"{s:,.0f}" for s in speeds), f"{plugin / stock:.1f}x"]
-    assert f"the plugin is {plugin / stock:.1f} times as fast as stock CuPy" in output
+    assert output.startswith(f"In nlp.pipe, the plugin is {plugin / stock:.1f} times as fast as stock CuPy")
     times = [each["component_times"]["components_us"]["tagger"] for each in figures]
     assert row(output, "tagger") == [*(f"{time:,.2f}" for time in times), f"{times[1] / times[2]:.1f}x"]
     assert row(output, "Peak GPU memory, MiB") == ["", "0", "0", ""]
@@ -127,6 +128,15 @@ def test_the_tables_and_the_json_tell_one_result(card, pipeline, texts, capsys):
     assert row(output, "Tags") == ["5", "100.00%", "100.00%"]
     assert row(output, "Steps") == ["2", "12", "12", ""]
     assert max(len(line) for line in output.splitlines() if "│" in line) <= 80
+
+
+def test_a_few_words_get_a_verdict_and_no_speeds(card, pipeline, texts, capsys):
+    printing.print_report(run_on_card(pipeline, texts))
+    output = capsys.readouterr().out
+    too_few, agreement, *_ = output.splitlines()
+    assert too_few.startswith("5 words are too few to time. For speeds, give at least 5,000")
+    assert agreement == "The plugin's annotations are the same as the CPU's on 2 of 2 texts."
+    assert "times as fast" not in output and "per second" not in output
 
 
 def test_a_card_times_all_the_texts_on_a_copy_that_has_seen_none(card, pipeline, texts, monkeypatch):

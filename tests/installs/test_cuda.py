@@ -72,7 +72,7 @@ def follow_the_advice(fresh, driver, card, cause):
 def test_the_readme_has_the_manuals_lines():
     readme = (ROOT / "README.md").read_text()
     for cuda in (12, 13):
-        assert shlex.join(documented(f".[cuda{cuda}x,spacy]")) in readme
+        assert '{} {} "{}"'.format(*documented(f".[cuda{cuda}x,spacy]")) in readme
 
 
 def test_cuda_12_alone_then_mixed_then_with_an_old_nvrtc(fresh, wheel):

@@ -1,6 +1,7 @@
 """The project as users install it: in a fresh virtual environment, away from the checkout."""
 
 import configparser
+import json
 import tarfile
 import zipfile
 from pathlib import Path
@@ -60,6 +61,15 @@ def test_the_main_job(fresh, route, source, request):
     url = git_url(source) if route == "git_url" else request.getfixturevalue(route).as_uri()
     fresh.install(url, "[spacy]")
     fresh.run("python", HERE / "main_job.py")
+    # The job before has saved the pipeline that this one loads.
+    stock, ours = (
+        json.loads(fresh.run("python", *launcher, HERE / "plain_job.py"))
+        for launcher in ([], ["-m", "ops_plugin", "--device", "emulator"])
+    )
+    assert stock[:2] == ["spacy.pipeline.dep_parser", "numpy"]
+    assert ours == ["ops_plugin.nlp.components.parser.dependencies", "cuda-emulator", stock[2]]
+    version = fresh.run("cuda-ops", "--version").split()[1]
+    assert f"Version: {version}\n" in fresh.run("pip", "show", "thinc-cuda-ops")
     assert "compare" in fresh.run("cuda-ops", "--help")
     assert "--precision" in fresh.run("spacy", "cuda", "--help")
 

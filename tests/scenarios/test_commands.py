@@ -1,6 +1,7 @@
 """`spacy cuda`, and serving what it trained where the plugin is absent."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -251,6 +252,14 @@ def test_help_needs_no_card():
     result = CliRunner().invoke(app, ["cuda", "apply", "-g", "99", "--help"], catch_exceptions=False)
     assert result.exit_code == 0
     assert "the pipeline's own batch size" in " ".join(result.output.split())
+
+
+@pytest.mark.parametrize("command", ["train", "pretrain", "evaluate", "benchmark speed", "find-threshold"])
+def test_help_offers_no_card_that_is_refused(command):
+    spacy.util.registry.cli.get_all()
+    output = CliRunner().invoke(app, ["cuda", *command.split(), "--help"], catch_exceptions=False).output
+    assert "The card's number" in " ".join(output.split())
+    assert not re.search(r"-1\b", output)
 
 
 def test_benchmark_speed(spacy_cli, trained_folder, corpus):

@@ -115,15 +115,17 @@ def test_workers_leave_with_a_killed_parent(trained_folder, tmp_path):
     assert not list(tmp_path.glob("temporary/tmp*"))
 
 
-UNGUARDED = """
+HALF_GUARDED = """
     import sys, spacy, ops_plugin
     ops_plugin.activate(sys.argv[2])
     list(spacy.load(sys.argv[1]).pipe(["a", "b"], n_process=2))
+    if __name__ == "__main__":
+        print("done")
 """
 
 
-def test_a_script_with_no_main_guard_is_told_so(device, trained_folder, tmp_path):
-    _, errors = finish(start(tmp_path, UNGUARDED, trained_folder, device), status=1)
+def test_a_script_with_work_outside_its_main_guard_is_told_so(device, trained_folder, tmp_path):
+    _, errors = finish(start(tmp_path, HALF_GUARDED, trained_folder, device), status=1)
     assert "must keep its work under" in errors.splitlines()[-1]
 
 

@@ -26,7 +26,7 @@ class BatchRunner:
             self._review_components()
         else:
             message = f"the batcher merges no requests, since {type(nlp).__name__} has its own __call__"
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
+            warnings.warn(f"{message}. Move that work into a component", RuntimeWarning, stacklevel=3)
         self._vocab = nlp.vocab
         self._zone = guard(self._vocab) if memory_zone else None
 

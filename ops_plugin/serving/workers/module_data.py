@@ -115,7 +115,7 @@ def _imported(place: Place, type_name: str, marker_type: type | None) -> object:
         return value
     if marker_type:
         return object.__new__(marker_type)
-    warnings.warn(f"this worker lacks something: {reason}", RuntimeWarning, stacklevel=1)
+    warnings.warn(f"this worker lacks something: {reason}. Make it on import", RuntimeWarning, stacklevel=1)
     return value
 
 

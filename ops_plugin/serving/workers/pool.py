@@ -103,7 +103,7 @@ def pipe_in_workers(
         except BrokenProcessPool as error:
             raise RuntimeError(
                 "A worker of nlp.pipe stopped: its own error, if it had one, is above. Workers on a GPU are "
-                'new processes, so a script must keep its work under `if __name__ == "__main__":`. If it '
+                "new processes, so a script with a `__main__` guard must keep its work under it. If it "
                 "does, memory may have run out: lower n_process or batch_size."
             ) from error
         finally:

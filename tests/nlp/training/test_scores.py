@@ -291,8 +291,8 @@ def test_a_changed_scorer_gives_spacys_code_and_one_warning(nlp, counted, monkey
     ops_plugin.deactivate()
     monkeypatch.setattr(sources, "is_checked", lambda name: name != "scorer.py")
     ops_plugin.activate("emulator")
-    with pytest.warns(RuntimeWarning, match="scoring, since spaCy's scorer.py") as caught:
+    with pytest.warns(RuntimeWarning, match="scoring, since spacy's scorer.py") as caught:
         ops_plugin.accelerate(nlp)
         compare(Scorer(nlp), lambda: draw_examples(0, nlp.vocab, 3))
     assert len(caught) == 1 and counted == []
-    assert "scoring: spaCy's own code, since spaCy's scorer.py" in ops_plugin.explain(nlp)
+    assert "scoring: spaCy's own code, since spacy's scorer.py" in ops_plugin.explain(nlp)

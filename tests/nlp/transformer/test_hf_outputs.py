@@ -21,6 +21,9 @@ from tiny_checkpoints import DEPTH, MOST_PIECES
 from tiny_pipelines import MEAN, alone, hf, hf_layer, hf_listener, spans, tagger, tagging
 from tiny_vocabularies import TEXTS, plain_texts, random_texts
 
+import ops_plugin
+from ops_plugin.upstream import sources
+
 PACKED = ["bert", "bert with token types", "roberta", "xlm-roberta", "distilbert"]
 AWKWARD = [
     "don't cat's e-mail,to",
@@ -180,3 +183,17 @@ def test_a_transformer_inside_a_component(ops):
         return list(map(floats, scores)), [[token.tag_ for token in doc] for doc in nlp.pipe(["", *TEXTS])]
 
     check(ops, [tagger(hf_layer("Tok2VecTransformer", "roberta", pooling=MEAN))], work)
+
+
+def test_an_unchecked_transformers_gets_a_warning_with_the_command(ops, monkeypatch):
+    monkeypatch.setattr(sources, "is_checked", lambda name: not name.startswith("transformers:"))
+    with pytest.warns(RuntimeWarning, match="slower code, since transformers.* run `.* pip install"):
+        check_own_module(ops, alone("hf"))
+
+
+def test_flushing_the_cache_gets_a_warning_that_names_the_setting(ops):
+    with accelerated(ops, alone("hf")) as nlp:
+        nlp.get_pipe("transformer").model.attrs["flush_cache_chance"] = 1e-9
+        with pytest.warns(RuntimeWarning, match="slower code.*set `flush_cache_chance`"):
+            nlp(TEXTS[0])
+        assert "set `flush_cache_chance`" in ops_plugin.explain(nlp)

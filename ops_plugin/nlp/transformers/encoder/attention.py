@@ -58,7 +58,9 @@ def has_packed_attention(place: torch.device, dtype: torch.dtype, head_size: int
         raise
     except (AttributeError, RuntimeError, TypeError) as error:
         message = f"transformers are slower than they could be, since packed attention failed: {error}"
-        warnings.warn(message, RuntimeWarning, stacklevel=1)
+        warnings.warn(
+            f"{message}. Install a PyTorch that is built for this card", RuntimeWarning, stacklevel=1
+        )
         return False
     return True
 

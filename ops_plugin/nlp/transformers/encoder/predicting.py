@@ -108,7 +108,7 @@ class Predictor:
             raise
         except RuntimeError as error:
             message = f"small batches are slower than they could be, since a CUDA graph failed: {error}"
-            warnings.warn(message, RuntimeWarning, stacklevel=1)
+            warnings.warn(f"{message}. Warm it up before any thread starts", RuntimeWarning, stacklevel=1)
             return None
 
 
