@@ -18,8 +18,8 @@ from against_stock import (
 )
 from fusion.compare import assert_close
 from thinc.api import use_ops
-from tiny_pipelines import PACKAGES, alone, blank, modules, saved, tagging
-from tiny_vocabularies import TEXTS
+from tiny_pipelines import PACKAGES, alone, blank, examples, models, modules, saved, tagging
+from tiny_vocabularies import TEXTS, set_vocabulary
 from transformer_updates import adam, train
 
 import ops_plugin
@@ -99,6 +99,19 @@ def test_a_usual_pipeline_gets_no_warning_and_leaves_nothing_slow(ops, package):
             docs(ops_plugin.accelerate(nlp))
         lines = ops_plugin.explain(nlp).splitlines()
     assert [line for line in lines if "not accelerated" in line or "since" in line] == []
+
+
+def test_a_pipeline_that_is_built_after_install_is_packed_with_no_warning(ops, package):
+    ops_plugin.install("emulator" if ops.name == "cuda-emulator" else "gpu")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", RuntimeWarning)
+        nlp = blank(tagging(package))
+        for model in models(nlp):
+            set_vocabulary(model)
+        nlp.initialize(lambda: examples(nlp))
+        with packed_only():
+            train(nlp, adam())
+            docs(nlp)
 
 
 def test_restore(ops, package):
