@@ -1,7 +1,7 @@
 """What every fast form of a component has in common, and what the runner asks of a stage."""
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from spacy.pipeline import TrainablePipe
 from spacy.tokens import Doc
@@ -13,6 +13,16 @@ from .tokens.columns import Attribute, Tokens
 # Takes a text's place in its batch and its doc, and does the rest of what the component's `__call__` does.
 Finish = Callable[[int, Doc], Doc | None]
 ErrorHandler = Callable[[str, object, Sequence[Doc], Exception], object]
+Cached = TypeVar("Cached")
+
+
+class Unsaved(Generic[Cached]):
+    """Holds what a component has worked out from its rules. A copy or a pickle of it is empty."""
+
+    value: Cached | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Unsaved, ()
 
 
 def is_doc_by_doc(component: object) -> bool:
@@ -70,6 +80,13 @@ class Stage:
         A stage that works doc by doc may return what is left to do on each doc.
         """
         raise NotImplementedError
+
+    def _run_before(self, tokens: Tokens, batch_size: int, launch_next: Callable[[], None]) -> Finish | None:
+        """`_run`, for a stage that can have the next one's replay launched before it waits for the card.
+
+        If it changes its results after that, it must call `launch_next` again.
+        """
+        return self._run(tokens, batch_size)
 
     def _likely_writes(self, n_tokens: int) -> Collection[Attribute]:
         """For a stage that can work while the card does, its columns. Only speed depends on the answer."""

@@ -103,6 +103,10 @@ def test_a_pytorch_that_transformers_refuses(monkeypatch, version):
     assert list(Requirement(wanted).specifier.filter(["2.5.1", "2.10.0", "2.11.0"])) == ["2.10.0"]
 
 
+def test_each_package_whose_code_we_restate_has_checked_versions():
+    assert set(map(sources._package_of, sources._checked_digests())) <= versions.CHECKED_VERSIONS.keys()
+
+
 def test_the_versions_are_those_of_setup_cfg():
     setup = configparser.ConfigParser()
     setup.read(Path(__file__).parents[2] / "setup.cfg")

@@ -1,8 +1,9 @@
 """What the fast forms of the two transformer components have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
+from spacy.attrs import IDX, LENGTH, ORTH, SPACY
 from spacy.tokens import Doc
 
 from ..components.trainable import BatchUpdating
@@ -11,7 +12,7 @@ from .encoder.formats import redone_on_overflow
 
 
 class TransformerStage(BatchUpdating):
-    """It sets `trf_data` at once, since the packages' span getters and outputs need the docs anyway."""
+    """Its listeners read the batch's `pieces`, so `trf_data` can wait until the docs are made."""
 
     __slots__ = ()
     _update_name = "Transformer.update"
@@ -23,13 +24,16 @@ class TransformerStage(BatchUpdating):
         """It replaces the batch's `pieces`."""
         raise NotImplementedError
 
-    def _run(self, tokens: Tokens, batch_size: int) -> None:
+    def _run_before(self, tokens: Tokens, batch_size: int, launch_next: Callable[[], None]) -> None:
         def annotate() -> None:
             self._queue_annotations(tokens)
             # The card is busy for longer here than at any other wait.
+            launch_next()
             if tokens.prefetch:
                 tokens.prefetch()
 
+        # Docs are read in one pass.
+        tokens.columns([ORTH, SPACY, IDX, LENGTH])
         redone_on_overflow(annotate)
 
     def _report(self, docs: Sequence[Doc], error: Exception, is_call: bool) -> None:
