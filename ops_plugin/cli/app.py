@@ -42,7 +42,7 @@ class Device(str, Enum):
 
 @app.callback()
 def cuda_ops() -> None:
-    """Tools for the thinc-cuda-ops backend."""
+    """Tools for the thinc-cuda-ops backend. --version prints its version."""
 
 
 @contextmanager
