@@ -29,7 +29,7 @@ OTHER_CUPY := cupy-cuda$(if $(filter 13,$(CUDA)),12,13)x
 READY_TO_RUN := $(VENV)/.ready-to-run-$(or $(CUDA),cpu)
 READY_TO_TEST := $(VENV)/.ready-to-test-$(or $(CUDA),cpu)
 
-.PHONY: run test test-installs pin-release lint compiler
+.PHONY: run test parity test-installs pin-release lint compiler
 
 # For a pipeline and texts of your own: make run ARGS="en_core_web_sm texts.txt"
 run: $(if $(CUDA),,compiler) $(READY_TO_RUN)
@@ -37,6 +37,10 @@ run: $(if $(CUDA),,compiler) $(READY_TO_RUN)
 
 test: compiler $(READY_TO_TEST)
 	$(BIN)/python -m pytest -n auto $(ARGS)
+
+# Each op of a registered thinc backend against the float64 reference and NumpyOps: make parity BACKEND=CupyOps
+parity: $(if $(CUDA),,compiler) $(READY_TO_TEST)
+	PYTHONPATH=tests $(BIN)/python -m ops.parity $(or $(BACKEND),$(if $(CUDA),CudaOps,CudaEmulatorOps)) $(ARGS)
 
 # The pipeline and serving tests on another Python, without PyTorch or Ray: make test-python3.14
 test-python%: compiler $(VENV)-%/.ready-to-test

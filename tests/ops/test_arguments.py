@@ -75,6 +75,12 @@ def test_inplace_with_overlapping_arguments(ops, case, shift):
     assert_results(case, {**args, case.inplace: rows[shift:]}, [ops.to_numpy(each) for each in call.start()])
 
 
+@cases_with(lambda case: case.mutates)
+def test_an_update_returns_what_it_overwrites(ops, case):
+    call = Call(ops, case, case.args())
+    assert list(map(id, call.start())) == [id(call.args[name]) for name in case.mutates]
+
+
 @cases_with(lambda case: case.inplace or case.mutates)
 def test_writing_to_a_broadcast_view_is_refused(ops, case):
     args = case.args()

@@ -2,13 +2,14 @@
 
 import itertools
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from .case import FLOATS
 from .cases import BY_NAME
-from .checks import Call, assert_close, assert_results, check, check_refused, download, upload
+from .checks import Call, assert_results, check, check_peer, check_refused, download, upload
 from .layouts import FILLER, LAYOUTS, embed
 from .off_table import CASES, check_update_averages, gemm, permutation
 
@@ -36,9 +37,7 @@ def test_permutation_on_the_host_and_in_other_dtypes(ops):
 
 def test_gemm_agrees_with_numpy_ops(ops):
     for size in gemm.sizes:
-        args = gemm.args(size=size)
-        (ours,), (scale,) = Call(ops, gemm, args).run(), gemm.error_scale(gemm, args)
-        assert_close(ours, gemm.peers["NumpyOps"](gemm, args), scale, slack=2)
+        check_peer(ops, replace(gemm, sizes=[size]), "NumpyOps")
 
 
 @pytest.mark.parametrize(

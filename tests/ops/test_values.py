@@ -8,9 +8,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from thinc.api import Ops
 
-from .case import arrays_in, as_tuple, cast, is_float, map_arrays
+from .case import arrays_in, is_float, map_arrays
 from .cases import CASES
-from .checks import Call, assert_close, check, error_scales, is_emulator
+from .checks import Call, check, check_nonfinite, check_peer, is_emulator
 from .layouts import LAYOUTS
 
 each_case = pytest.mark.parametrize("case", CASES, ids=str)
@@ -54,12 +54,7 @@ def test_edge_values(ops, case, edge):
     ids=str,
 )
 def test_nan_and_infinities(ops, case, dtype):
-    rng = np.random.default_rng(0)
-    args = case.args(dtype)
-    for array in arrays_in(args[case.nonfinite or next(iter(args))]):
-        positions = rng.choice(array.size, array.size // 6, replace=False)
-        array.flat[positions] = np.resize([np.nan, np.inf, -np.inf], len(positions))
-    check(ops, case, args)
+    check_nonfinite(ops, case, dtype)
 
 
 @each_case
@@ -80,12 +75,7 @@ def test_drawn_sizes_and_layouts(ops, case, data):
 
 @pytest.mark.parametrize("case, peer", [(case, peer) for case in CASES for peer in case.peers], ids=str)
 def test_parity(ops, case, peer):
-    args = case.args()
-    theirs = as_tuple(case.peers[peer](case, args))
-    scales = error_scales(case, args, len(theirs))
-    for ours, other, scale in zip(Call(ops, case, args).run(), theirs, scales, strict=True):
-        # Both sides round.
-        assert_close(ours, cast(other, "float64"), scale, slack=2)
+    check_peer(ops, case, peer)
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.gradient], ids=str)
