@@ -38,7 +38,8 @@ _MATCHING = ("matcher/matcher.pyx",)
 
 def _lemmatizer_form(name: str, module: str) -> FastForm:
     source = module.removeprefix("spacy.").replace(".", "/") + ".py"
-    return _form(f"rules.lemmatizer:{name}", *dict.fromkeys(["pipeline/lemmatizer.py", source]))
+    inherited = ["lang/ru/lemmatizer.py"] if name == "UkrainianLemmatizer" else []
+    return _form(f"rules.lemmatizer:{name}", *dict.fromkeys(["pipeline/lemmatizer.py", *inherited, source]))
 
 
 def _sources(package: str, modules: str) -> list[str]:
@@ -75,15 +76,23 @@ COMPONENTS = {
     "spacy.pipeline.edit_tree_lemmatizer.EditTreeLemmatizer": _form(
         "components.edit_trees:EditTreeLemmatizer", "pipeline/edit_tree_lemmatizer.py", "training/example.pyx"
     ),
-    "spacy.pipeline.textcat.TextCategorizer": _form("components.textcat:TextCategorizer"),
+    "spacy.pipeline.textcat.TextCategorizer": _form(
+        "components.textcat:TextCategorizer", "pipeline/textcat.py"
+    ),
     "spacy.pipeline.textcat_multilabel.MultiLabel_TextCategorizer": _form(
-        "components.textcat:MultiLabel_TextCategorizer"
+        "components.textcat:MultiLabel_TextCategorizer",
+        "pipeline/textcat.py",
+        "pipeline/textcat_multilabel.py",
     ),
     "spacy.pipeline.spancat.SpanCategorizer": _form(
         "components.spancat:SpanCategorizer", "pipeline/spancat.py", "training/example.pyx"
     ),
     "spacy.pipeline.span_finder.SpanFinder": _form(
         "components.span_finder:SpanFinder", "pipeline/span_finder.py"
+    ),
+    "spacy.pipeline.entity_linker.EntityLinker": _form(
+        "components.entity_linker.linker:EntityLinker",
+        *("pipeline/entity_linker.py", "ml/models/entity_linker.py", "tokens/span.pyx"),
     ),
     "spacy.pipeline.dep_parser.DependencyParser": _form(
         "components.parser.dependencies:DependencyParser",
@@ -107,7 +116,9 @@ COMPONENTS = {
 # By the layer's forward function, or by the function within which that is defined.
 LAYERS = {
     "spacy.ml.featureextractor.forward": _form("layers.embedding:HashEmbeddings", "ml/featureextractor.py"),
-    "spacy.ml.staticvectors.forward": _form("layers.static_vectors:StaticVectors", "ml/staticvectors.py"),
+    "spacy.ml.staticvectors.forward": _form(
+        "layers.static_vectors:StaticVectors", "ml/staticvectors.py", "vectors.pyx"
+    ),
     "spacy.ml.extract_spans.forward": _form("layers.spans:ExtractSpans", "ml/extract_spans.py"),
     "spacy.ml._character_embed.forward": _form(
         "layers.characters:Characters", "ml/_character_embed.py", "tokens/doc.pyx"

@@ -13,7 +13,9 @@ from pathlib import Path
 # For each file, the digests of the versions that our tests have passed on.
 CHECKED = Path(__file__).with_name("checked_sources.json")
 
-# Each lemmatizer's module. Those of Russian and Ukrainian ask another library, and keep their own code.
+# The lemmatizers that ask pymorphy.
+PYMORPHY_LEMMATIZERS = "RussianLemmatizer", "UkrainianLemmatizer"
+# Each lemmatizer's module.
 LEMMATIZERS = {
     "Lemmatizer": "spacy.pipeline.lemmatizer",
     "CatalanLemmatizer": "spacy.lang.ca.lemmatizer",
@@ -26,7 +28,9 @@ LEMMATIZERS = {
     "ItalianLemmatizer": "spacy.lang.it.lemmatizer",
     "MacedonianLemmatizer": "spacy.lang.mk.lemmatizer",
     "PolishLemmatizer": "spacy.lang.pl.lemmatizer",
+    "RussianLemmatizer": "spacy.lang.ru.lemmatizer",
     "SpanishLemmatizer": "spacy.lang.es.lemmatizer",
+    "UkrainianLemmatizer": "spacy.lang.uk.lemmatizer",
 }
 CURATED_ENCODER_MODULES = [
     f"curated_transformers.models.{name}"

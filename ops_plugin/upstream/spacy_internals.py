@@ -66,6 +66,11 @@ def take_context(doc: Any) -> object:
     return context
 
 
+def has_own_vector(doc: Any) -> bool:
+    """Whether `doc.vector` has been set, or has been read and so is kept."""
+    return doc._vector is not None
+
+
 def is_spacys_own(method: Callable[..., object]) -> bool:
     """Whether this method of `Language` has no wrapper but ours. A wrapper cannot take its globals."""
     while (module := getattr(method, "__globals__", {}).get("__name__", "")).startswith("ops_plugin."):
@@ -93,8 +98,8 @@ def tagger_guesses(tagger: Any, scores: Sequence[object]) -> list[Any]:
     return tagger._scores2guesses(scores)
 
 
-def lemmatizer_guesses(lemmatizer: Any, docs: Sequence[Doc], scores: Sequence[object]) -> list[Any]:
-    """spaCy has three rankings, each of which settles ties in its own way."""
+def lemmatizer_guesses(lemmatizer: Any, docs: Sequence[object], scores: Sequence[object]) -> list[Any]:
+    """spaCy has three rankings, each of which settles ties in its own way. They read only a token's text."""
     from spacy.pipeline.edit_tree_lemmatizer import TOP_K_GUARDRAIL
 
     if lemmatizer.top_k == 1:
@@ -136,6 +141,15 @@ def has_match_hooks(matcher: Any) -> bool:
 def span_ruler_labels(ruler: Any) -> dict[int, dict[str, str]]:
     """The label and the id for each key of the ruler's matchers."""
     return ruler._match_label_id_map
+
+
+def analyzer_of(lemmatizer: Any) -> object:
+    """pymorphy's analyzer in a Russian or Ukrainian lemmatizer, which has none in the generic modes."""
+    return getattr(lemmatizer, "_morph", None)
+
+
+# The methods through which those lemmatizers ask it.
+ANALYZER_METHODS = "_pymorphy_lemmatize", "_pymorphy_lookup_lemmatize"
 
 
 def check_tables(lemmatizer: Any) -> None:

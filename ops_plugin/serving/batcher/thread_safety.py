@@ -12,13 +12,13 @@ from thinc.api import Model
 
 from ...fusion.record import own_forward
 from ...nlp.pipeline import component_obstacle
-from ...upstream.sources import LEMMATIZERS
+from ...upstream.sources import LEMMATIZERS, PYMORPHY_LEMMATIZERS
 
 # Their code keeps nothing of a doc on itself. The tokenizers and lemmatizers that are missing here ask other
 # libraries. Transformers are missing too: thinc switches a PyTorch module's mode around each call.
 _SAFE_MODULES = (
     *("spacy.tokenizer.", "spacy.pipeline.", "spacy.ml.", "spacy.util.", "spacy.matcher.", "thinc.layers."),
-    *(f"{module}." for module in LEMMATIZERS.values()),
+    *(f"{module}." for name, module in LEMMATIZERS.items() if name not in PYMORPHY_LEMMATIZERS),
 )
 # A pipeline that only annotates never calls these.
 _UNUSED = "scorer", "nlp"

@@ -92,8 +92,9 @@ EMBEDDINGS = {
     "odd width": (p.hash_embed(7), None),
     "one table": (p.hash_embed(attrs=["ORTH"]), None),
     "vectors": (p.hash_embed(vectors=True), "default"),
-    "host vectors": (p.hash_embed(7, vectors=True), "on the host"),
+    "host vectors": (p.hash_embed(7, vectors=True), "default"),
     "floret": (p.hash_embed(vectors=True), "floret"),
+    "host floret": (p.hash_embed(7, vectors=True), "floret"),
     "characters": (characters(False), None),
     "characters and vectors": (characters(True), "default"),
 }
@@ -103,8 +104,8 @@ EMBEDDINGS = {
 def test_embeddings_match_spacy(device, embed, vectors, unfused, monkeypatch):
     def work(nlp):
         model, docs = nlp.get_pipe("tagger").model.get_ref("tok2vec"), p.gold_docs(nlp.vocab)
-        if vectors == "on the host":
-            nlp.vocab.vectors.to_ops(NumpyOps())
+        # The tables of the odd width stay on the host.
+        nlp.vocab.vectors.to_ops(NumpyOps() if embed["width"] == 7 else model.ops)
         whole = host(model.predict(docs))
         with monkeypatch.context() as patch:
             patch.setattr(blocks, "SLAB_BYTES", 3000)
@@ -219,6 +220,6 @@ def test_device_calls_do_not_grow_with_the_docs(pipes, unfused, monkeypatch):
     assert calls(7) == fused
     assert all(counts["launches"] for counts in fused)
     assert not fused[0]["stray_launches"]
-    # Each component that annotates fetches its results once.
-    assert fused[0]["waits"] == sum(factory != "tok2vec" for factory, _ in pipes)
+    # Each component that annotates fetches its results once. spancat first asks which spans have any.
+    assert fused[0]["waits"] == sum({"tok2vec": 0, "spancat": 2}.get(factory, 1) for factory, _ in pipes)
     assert unfused <= CHEAP

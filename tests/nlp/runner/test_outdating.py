@@ -2,15 +2,18 @@
 
 import gc
 import weakref
+from unittest import mock
 
 import numpy as np
 import pytest
 from fusion.compare import noise, parameters
 from fusion.pipelines import add_vectors, optimizer, tagging
 from replaying import USUAL, accelerated, annotations, check_calls, examples, load, models, texts
+from spacy.vectors import Vectors
 from thinc.api import Model, use_ops
 
 import ops_plugin
+from ops_plugin.nlp.layers import static_vectors
 
 
 def train(nlp):
@@ -121,8 +124,18 @@ def test_new_static_vectors(ops, replays):
         nlp.vocab.vectors.to_ops(ops)
         assert check_calls(nlp, replays, 1) == before != changed
         add_vectors(nlp, "floret")
-        # The tagger is still replayed, alone.
-        assert check_calls(nlp, replays, 1) != before
+        nlp.vocab.vectors.to_ops(ops)
+        with_floret = check_calls(nlp, replays, 1)
+        table, settings = nlp.vocab.vectors.data, {"mode": "floret", "minn": 1, "maxn": 1}
+        nlp.vocab.vectors = Vectors(strings=nlp.vocab.strings, data=table, **settings)
+        assert before != with_floret != check_calls(nlp, replays, 1)
+        with mock.patch.object(static_vectors, "lookup_for", wraps=static_vectors.lookup_for) as unrecorded:
+            nlp("the dog")
+            assert not unrecorded.called
+            # A recording has no room for this word, so the tagger is replayed alone.
+            nlp("dog" * 400)
+            assert unrecorded.called
+        check_calls(nlp, replays, 1, "the " + "dog" * 400)
 
 
 def test_restore(ops, replays):
