@@ -1,7 +1,4 @@
-"""Passes over spaCy's `Corpus` that unpack each file, and tokenize each text, only once.
-
-A doc that `max_length` or `gold_preproc` cuts into sentences is cut again whenever its examples are made.
-"""
+"""Passes over spaCy's `Corpus` that unpack each file, cut each doc and tokenize each text only once."""
 
 import random
 import weakref
@@ -20,8 +17,7 @@ from spacy.vocab import Vocab
 
 from ...upstream.rebinding import WHILE_ACTIVE
 from ..runner.language import Runner
-from .kept import CorpusFile, Rules, forget_all_corpora, kept_corpus, rules_of
-from .sentences import Cut, Sentences
+from .kept import CorpusFile, Rules, Source, forget_all_corpora, kept_corpus, rules_of
 
 
 class Gold(NamedTuple):
@@ -48,10 +44,7 @@ class CorpusPass(Iterator[Example]):
         self._examples = iter(())
 
     def skim(self, attributes: Sequence[int]) -> Iterator[Gold]:
-        """Uses up the pass, as iterating would, but makes no example again that it has made before.
-
-        The attributes must be among `LABEL_ATTRIBUTES`.
-        """
+        """Uses up the pass, as iterating would, but makes no example again that it has made before."""
         if self._examples is not None or self.is_augmented:
             return _gold_of(self, attributes)
         self.close()
@@ -60,25 +53,41 @@ class CorpusPass(Iterator[Example]):
 
 class _Reader:
     def __init__(self, corpus: Corpus, nlp: Language) -> None:
-        self._corpus, self._nlp, self._kept = corpus, nlp, kept_corpus(nlp, corpus.path)
+        self._source = Source(corpus.path, corpus.gold_preproc, corpus.max_length)
+        self._corpus, self._nlp, self._kept = corpus, nlp, kept_corpus(nlp, self._source)
 
     def examples(self) -> Iterator[Example]:
-        for file, number in self._ordered_docs():
-            whole = self._stays_whole(file, number)
-            for example in [self._make_example(file, number)] if whole else self._split(file, number):
-                yield from self._corpus.augmenter(self._nlp, example)
+        for file, number in self._references():
+            yield from self._corpus.augmenter(self._nlp, self._make_example(file, number))
 
     def gold(self, attributes: Sequence[int]) -> Iterator[Gold]:
         vocab, rules = self._nlp.vocab, rules_of(self._nlp)
-        for file, number in self._ordered_docs():
-            if not self._stays_whole(file, number):
-                for columns in self._sentences(file, number, rules).read_columns(attributes):
-                    yield Gold(vocab, columns)
-                continue
+        for file, number in self._references():
             if not file.tokenization(number, rules):
                 # Making the docs adds their strings to the vocabulary, and raises if they are faulty.
                 self._tokenize(file.docs.make_doc(number, vocab), file, number, rules)
             yield Gold(vocab, file.docs.read_columns(number, attributes))
+
+    def _references(self) -> Iterator[tuple[CorpusFile, int]]:
+        """The gold doc of each example, as its file and its number in there."""
+        _, gold_preproc, max_length = self._source
+        for file, number in self._ordered_docs():
+            if not gold_preproc and (max_length == 0 or file.docs.lengths[number] < max_length):
+                yield file, number
+                continue
+            sentences = file.sentences.get(number) or self._cut(file, number)
+            yield from ((sentences, each) for each in range(len(sentences.docs.lengths)))
+            if gold_preproc and not sentences.docs.lengths:
+                yield file, number
+
+    def _cut(self, file: CorpusFile, number: int) -> CorpusFile:
+        _, gold_preproc, max_length = self._source
+        doc = file.docs.make_doc(number, self._nlp.vocab)
+        spans = doc.sents if doc.has_annotation("SENT_START") else ()
+        usable = (span for span in spans if gold_preproc or len(span) < max_length)
+        sentences = CorpusFile(file.docs.pack(number, usable))
+        self._kept.keep_sentences(file, number, sentences)
+        return sentences
 
     def _ordered_docs(self) -> Iterable[tuple[CorpusFile, int]]:
         if not self._corpus.shuffle:
@@ -92,7 +101,7 @@ class _Reader:
         return docs
 
     def _stored_docs(self) -> Iterator[tuple[CorpusFile, int]]:
-        """Each doc that has tokens, as its file and its number in there."""
+        """Each doc that has tokens."""
         paths, count = walk_corpus(self._corpus.path, FILE_TYPE), 0
         self._kept.keep_only(paths)
         for path in paths:
@@ -104,25 +113,6 @@ class _Reader:
                 # As in spaCy, the limit ends only this file, and each later one still gives one doc.
                 if 1 <= self._corpus.limit <= count:
                     break
-
-    def _stays_whole(self, file: CorpusFile, number: int) -> bool:
-        too_long = self._corpus.max_length
-        return not self._corpus.gold_preproc and (too_long == 0 or file.docs.lengths[number] < too_long)
-
-    def _split(self, file: CorpusFile, number: int) -> Iterator[Example]:
-        """spaCy's own code cuts a doc into sentences."""
-        corpus = self._corpus
-        make_examples = corpus.make_examples_gold_preproc if corpus.gold_preproc else corpus.make_examples
-        return make_examples(self._nlp, [file.docs.make_doc(number, self._nlp.vocab)])
-
-    def _sentences(self, file: CorpusFile, number: int, rules: Rules | None) -> Sentences:
-        cut = Cut(self._corpus.gold_preproc, self._corpus.max_length, rules)
-        sentences = file.sentences.get(number)
-        if not sentences or sentences.cut != cut:
-            sentences = Sentences(self._split(file, number), cut)
-            if rules and not self._nlp.vocab.in_memory_zone:  # type: ignore[attr-defined]
-                self._kept.keep_sentences(file, number, sentences)
-        return sentences
 
     def _make_example(self, file: CorpusFile, number: int) -> Example:
         # `Example` lists the texts of its docs' tokens, which takes longer than making the docs, and it
@@ -136,7 +126,7 @@ class _Reader:
         return example
 
     def _tokenize(self, reference: Doc, file: CorpusFile, number: int, rules: Rules | None) -> Doc:
-        if reference.has_unknown_spaces:
+        if self._source.gold_preproc or reference.has_unknown_spaces:
             words, spaces = reference.to_array([ORTH, SPACY]).T.tolist()
             predicted = Doc(self._nlp.vocab, words, spaces)
         else:

@@ -1,14 +1,14 @@
 """One `.spacy` file, unpacked into arrays from which any number of fresh docs can be made."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from typing import cast
 
 import numpy
 import srsly
-from spacy.attrs import ORTH
-from spacy.tokens import Doc, DocBin
+from spacy.attrs import NORM, ORTH, SPACY
+from spacy.tokens import Doc, DocBin, Span
 from spacy.vocab import Vocab
 from thinc.types import Ints2d
 
@@ -19,9 +19,25 @@ _BYTES_PER_DOC = 1000
 class DocFile:
     """It holds no lexemes and nothing that a doc shares, so neither memory zones nor users can spoil it."""
 
-    def __init__(self, contents: bytes) -> None:
-        self._bin = DocBin().from_bytes(contents)
+    def __init__(self, stored: DocBin) -> None:
+        self._bin = stored
         self.lengths = list(map(len, self._bin.tokens))
+
+    def pack(self, number: int, spans: Iterable[Span]) -> "DocFile":
+        """Stores spans of that doc as docs of their own, which need no strings but this file's."""
+        packed, norms = DocBin(), self.read_columns(number, [NORM])
+        # `DocBin.add` would look up each token's strings, which older files do not all have.
+        for span in spans:
+            doc = span.as_doc()
+            rows = doc.to_array(packed.attrs)
+            # A token with no norm of its own has its lexeme's, which may yet change.
+            rows[:, packed.attrs.index(NORM)] = norms[span.start : span.end, 0]
+            packed.tokens.append(rows)
+            packed.spaces.append(doc.to_array(SPACY).astype(bool))
+            packed.cats.append(doc.cats)
+            packed.span_groups.append(b"")
+            packed.flags.append({})
+        return DocFile(packed)
 
     def count_bytes(self) -> int:
         stored = self._bin

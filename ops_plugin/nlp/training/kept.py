@@ -9,12 +9,11 @@ from weakref import WeakKeyDictionary
 
 from spacy.attrs import NORM, ORTH, SPACY
 from spacy.language import Language
-from spacy.tokens import Doc
+from spacy.tokens import Doc, DocBin
 from spacy.vocab import Vocab
 
 from ..tokens.tokenizer import batch_tokenizer_of
 from .doc_file import DocFile
-from .sentences import Sentences
 
 # This holds about 1.8 million fully annotated words.
 MOST_BYTES_PER_CORPUS = 256 * 2**20
@@ -22,6 +21,16 @@ MOST_BYTES_PER_CORPUS = 256 * 2**20
 MOST_CORPORA = 3
 # The room that is set aside for tokenizations is enough for twice as many tokens as the gold docs have.
 _BYTES_PER_GOLD_TOKEN, _BYTES_PER_TOKENIZATION, _MOST_TOKENS_PER_GOLD_TOKEN = 20, 700, 2
+# What Python's objects take for a file with no docs.
+_BYTES_PER_FILE = 2000
+
+
+class Source(NamedTuple):
+    """A corpus's files, and the settings that decide how their docs are cut."""
+
+    path: Path
+    gold_preproc: bool
+    max_length: int
 
 
 class Rules(NamedTuple):
@@ -71,13 +80,14 @@ class Tokenization:
 class CorpusFile:
     """A file's docs, with what has been learned of each in making examples of it."""
 
-    def __init__(self, contents: bytes, digest: bytes) -> None:
-        self.docs, self.digest = DocFile(contents), digest
+    def __init__(self, docs: DocFile, digest: bytes = b"") -> None:
+        self.docs, self.digest = docs, digest
         lengths = self.docs.lengths
         tokenizations = _BYTES_PER_GOLD_TOKEN * sum(lengths) + _BYTES_PER_TOKENIZATION * len(lengths)
-        self.n_bytes = self.docs.count_bytes() + tokenizations
+        self.n_bytes = _BYTES_PER_FILE + self.docs.count_bytes() + tokenizations
         self.is_kept = False
-        self.sentences: dict[int, Sentences] = {}
+        # The sentences of a doc that was cut are kept as if they were a file of their own.
+        self.sentences: dict[int, CorpusFile] = {}
         self._tokenizations: dict[int, Tokenization] = {}
 
     def tokenization(self, number: int, rules: Rules | None) -> Tokenization | None:
@@ -109,16 +119,15 @@ class KeptCorpus:
         if (file := self._files.get(path)) and file.digest == digest:
             return file
         self._drop(path)
-        file = CorpusFile(contents, digest)
+        file = CorpusFile(DocFile(DocBin().from_bytes(contents)), digest)
         if self._reserve(file.n_bytes):
             self._files[path], file.is_kept = file, True
         return file
 
-    def keep_sentences(self, file: CorpusFile, number: int, sentences: Sentences) -> None:
-        n_bytes = 0 if number in file.sentences else Sentences.most_bytes(file.docs.lengths[number])
-        if file.is_kept and self._reserve(n_bytes):
-            file.n_bytes += n_bytes
-            file.sentences[number] = sentences
+    def keep_sentences(self, file: CorpusFile, number: int, sentences: CorpusFile) -> None:
+        if file.is_kept and self._reserve(sentences.n_bytes):
+            file.n_bytes += sentences.n_bytes
+            file.sentences[number], sentences.is_kept = sentences, True
 
     def _reserve(self, n_bytes: int) -> bool:
         has_room = self._n_bytes + n_bytes <= MOST_BYTES_PER_CORPUS
@@ -132,13 +141,13 @@ class KeptCorpus:
             file.is_kept = False
 
 
-# For each pipeline, its corpora by path, from the least to the most recently read.
-_KEPT: WeakKeyDictionary[Language, dict[Path, KeptCorpus]] = WeakKeyDictionary()
+# For each pipeline, its corpora, from the least to the most recently read.
+_KEPT: WeakKeyDictionary[Language, dict[Source, KeptCorpus]] = WeakKeyDictionary()
 
 
-def kept_corpus(nlp: Language, path: Path) -> KeptCorpus:
+def kept_corpus(nlp: Language, source: Source) -> KeptCorpus:
     corpora = _KEPT.setdefault(nlp, {})
-    corpus = corpora[path] = corpora.pop(path, KeptCorpus())
+    corpus = corpora[source] = corpora.pop(source, KeptCorpus())
     for oldest in list(corpora)[:-MOST_CORPORA]:
         corpora.pop(oldest, None)
     return corpus

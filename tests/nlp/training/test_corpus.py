@@ -8,8 +8,8 @@ from itertools import islice
 
 import pytest
 import srsly
-from corpora import blank, stock_and_fast, view, write_corpus, write_folder
-from spacy.attrs import HEAD
+from corpora import ATTRIBUTES, blank, random_doc, stock_and_fast, view, write_corpus, write_folder
+from spacy.attrs import HEAD, SENT_START
 from spacy.tokens import Doc, DocBin
 from spacy.training import Corpus
 from spacy.training.augment import create_lower_casing_augmenter
@@ -32,8 +32,8 @@ def unpacked(monkeypatch):
     """A weak reference to each file that has been unpacked."""
     files, doc_file = [], kept.DocFile
 
-    def noting(contents):
-        file = doc_file(contents)
+    def noting(stored):
+        file = doc_file(stored)
         files.append(weakref.ref(file))
         return file
 
@@ -88,14 +88,47 @@ def test_passes_equal_spacys(tmp_path, options):
     assert seen[0] == seen[1]
 
 
-def test_a_later_pass_neither_unpacks_nor_tokenizes_nor_shows_changes(path, unpacked, monkeypatch):
-    stock, nlp = stock_and_fast()
+CUTS = [{"max_length": 9}, {"gold_preproc": True}]
+
+
+@pytest.mark.parametrize("options", [{}, *CUTS], ids=str)
+def test_a_later_pass_neither_unpacks_cuts_nor_tokenizes_nor_shows_changes(
+    path, unpacked, monkeypatch, options
+):
+    (stock, nlp), corpus = stock_and_fast(), Corpus(path, **options)
     for _ in range(2):
-        for example in Corpus(path)(nlp):
+        for example in corpus(nlp):
             spoil(example)
     monkeypatch.delattr("ops_plugin.nlp.training.corpus._Reader._tokenize")
-    assert view(Corpus(path)(nlp)) == view(Corpus(path)(stock))
+    monkeypatch.delattr("ops_plugin.nlp.training.corpus._Reader._cut")
+    assert view(corpus(nlp)) == view(corpus(stock))
     assert len(unpacked) == 1
+
+
+@pytest.mark.parametrize("options", CUTS, ids=str)
+@pytest.mark.parametrize("seed", range(8))
+def test_sentences_equal_spacys_whatever_the_file_holds(path, options, seed):
+    """Boundaries that are set by hand cut through trees and entities."""
+    rng, (stock, nlp) = random.Random(seed), stock_and_fast()
+    docs = DocBin(rng.sample(ATTRIBUTES[3:], rng.randrange(6, 13)))
+    for _ in range(20):
+        docs.add(random_doc(rng, stock.vocab))
+        if SENT_START in docs.attrs and rng.random() < 0.5:
+            docs.tokens[-1][:, docs.attrs.index(SENT_START)] = [rng.random() < 0.3 for _ in docs.tokens[-1]]
+    docs.to_disk(path)
+    corpus = Corpus(path, **options)
+    for norm in ("first", "second"):
+        stock.vocab["the"].norm_ = nlp.vocab["the"].norm_ = norm
+        assert view(corpus(nlp)) == view(corpus(stock))
+
+
+def test_sentences_beyond_the_bound_are_cut_in_each_pass(path, monkeypatch):
+    (stock, nlp), corpus = stock_and_fast(), Corpus(path, gold_preproc=True)
+    room = kept.CorpusFile(kept.DocFile(DocBin().from_disk(path))).n_bytes + 20_000
+    monkeypatch.setattr(kept, "MOST_BYTES_PER_CORPUS", room)
+    assert view(corpus(nlp)) == view(corpus(nlp)) == view(corpus(stock))
+    file = kept.kept_corpus(nlp, kept.Source(path, True, 0)).open(path)
+    assert 0 < len(file.sentences) < sum(map(bool, file.docs.lengths)) and file.n_bytes <= room
 
 
 def test_a_special_case_that_unmarks_the_first_token_does_so_in_each_pass(path):
@@ -135,9 +168,10 @@ CHANGES = {
 }
 
 
+@pytest.mark.parametrize("max_length", [0, 9])
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_change_to_the_pipeline_is_seen(tmp_path, change):
-    corpus, seen = Corpus(write_folder(tmp_path, 0)), []
+def test_a_change_to_the_pipeline_is_seen(tmp_path, change, max_length):
+    corpus, seen = Corpus(write_folder(tmp_path, 0), max_length=max_length), []
     for nlp in stock_and_fast():
         nlp.add_pipe("sentencizer")
         if seen:
@@ -158,13 +192,14 @@ def test_a_file_that_changes_is_seen_though_its_time_is_the_same(path):
     assert before != view(Corpus(path)(nlp)) == view(Corpus(path)(stock))
 
 
-def test_a_pass_in_a_memory_zone_leaves_nothing_behind(path):
-    stock, nlp = stock_and_fast()
-    expected = view(Corpus(path)(stock))
+@pytest.mark.parametrize("options", [{}, *CUTS], ids=str)
+def test_a_pass_in_a_memory_zone_leaves_nothing_behind(path, options):
+    (stock, nlp), corpus = stock_and_fast(), Corpus(path, **options)
+    expected = view(corpus(stock))
     for _ in range(2):
         with nlp.memory_zone():
-            assert view(Corpus(path)(nlp)) == expected
-    assert view(Corpus(path)(nlp)) == expected
+            assert view(corpus(nlp)) == expected
+    assert view(corpus(nlp)) == expected
 
 
 def test_a_subclass_and_a_replaced_method_keep_spacys_reader(path):
@@ -217,7 +252,7 @@ def test_a_fault_gives_spacys_error_at_the_same_example(path, fault):
 
 def test_files_beyond_the_bound_are_streamed(tmp_path, unpacked, monkeypatch):
     corpus = Corpus(write_folder(tmp_path, 0))
-    sizes = [kept.CorpusFile(path.read_bytes(), b"").n_bytes for path in sorted(tmp_path.iterdir())]
+    sizes = [kept.CorpusFile(kept.DocFile(DocBin().from_disk(path))).n_bytes for path in tmp_path.iterdir()]
     monkeypatch.setattr(kept, "MOST_BYTES_PER_CORPUS", sum(sizes) - 1)
     unpacked.clear()
     stock, nlp = stock_and_fast()
