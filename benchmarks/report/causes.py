@@ -56,7 +56,7 @@ CAUSES = [
     Cause("ops/activations/.*/small", "Small activations", "Checking the arguments in Python"),
     Cause("ops/activations/.*/(large|f16)", "Large activations", AT_COPY_BANDWIDTH),
     Cause("ops/.*/(softmax|update_averages)/(large|n96)", "Other large ops", AT_COPY_BANDWIDTH),
-    Cause("ops/.*/small", "Other small ops", "The host's time for a call, which has not been profiled"),
+    Cause("ops/.*/small", "Other small ops", "Checking the arguments and choosing a kernel, in Python"),
     Cause(
         "shapes/scatter_add",
         "`scatter_add` on awkward shapes",

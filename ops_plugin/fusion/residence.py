@@ -22,7 +22,11 @@ class _State:
     """An optimizer's dicts of arrays. It lives as long as the optimizer, which cannot be weakly referenced."""
 
     def __init__(self, optimizer: Optimizer) -> None:
-        self.stores = [optimizer.mom1, optimizer.mom2, {} if optimizer.averages is None else optimizer.averages]
+        self.stores = [
+            optimizer.mom1,
+            optimizer.mom2,
+            {} if optimizer.averages is None else optimizer.averages,
+        ]
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         """A pickle of the optimizer names nothing of ours."""

@@ -5,6 +5,8 @@ report, negative ids count from the end, and an id out of range is reported and 
 Without one, the ids must be below the table's length, and negative ones are skipped.
 """
 
+from functools import lru_cache
+
 from ..device.array_types import Array, Shape
 from ..device.base import Device
 from ..device.report import Report
@@ -33,12 +35,13 @@ _MOST_CELLS_PER_TERM = 4
 _LEVELS = 3
 
 
-def _owner_grid(device: Device, n: int, packs_per_row: int) -> tuple[Shape, int]:
+@lru_cache(maxsize=1024)
+def _owner_grid(multiprocessors: int, n: int, packs_per_row: int) -> tuple[Shape, int]:
     """The grid, and the threads across a row. Columns are shared out first, since no ids can skew them."""
     teams = min(_THREADS // WARP, ceil_div(n, _IN_FLIGHT))
     passes = ceil_div(packs_per_row, _THREADS // teams)
-    column_blocks = min(passes, device.multiprocessors)
-    owners = min(device.multiprocessors // column_blocks, ceil_div(n, teams))
+    column_blocks = min(passes, multiprocessors)
+    owners = min(multiprocessors // column_blocks, ceil_div(n, teams))
     # Half-full lists leave room for an uneven share.
     return (max(owners, ceil_div(2 * n, _CAPACITY)), column_blocks), ceil_div(packs_per_row, passes)
 
@@ -60,7 +63,7 @@ def _add_by_owners(
         V, steps = 1, (table.strides[0], table.strides[-1])
     # A stray id must leave the table unchanged, so ids that are yet to be checked cannot go in portions.
     portion = n if report else _portion(n, ids_each)
-    grid, across = _owner_grid(device, portion, width // V)
+    grid, across = _owner_grid(device.multiprocessors, portion, width // V)
     sizes, target = (table_rows, width, across), (device.address(table), *steps)
     if must_merge := portion > _MOST_UNMERGED_IDS:
         sums, rows = device.empty((portion, width), wide(values.dtype)), device.empty(portion, I32)

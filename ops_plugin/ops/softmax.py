@@ -1,8 +1,9 @@
 """Softmax along an axis, or down the rows of each sequence."""
 
 import math
+from functools import lru_cache
 
-from ..device.array_types import Array, Integers
+from ..device.array_types import Array, Integers, Shape
 from ..device.base import Argument, Device
 from .support.checks import as_floats, axis_of, matching_floats, positive
 from .support.mixin import KernelMethods
@@ -15,8 +16,9 @@ SEQUENCE_LIMIT = 20.0
 _REDUCTIONS = {"softmax": 2, "backprop_softmax": 1}
 
 
-def _along(X: Array, axis: int) -> Slicing:
-    outer, length, inner = split_at(X.shape, axis_of(X, axis))
+@lru_cache(maxsize=1024)
+def _along(shape: Shape, axis: int) -> Slicing:
+    outer, length, inner = split_at(shape, axis)
     return Slicing(outer, 1, 1, length) if inner == 1 else Slicing(outer, length, inner, 1)
 
 
@@ -41,14 +43,15 @@ class SoftmaxMethods(KernelMethods):
         """thinc's backends ignore `inplace`. Its MultiSoftmax gives logits for that reason."""
         device = self._device
         X, sharpness = device.dense(as_floats(device, "x", x)), 1 / positive("temperature", temperature)
-        Y = device.empty(X.shape, X.dtype)
-        return launch_softmax(device, "softmax", _along(X, axis), Y, X, sharpness, math.inf)
+        slicing, Y = _along(X.shape, axis_of(X, axis)), device.empty(X.shape, X.dtype)
+        return launch_softmax(device, "softmax", slicing, Y, X, sharpness, math.inf)
 
     def backprop_softmax(self, Y: Array, dY: Array, *, axis: int = -1, temperature: float = 1.0) -> Array:
         device = self._device
         Y, dY = _output_and_gradient(device, Y, dY)
         dX, sharpness = device.empty(Y.shape, Y.dtype), 1 / positive("temperature", temperature)
-        return launch_softmax(device, "backprop_softmax", _along(Y, axis), dX, dY, Y, sharpness)
+        slicing = _along(Y.shape, axis_of(Y, axis))
+        return launch_softmax(device, "backprop_softmax", slicing, dX, dY, Y, sharpness)
 
     def softmax_sequences(
         self, Xs: Array, lengths: Integers, *, inplace: bool = False, axis: int = -1

@@ -13,7 +13,7 @@ from .support.checks import (
     require_shape,
     require_writable,
 )
-from .support.elementwise import launch_map, map_views, output_for, write_back
+from .support.elementwise import map_dense, map_views, output_for, write_back
 from .support.grid import THREADS, ceil_div, flat_launch, pack_size
 from .support.mixin import KernelMethods
 from .support.views import as_matrices
@@ -101,13 +101,12 @@ class UpdateMethods(KernelMethods):
         weights = as_floats(device, "weights", weights)
         require_shape("weights", weights, "ema", ema.shape)
         rate = average_rate(non_negative("t", t), real_number("max_decay", max_decay))
-        if ema.dtype == weights.dtype and not (device.is_dense(ema) and device.is_dense(weights)):
+        averages, has_one_dtype = ema, ema.dtype == weights.dtype
+        if not (has_one_dtype and device.is_dense(ema) and device.is_dense(weights)):
             kernel = ("updates", "update_averages", ema.dtype)
-            if map_views(device, kernel, (ema, weights), "ema", (rate,)) is not None:
+            if has_one_dtype and map_views(device, kernel, (ema, weights), "ema", (rate,)) is not None:
                 return
-        averages, weights = promote(device, device.dense(ema), device.dense(weights))
+            averages, weights = promote(device, device.dense(ema), device.dense(weights))
         out = output_for(device, "ema", ema, averages, weights)
-        arguments = out.size, 0, averages, 0, 0, weights, 0, 0, rate
-        write_back(
-            device, ema, launch_map(device, ("updates", "update_averages", out.dtype), out, *arguments)
-        )
+        map_dense(device, ("updates", "update_averages", out.dtype), out, (averages, weights), (rate,))
+        write_back(device, ema, out)

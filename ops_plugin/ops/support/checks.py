@@ -204,15 +204,15 @@ def bits_of(dtype: numpy.dtype) -> str:
 
 
 def axis_of(array: EitherArray, axis: int) -> int:
-    axis = whole_number("axis", axis)
-    if not -array.ndim <= axis < array.ndim:
+    axis, ndim = whole_number("axis", axis), array.ndim
+    if not -ndim <= axis < ndim:
         raise ValueError(f"axis {axis} is out of range for shape {array.shape}")
-    return axis % array.ndim
+    return axis % ndim
 
 
 def matching_floats(device: Device, **arrays: Array) -> list[Array]:
-    """Dense float arrays of one shape, in their common dtype."""
-    dense = [floats(device, name, array) for name, array in arrays.items()]
-    for name, array in zip(arrays, dense, strict=True):
-        require_shape(name, array, next(iter(arrays)), dense[0].shape)
-    return promote(device, *dense)
+    """Two dense float arrays of one shape, in their common dtype."""
+    (first_name, first), (second_name, second) = arrays.items()
+    first, second = floats(device, first_name, first), floats(device, second_name, second)
+    require_shape(second_name, second, first_name, first.shape)
+    return [first, second] if first.dtype == second.dtype else promote(device, first, second)

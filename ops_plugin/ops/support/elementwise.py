@@ -54,8 +54,9 @@ def output_for(device: Device, name: str, target: Array, dense: Array, *others: 
     That is the dense form, unless threads would then overwrite what others have yet to read.
     """
     require_writable(name, target)
-    if any(other is not dense and may_overlap(device, dense, other) for other in others):
-        return device.empty(dense.shape, dense.dtype)
+    for other in others:
+        if other is not dense and may_overlap(device, dense, other):
+            return device.empty(dense.shape, dense.dtype)
     return dense
 
 
