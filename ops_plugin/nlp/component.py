@@ -92,6 +92,10 @@ class Stage:
         """For a stage that can work while the card does, its columns. Only speed depends on the answer."""
         return ()
 
+    def _changed_on_docs(self) -> Collection[Attribute]:
+        """All that the `Finish` of `_run` can change. With none named, it can change anything."""
+        return ()
+
     def _version(self) -> object:
         """For a stage that works doc by doc, a value that stays equal for as long as its rules do."""
         return object()

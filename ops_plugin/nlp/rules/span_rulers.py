@@ -1,15 +1,16 @@
 """The entity ruler and the span ruler. spaCy matches their phrases, at one lookup for each token."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy
 import spacy.pipeline
-from spacy.attrs import DEP, LEMMA, MORPH, POS, TAG
+from spacy.attrs import DEP, ENT_ID, ENT_IOB, ENT_KB_ID, ENT_TYPE, LEMMA, MORPH, POS, TAG
 from spacy.matcher import PhraseMatcher
 from spacy.tokens import Doc, Span
 
+from ...upstream.private_state import phrases_of
 from ...upstream.spacy_internals import attributes_tested_by, span_ruler_labels
-from ..tokens.columns import Tokens
+from ..tokens.columns import Attribute, Tokens
 from .matching.batch_matcher import Match
 from .ruler import Ruler
 
@@ -35,6 +36,10 @@ class _SpanRuler(Ruler):
 
 class EntityRuler(_SpanRuler, spacy.pipeline.EntityRuler):  # type: ignore[misc]
     _restated_methods = "match", "set_annotations"
+
+    def _changed_on_docs(self) -> Collection[Attribute]:
+        has_callbacks = any(phrases_of(self.phrase_matcher).callbacks.values())
+        return () if has_callbacks else (ENT_IOB, ENT_TYPE, ENT_ID, ENT_KB_ID)
 
     def _in_spacys_order(self, doc: Doc, matches: set[Match]) -> Sequence[object]:
         """The longest come first, and then the earliest. Only spaCy can order labels on the same tokens."""

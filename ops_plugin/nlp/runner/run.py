@@ -37,7 +37,19 @@ class Unfinished(NamedTuple):
         self.warn_unless_repeated(1, [result])
         return result
 
-    def pipe(self, docs: Sequence[Doc], batch_size: int) -> list[Doc]:
+    def take_batch(self, tokens: Tokens, batch_size: int) -> Tokens:
+        """The batch for the next stage, once this one has worked on the docs."""
+        given = tokens.docs()
+        docs, changed = (
+            self._pipe(given, batch_size),
+            self.finish and isinstance(self.stage, Stage) and self.stage._changed_on_docs(),
+        )
+        if not changed or list(map(id, docs)) != list(map(id, given)):
+            return Tokens.of(docs)
+        tokens.forget(changed)
+        return tokens
+
+    def _pipe(self, docs: Sequence[Doc], batch_size: int) -> list[Doc]:
         """What the component's `pipe` gives for one batch."""
         if is_doc_by_doc(self.stage):
             results = [

@@ -81,7 +81,7 @@ def through_all(stages: Sequence[Stage], inputs: Inputs, batch_size: int) -> Tok
     while stages:
         n_finished, unfinished = run(stages, tokens, batch_size)
         if unfinished:
-            tokens = Tokens.of(unfinished.pipe(tokens.docs(), batch_size))
+            tokens = unfinished.take_batch(tokens, batch_size)
         stages = stages[n_finished + 1 :]
     return tokens
 
@@ -103,11 +103,10 @@ def in_batches(stages: Sequence[Stage], read: Reader, batch_size: int) -> Iterat
             n_finished, unfinished = run(stages[n_done:n_batched], tokens, batch_size)
             n_done += n_finished
             if unfinished:
-                docs, n_done = unfinished.pipe(tokens.docs(), batch_size), n_done + 1
-                if len(docs) < len(tokens) and n_done < n_batched:
+                n_given, tokens, n_done = len(tokens), unfinished.take_batch(tokens, batch_size), n_done + 1
+                if len(tokens) < n_given and n_done < n_batched:
                     # A handler has dropped docs, so from here on the later stages have batches of their own.
-                    docs_from_here = chain(docs, in_batches(stages[:n_done], read, batch_size))
+                    docs_from_here = chain(tokens.docs(), in_batches(stages[:n_done], read, batch_size))
                     yield from in_batches(stages[n_done:], reader_of(docs_from_here), batch_size)
                     return
-                tokens = Tokens.of(docs)
         yield from with_rules(stages[n_batched:], tokens, tokens.docs())

@@ -167,6 +167,11 @@ class Tokens(StandIn):
                 write(place, doc)
         return self._docs
 
+    def forget(self, attributes: Collection[Attribute]) -> None:
+        """For columns that have been changed on the docs, while all else has stayed as it was."""
+        self._source = DocSource(self.docs())
+        self._known = {key: column for key, column in self._known.items() if key not in attributes}
+
     def reread(self) -> None:
         """Forgets all but the docs, in which anything may have changed."""
         self._start(DocSource(self.docs(), USUAL_ATTRIBUTES))

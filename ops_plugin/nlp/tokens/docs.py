@@ -76,11 +76,13 @@ class ColumnWriter:
         # spaCy derives sentence starts from a parse, so those of a later stage must come after it.
         later = {SENT_START: columns.pop(SENT_START)} if HEAD in columns and SENT_START in columns else {}
         self._groups = [
-            (list(group), numpy.array(list(group.values())).T) for group in (columns, later) if group
+            (list(group), cast(Ints2d, numpy.array(list(group.values())).T))
+            for group in (columns, later)
+            if group
         ]
 
     def write(self, doc: Doc, start: int, end: int) -> None:
         for attributes, rows in self._groups:
-            doc.from_array(attributes, cast(Ints2d, rows[start:end]))
+            doc.from_array(attributes, rows[start:end])
         if self._analyses:
             list(map(_set_morph, doc, self._analyses[start:end]))

@@ -6,7 +6,8 @@ from functools import wraps
 
 import pytest
 import spacy
-from replaying import accelerated, annotations, load, texts
+from replaying import USUAL, accelerated, annotations, load, texts
+from spacy.attrs import IDS
 from spacy.lang.en import English
 from spacy.language import Language
 from spacy.tokens import Doc
@@ -129,3 +130,21 @@ def test_a_copy_has_the_runner(make_copy):
     assert type(other) is type(nlp)
     assert isinstance(other("a"), Doc)
     assert type(ops_plugin.restore(other)) is English
+
+
+@pytest.mark.parametrize("has_callback", [False, True])
+def test_an_entity_ruler_between_models_costs_one_reading_of_the_entities(ops, monkeypatch, has_callback):
+    def add_ruler(nlp):
+        ruler = nlp.add_pipe("entity_ruler", before="ner")
+        ruler.add_patterns([{"label": "A", "pattern": "Bergen"}, {"label": "B", "pattern": [{"ORTH": ","}]}])
+        if has_callback:
+            phrases = [nlp.make_doc("Bergen")]
+            ruler.phrase_matcher.add("A", phrases, on_match=lambda _, doc, *__: setattr(doc[0], "norm_", "x"))
+        return nlp
+
+    monkeypatch.setattr("ops_plugin.nlp.rules.ruler._TOKENS_BEFORE_COMPILING", 0)
+    reads = count_calls(monkeypatch, DocSource, "read")
+    with accelerated(ops) as nlp:
+        found = annotated(ops_plugin.accelerate(add_ruler(nlp)).pipe(TEXTS * 2))
+    assert found == annotated(add_ruler(load(USUAL)).pipe(TEXTS * 2))
+    assert any(IDS["SENT_START"] in attributes for _, attributes in reads) == has_callback
