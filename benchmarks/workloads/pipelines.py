@@ -127,7 +127,7 @@ WORKLOADS = [
     headline("uses/a generator, with as_tuples", replace(PARAGRAPHS, run=from_a_generator)),
     headline("uses/a user's component after the tagger", replace(PARAGRAPHS, load=with_a_users_component)),
     headline(
-        "uses/texts of eight words", Annotating(ALL_WORDS, 35_000, reshape=cut_short, seen_words=60_000)
+        "uses/texts of eight words", Annotating(SOME_WORDS, 25_000, reshape=cut_short, seen_words=20_000)
     ),
     headline("uses/batches of 16", Annotating(SOME_WORDS, 25_000, in_small_batches, seen_words=20_000)),
     annotating(

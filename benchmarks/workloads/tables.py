@@ -30,7 +30,7 @@ from .pipelines import ALL_WORDS
 
 N_WORKERS, SEEN_WORDS = 8, 380_000
 # 27 copies have over 20 million words.
-N_GROWING_COPIES, N_GROWING_WORKERS, N_GROWING_SPELLINGS = 27, 2, 3
+N_GROWING_COPIES, N_GROWING_WORKERS, N_GROWING_SPELLINGS = 27, 4, 3
 # A word is rare if the texts have it at most so often.
 RARE, RARE_WHEN_GROWING = 2, 100
 SAMPLE_SECONDS = 0.1
