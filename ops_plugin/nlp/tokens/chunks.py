@@ -3,7 +3,7 @@
 import re
 from array import array
 from collections import defaultdict
-from itertools import count, islice
+from itertools import count, groupby, islice
 from typing import NamedTuple, cast
 
 import numpy
@@ -61,6 +61,11 @@ class Tokenized(NamedTuple):
 def split(text: str) -> list[str]:
     chunks = text.split()
     return chunks if " ".join(chunks) == text else _find_chunks(text)
+
+
+def _can_join(chunk: str) -> bool:
+    """Whitespace could run into the separator, or be mistaken for it."""
+    return not (_SEPARATOR in chunk or chunk[0].isspace() or chunk.removesuffix(" ")[-1].isspace())
 
 
 class ChunkTable:
@@ -130,24 +135,14 @@ class ChunkTable:
 
     def _learn(self, chunks: list[str]) -> None:
         self._n_characters += sum(map(len, chunks))
-        can_join, start = not self._cases.may_include(_SEPARATOR), 0
-        for place, chunk in enumerate(chunks):
-            # Whitespace could run into the separator, or be mistaken for it.
-            if not can_join or not chunk.isprintable() or chunk[0] == " " or chunk[-2:] == "  ":
-                self._ask(chunks[start:place])
-                self._ask([chunk])
-                start = place + 1
-        self._ask(chunks[start:])
-
-    def _ask(self, chunks: list[str]) -> None:
-        if not chunks:
-            return
-        answer = self._tokenizer(_SEPARATOR.join(chunks)).to_array([ORTH, NORM, SPACY])
-        strings = self._vocab.strings
-        separators = numpy.flatnonzero((answer[:, 0] == strings[_SEPARATOR]) & (len(chunks) > 1))
-        ends = numpy.append(separators, len(answer)) - numpy.arange(len(chunks)) + len(self._words)
-        orths, norms, spaces = numpy.delete(answer, separators, axis=0).T
-        words = cast(list[str], list(map(strings.__getitem__, orths.tolist())))
+        may_join, groups = not self._cases.may_include(_SEPARATOR), list[list[str]]()
+        for can_join, neighbours in groupby(chunks, _can_join):
+            group = list(neighbours)
+            groups += [group] if may_join and can_join else [[chunk] for chunk in group]
+        answers, lengths = zip(*map(self._ask, groups), strict=True)
+        orths, norms, spaces = numpy.concatenate(answers).T
+        ends = numpy.concatenate(lengths).cumsum() + len(self._words)
+        words = cast(list[str], list(map(self._vocab.strings.__getitem__, orths.tolist())))
         tokens = numpy.empty(len(words), _TOKEN)
         tokens["orth"], tokens["norm"], tokens["has_space"] = orths, norms, spaces
         tokens["lexeme_norm"] = Doc(self._vocab, orths.tolist()).to_array(NORM)
@@ -157,6 +152,15 @@ class ChunkTable:
         self._tokens += tokens.tobytes()
         self._words += words
         self._offsets.extend(ends.tolist())
+
+    def _ask(self, chunks: list[str]) -> tuple[numpy.ndarray, list[int]]:
+        """A row for each of the chunks' tokens, and how many tokens each chunk has."""
+        answer = self._tokenizer(_SEPARATOR.join(chunks)).to_array([ORTH, NORM, SPACY])
+        if len(chunks) == 1:
+            return answer, [len(answer)]
+        is_token = answer[:, 0] != self._vocab.strings[_SEPARATOR]
+        separators = numpy.flatnonzero(numpy.concatenate([[True], ~is_token, [True]]))
+        return answer[is_token], (numpy.diff(separators) - 1).tolist()
 
     def _crossed_texts(self, starts: numpy.ndarray, ends: numpy.ndarray, offsets: numpy.ndarray) -> set[int]:
         """The places of the texts in which a special case may be matched across two chunks."""

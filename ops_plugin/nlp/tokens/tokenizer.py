@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from operator import attrgetter
+from operator import attrgetter, is_
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -18,15 +18,18 @@ from ...upstream.sources import changed_sources
 from ...upstream.spacy_internals import TOKENIZER_SETTINGS, makes_docs_as_spacy_does
 from .chunks import ChunkTable, Tokenized
 from .docs import Attribute, Columns
-from .special_cases import SpecialCases
+from .special_cases import Cases, SpecialCases
 
 # Below this many characters, spaCy's tokenizer is done sooner than a batch is set up.
 FEWEST_CHARACTERS = 2_000
+# Each batch compares the special cases, so it needs that many characters for this many of them.
+_RULES_COMPARED = 1_500
 # Reading a special case takes about as long as spaCy needs for 50 characters. The rules are read once spaCy
 # has spent twice that on them, so a change of rules never costs more than half as much again.
 CHARACTERS_PER_RULE = 100
 # spaCy's own cache takes the lone texts. By default it stops growing before it has the words that recur.
-_DEFAULT_CACHE_SIZE, _CACHE_SIZE = 10_000, 150_000
+# A larger one gains little more, and each `add_special_case` walks through all its slots.
+_DEFAULT_CACHE_SIZE, _CACHE_SIZE = 10_000, 39_000
 # A new doc has none of these.
 _ANNOTATIONS = {
     attrs.IDS[name]
@@ -89,24 +92,32 @@ class TextSource:
 class BatchTokenizer:
     """It is for one state of a tokenizer's rules."""
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
+    def __init__(self, tokenizer: Tokenizer, earlier_cases: Cases) -> None:
         self._tokenizer, self._settings = tokenizer, _settings_of(tokenizer)
-        self._rules = list(tokenizer.rules.values())
-        self._characters_until_ready = CHARACTERS_PER_RULE * len(self._rules)
+        self._listed, self._rules = tokenizer.rules, list(tokenizer.rules.values())
+        self._all_cases = {**earlier_cases, **tokenizer.rules}
+        self._characters_until_ready = CHARACTERS_PER_RULE * len(self._all_cases)
         self._cases: SpecialCases | None = None
         self._table: ChunkTable | None = None
         self._in_use = threading.Lock()
 
     def fits(self, tokenizer: Tokenizer) -> bool:
-        # A case's words spell its text, so the values say it all. Unchanged ones are equal at once.
+        # spaCy makes a new list whenever it loads a case. Equal ones may share dicts that were edited since.
+        rules = tokenizer.rules
         is_same = tokenizer is self._tokenizer and _settings_of(tokenizer) == self._settings
-        return is_same and list(tokenizer.rules.values()) == self._rules
+        return is_same and len(rules) == len(self._rules) and all(map(is_, rules.values(), self._rules))
+
+    def cases_left_in(self, tokenizer: Tokenizer) -> Cases | None:
+        """Those that may still be in force, since spaCy drops cases only when `rules` is assigned."""
+        return self._all_cases if tokenizer.rules is self._listed else None
 
     def read(self, texts: list[str]) -> TextSource | None:
         """None leaves these texts to spaCy's tokenizer, which also raises the error for a faulty one."""
-        self._characters_until_ready -= sum(map(len, texts))
-        if self._characters_until_ready > 0 or not any(texts):
+        # These texts count half, since ours is no quicker than spaCy while all chunks are new.
+        if self._characters_until_ready > (n_characters := sum(map(len, texts))) / 2 or not n_characters:
+            self._characters_until_ready -= n_characters
             return None
+        self._characters_until_ready = 0
         batch = self._with_table(lambda table: table.tokenize(texts))
         return batch and TextSource(batch, texts)
 
@@ -124,7 +135,9 @@ class BatchTokenizer:
         if not self._in_use.acquire(blocking=False):
             return None
         try:
-            self._cases = self._cases or SpecialCases(self._tokenizer)
+            self._cases = self._cases or SpecialCases(self._tokenizer, self._all_cases)
+            if self._cases.has_unlisted:
+                return None
             table, self._table = self._table or ChunkTable(self._tokenizer, self._cases), None
             result = work(table)
             if result and not table.is_full:
@@ -154,13 +167,16 @@ def batch_tokenizer_of(nlp: Language) -> BatchTokenizer | None:
         return None
     tokenizer, known = nlp.tokenizer, _BATCH_TOKENIZERS.get(nlp)
     if known is None or not known.fits(tokenizer):
-        known = _BATCH_TOKENIZERS[nlp] = BatchTokenizer(tokenizer)
+        earlier_cases = (known and known.cases_left_in(tokenizer)) or nlp.Defaults.tokenizer_exceptions
+        known = _BATCH_TOKENIZERS[nlp] = BatchTokenizer(tokenizer, earlier_cases)
     return known
 
 
 def tokenize(nlp: Language, texts: list[str]) -> TextSource | None:
     """None leaves these texts to `nlp.make_doc`."""
-    tokenizer = batch_tokenizer_of(nlp) if sum(map(len, texts)) >= FEWEST_CHARACTERS else None
+    n_rules = len(nlp.tokenizer.rules) if type(nlp.tokenizer) is Tokenizer else 0
+    is_large = sum(map(len, texts)) >= FEWEST_CHARACTERS * max(1, n_rules / _RULES_COMPARED)
+    tokenizer = batch_tokenizer_of(nlp) if is_large else None
     return tokenizer.read(texts) if tokenizer else None
 
 

@@ -160,6 +160,51 @@ def test_a_change_has_the_effect_that_it_has_on_stock(change):
             change(stock.tokenizer)
 
 
+@pytest.mark.parametrize("way", ["assigned", "added"])
+def test_a_case_that_is_edited_and_loaded_again(way):
+    ours, stock = pair(lambda: spacy.blank("xx"))
+    for nlp in (ours, stock):
+        nlp.tokenizer.rules = {"gimme": [{ORTH: "gim", NORM: "give"}, {ORTH: "me"}]}
+    assert_same(ours, stock, ["gimme that"])
+    for nlp in (ours, stock):
+        rules = nlp.tokenizer.rules
+        rules["gimme"][0][NORM] = "hand"
+        if way == "assigned":
+            nlp.tokenizer.rules = rules
+        else:
+            nlp.tokenizer.add_special_case("gimme", rules["gimme"])
+    assert_same(ours, stock, ["gimme that"])
+
+
+@pytest.mark.parametrize("case", [":)", "x:y)"])
+def test_a_deleted_case_that_the_second_pass_still_finds_leaves_texts_to_spacy(case):
+    nlp = spacy.blank("xx")
+    if case not in nlp.tokenizer.rules:
+        nlp.tokenizer.add_special_case(case, [{ORTH: case}])
+        assert tokenizer.tokenize(nlp, ["these,:) )"])
+    del nlp.tokenizer.rules[case]
+    assert tokenizer.tokenize(nlp, ["these,:) )"]) is None
+    nlp.tokenizer.rules = nlp.tokenizer.rules
+    assert tokenizer.tokenize(nlp, ["these,:) )"])
+
+
+def test_words_with_invisible_characters_are_asked_about_together(monkeypatch):
+    ours, stock = pair(lambda: spacy.blank("xx"))
+    asked, ask = [], chunks.ChunkTable._ask
+    monkeypatch.setattr(chunks.ChunkTable, "_ask", lambda *each: asked.append(each[1]) or ask(*each))
+    words = ["می\u200cروم", "soft\xadly", "plain", "👩\u200d👧"]
+    assert_same(ours, stock, [" ".join(words)])
+    assert asked == [words]
+
+
+def test_many_special_cases_are_not_compared_for_a_small_batch(monkeypatch):
+    monkeypatch.setattr(tokenizer, "FEWEST_CHARACTERS", 100)
+    nlp = spacy.blank("xx")
+    assert tokenizer.tokenize(nlp, ["a " * 50])
+    nlp.tokenizer.rules = {f"w{i}": [{ORTH: f"w{i}"}] for i in range(3000)}
+    assert [bool(tokenizer.tokenize(nlp, ["a " * length])) for length in (50, 100)] == [False, True]
+
+
 def test_lexemes_are_read_afresh():
     ours, stock = pair(lambda: spacy.blank("en"))
     texts = ["Very new words, don't do it"]
@@ -183,6 +228,8 @@ def test_a_text_that_spacy_refuses_is_left_to_it():
 def test_spacy_is_asked_once_about_each_chunk():
     nlp, asked = spacy.blank("xx"), []
     nlp.tokenizer = Tokenizer(nlp.vocab, url_match=asked.append)
+    tokenizer.tokenize(nlp, ["first"])
+    asked.clear()
     for _ in range(2):
         tokenizer.tokenize(nlp, ["one two one", "two\none three"])
     assert [chunk for chunk in asked if chunk != "\n"] == ["one", "two", "three"]
@@ -191,7 +238,7 @@ def test_spacy_is_asked_once_about_each_chunk():
 def test_the_rules_are_read_only_once_that_pays(monkeypatch):
     monkeypatch.setattr(tokenizer, "CHARACTERS_PER_RULE", 1)
     nlp = spacy.blank("xx")
-    texts = ["a" * (len(nlp.tokenizer.rules) * 2 // 3)]
+    texts = ["a" * (len(nlp.tokenizer.rules) * 3 // 4)]
     for _ in range(2):
         assert [tokenizer.tokenize(nlp, texts) is None for _ in range(3)] == [True, False, False]
         nlp.tokenizer.add_special_case("gimme", [{ORTH: "gim", NORM: str(random.random())}, {ORTH: "me"}])
@@ -202,7 +249,7 @@ def test_the_tokenizer_stays_spacys_own_with_a_larger_cache():
     original = nlp.tokenizer
     assert "tokenizer: splits each" in ops_plugin.explain(ops_plugin.accelerate(ops_plugin.accelerate(nlp)))
     assert nlp.tokenizer is original
-    assert original.max_cache_size == 150_000
+    assert original.max_cache_size == 39_000
     assert ops_plugin.restore(nlp).tokenizer.max_cache_size == 10_000
     original.max_cache_size = 7
     assert ops_plugin.accelerate(nlp).tokenizer.max_cache_size == 7
