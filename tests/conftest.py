@@ -84,6 +84,12 @@ def tokenized_in_batches(monkeypatch):
     monkeypatch.setattr("ops_plugin.nlp.tokens.tokenizer.CHARACTERS_PER_RULE", 0)
 
 
+@pytest.fixture
+def rules_always_pay(monkeypatch):
+    """Where docs are made anyway, a test's few tokens and rules would otherwise be left to spaCy."""
+    monkeypatch.setattr("ops_plugin.nlp.rules.caching._cost_of_columns", lambda *counts: -1)
+
+
 @pytest.fixture(scope="session")
 def emulator_ops():
     from ops_plugin.emulator_ops import EmulatorOps

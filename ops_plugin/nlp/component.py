@@ -92,6 +92,10 @@ class Stage:
         """For a stage that can work while the card does, its columns. Only speed depends on the answer."""
         return ()
 
+    def _pays_on_docs(self, n_tokens: int, n_docs: int) -> bool:
+        """For a stage that works doc by doc, whether columns are quicker even where docs exist anyway."""
+        return True
+
     def _version(self) -> object:
         """For a stage that works doc by doc, a value that stays equal for as long as its rules do."""
         return object()

@@ -14,6 +14,7 @@ CHUNK_SIZE = 18
 CHUNKS = seed_chunks(VARIABLE, CHUNK_SIZE, CHUNK_SIZE)
 # The most that a chunk may leave out. More would hollow the search out.
 LIMITS = {"routes on which stock fails": 30, "cases redrawn": 7}
+pytestmark = pytest.mark.usefixtures("rules_always_pay")
 
 
 def draw_routes(seed):

@@ -12,7 +12,7 @@ CHUNK_SIZE = 20
 # spaCy warns of rulers with no patterns, and of lemmatizers with no parts of speech.
 pytestmark = [
     pytest.mark.filterwarnings(r"ignore:\[W(036|108)"),
-    pytest.mark.usefixtures("tokenized_in_batches"),
+    pytest.mark.usefixtures("tokenized_in_batches", "rules_always_pay"),
 ]
 
 PROGRAMS = [

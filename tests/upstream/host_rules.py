@@ -5,7 +5,7 @@ from functools import wraps
 from spacy.language import Language
 
 import ops_plugin
-from ops_plugin.nlp.rules import lemmatizer, ruler, sentencizer
+from ops_plugin.nlp.rules import caching, lemmatizer, ruler, sentencizer
 
 from .whole_backend import accelerating_add_pipe
 
@@ -25,5 +25,6 @@ def pytest_configure(config):
     Language.add_pipe = accelerating_add_pipe(Language.add_pipe)
     # The tests' docs are so short that they would otherwise all be left to spaCy.
     sentencizer._FEWEST_TOKENS = lemmatizer._FEWEST_TOKENS = lemmatizer._FEWEST_FOR_OTHER_METHODS = 0
+    caching._cost_of_columns = lambda *counts: -1
     ruler._TOKENS_BEFORE_COMPILING = 0
     ruler.spacys_work = lambda *counts: 10**6

@@ -22,12 +22,15 @@ from .caching import CachingStage
 from .lemma_rules import Paradigms, RuleLemmas, Word
 from .lemma_tables import IndexSets, outline_of
 
-_MODES = "rule", "lookup", "pos_lookup"
+_LOOKUP_MODES = "lookup", "pos_lookup"
+_MODES = "rule", *_LOOKUP_MODES
 _PYMORPHY_MODES = "pymorphy2", "pymorphy2_lookup", "pymorphy3", "pymorphy3_lookup"
 # spaCy's cache has no bound of its own, so we empty it at this size.
 _MOST_CACHED = 150_000
 # With fewer tokens spaCy's loop is quicker. We remember only the lemmas of its generic rules.
 _FEWEST_TOKENS, _FEWEST_FOR_OTHER_METHODS = 6, 150
+# The microseconds that spaCy takes for a token, from its tables or cache and from pymorphy.
+_TOKEN_COST, _PYMORPHY_COST = 1.4, 100
 
 
 class _Lemmas:
@@ -40,6 +43,7 @@ class _Lemmas:
         self.analyzed: dict[tuple[int, ...], str] = {}
         self._analyzer = analyzer_of(lemmatizer)
         self._outline, self._cache = outline_of(lemmatizer.lookups), lemmatizer.cache
+        self._n_cached = len(self._cache)
         self.note_cache()
         # The places in spaCy's cache of what was worked out for docs that have not yet gone out.
         self.ahead = slice(0, 0)
@@ -49,6 +53,11 @@ class _Lemmas:
         # Another thread may add to the cache at any moment, which ends an iterator over it.
         with suppress(RuntimeError):
             self._newest = list(islice(reversed(self._cache.items()), 1))
+
+    def cache_has_grown(self) -> bool:
+        """Since the last time that this was asked."""
+        n_before, self._n_cached = self._n_cached, len(self._cache)
+        return self._n_cached > n_before
 
     def still_hold(self, lemmatizer: spacy.pipeline.Lemmatizer) -> bool:
         cache = lemmatizer.cache
@@ -84,6 +93,20 @@ class _FastLemmatizer(CachingStage[_Lemmas], spacy.pipeline.Lemmatizer):  # type
 
     def _is_too_small(self, n_tokens: int) -> bool:
         return n_tokens < (_FEWEST_TOKENS if self._has_generic_rules() else _FEWEST_FOR_OTHER_METHODS)
+
+    def _spacys_cost(self, n_tokens: int) -> float:
+        return (_PYMORPHY_COST if self.mode in _PYMORPHY_MODES else _TOKEN_COST) * n_tokens
+
+    def _pays_on_docs(self, n_tokens: int, n_docs: int) -> bool:
+        if n_docs > 1 and self.mode in _LOOKUP_MODES:
+            # spaCy reads these tables for each doc, and nothing shows that the caller has edited an entry.
+            return False
+        if self._has_generic_rules() and not self._is_too_small(n_tokens):
+            # spaCy searches a long list for each new word, and more are likely while its cache is growing.
+            lemmas = self._unsaved.value
+            if lemmas is None or lemmas.cache_has_grown():
+                return True
+        return super()._pays_on_docs(n_tokens, n_docs)
 
     def _takes(self, tokens: Tokens) -> bool:
         if len(self.cache) > _MOST_CACHED:

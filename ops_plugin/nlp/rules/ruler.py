@@ -17,6 +17,8 @@ from .matching.batch_matcher import BatchMatcher, Match, MatchesByText, spacys_w
 # After a change spaCy's matcher runs until this many tokens have come. It takes over twice as long on them as
 # we take to compile the patterns, so a program that keeps changing its rules loses little.
 _TOKENS_BEFORE_COMPILING = 4000
+# The microseconds of a unit of `spacys_work`. It is set low, since our own cost varies with the patterns.
+_WORK_COST = 0.035
 
 
 class Patterns:
@@ -89,9 +91,15 @@ class Ruler(CachingStage[Patterns]):
             return "one of its patterns cannot be copied"
         return self._patterns_now().obstacle or super()._obstacle()
 
-    def _is_too_small(self, n_tokens: int) -> bool:
+    def _spacys_work(self, n_tokens: int) -> int:
         log = log_of(self.matcher) if type(self.matcher) is Matcher else None
-        return log is None or spacys_work(n_tokens, log.n_patterns) < self._least_work
+        return 0 if log is None else spacys_work(n_tokens, log.n_patterns)
+
+    def _is_too_small(self, n_tokens: int) -> bool:
+        return self._spacys_work(n_tokens) < self._least_work
+
+    def _spacys_cost(self, n_tokens: int) -> float:
+        return _WORK_COST * self._spacys_work(n_tokens)
 
     def _takes(self, tokens: Tokens) -> bool:
         if not super()._takes(tokens) or tokens.vocab is not self.matcher.vocab:  # type: ignore[attr-defined]

@@ -11,6 +11,8 @@ from ..tokens.columns import Tokens
 from .caching import CachingStage
 
 _FEWEST_TOKENS = 150
+# The microseconds that spaCy takes for a token.
+_TOKEN_COST = 0.35
 
 
 class _Closers(NamedTuple):
@@ -31,6 +33,9 @@ class Sentencizer(CachingStage[_Closers], spacy.pipeline.Sentencizer):
 
     def _is_too_small(self, n_tokens: int) -> bool:
         return n_tokens < _FEWEST_TOKENS
+
+    def _spacys_cost(self, n_tokens: int) -> float:
+        return _TOKEN_COST * n_tokens
 
     def _closers(self) -> _Closers:
         closers = self._unsaved.value

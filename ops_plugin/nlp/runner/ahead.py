@@ -6,8 +6,10 @@ a doc gets a stage's results only if the rules, and all that the stage read of t
 
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
+from typing import cast
 
 from spacy.attrs import ORTH
+from spacy.pipeline import Pipe
 from spacy.tokens import Doc
 
 from ...fusion.in_use import InUse
@@ -50,6 +52,10 @@ class _Results:
         if self._zone_marker:
             before.vocab.strings.add(self._zone_marker)
 
+    @property
+    def is_declined(self) -> bool:
+        return self.unfinished is not None and not (self.unfinished.finish or self.unfinished.failure)
+
     def _still_hold(self, place: int, doc: Doc) -> bool:
         tokens, stage = self.tokens, self.stage
         if not isinstance(doc, Doc) or place >= len(tokens) or doc.vocab is not tokens.vocab:
@@ -73,12 +79,16 @@ def with_rules(stages: Sequence[Stage], tokens: Tokens, docs: Iterable[Doc]) -> 
     """`docs` are expected to be those of `tokens`, and are read one at a time."""
     for stage in stages:
         with InUse(stage):
-            if len(tokens) > 1 and tokens.n_tokens and isinstance(stage, Stage):
-                results = _Results(stage, tokens)
+            if _may_gain(stage, tokens) and not (results := _Results(stage, tokens)).is_declined:
                 docs, tokens = _finished(results, docs), results.tokens
             else:
                 docs = one_at_a_time(stage, docs)
     return docs
+
+
+def _may_gain(stage: Stage, tokens: Tokens) -> bool:
+    is_batch = len(tokens) > 1 and tokens.n_tokens > 0
+    return is_batch and isinstance(stage, Stage) and stage._pays_on_docs(tokens.n_tokens, len(tokens))
 
 
 def _finished(results: _Results, docs: Iterable[Doc]) -> Iterator[Doc]:
@@ -92,5 +102,4 @@ def _finished(results: _Results, docs: Iterable[Doc]) -> Iterator[Doc]:
 
 
 def one_at_a_time(stage: Stage, docs: Iterable[Doc]) -> Iterator[Doc]:
-    for doc in docs:
-        yield from pipe_one(stage, lambda _, doc: stage(doc), 0, doc)  # type: ignore[operator]
+    return Pipe.pipe(cast(Pipe, stage), docs)

@@ -62,7 +62,7 @@ class RuleStage(Stage):
         # The list is read through an iterator as well, since the caller's loop may change it.
         docs = iter(stream)
         for start, first in zip(count(0, batch_size), docs):
-            batch = Tokens.of(stream[start : start + batch_size])
+            batch = Tokens.of(stream[start : start + batch_size], ())
             yield from with_rules([self], batch, chain([first], islice(docs, batch_size - 1)))
 
     def _obstacle(self) -> str | None:

@@ -1,8 +1,7 @@
 """Gives an accelerated pipeline a class whose `pipe` and `__call__` see all its components at once."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache, partial
-from itertools import takewhile
+from functools import lru_cache
 from typing import Any, SupportsIndex, cast
 
 from spacy.errors import Errors
@@ -11,7 +10,7 @@ from spacy.tokens import Doc
 
 from ...fusion.in_use import InUse
 from ...upstream.spacy_internals import ensure_doc, is_spacys_own, take_context
-from ..component import Stage
+from ..component import Stage, is_doc_by_doc
 from ..tokens.columns import Tokens
 from .inputs import Inputs
 from .run import run
@@ -78,7 +77,7 @@ class Runner(Language):
 def _annotate(nlp: Language, members: list[Member], doc: Doc) -> Doc:
     while members:
         work = None
-        if stages := [member.component for member in takewhile(_is_plain_stage, members)]:
+        if stages := _next_run(members):
             tokens = Tokens.of([doc])
             n_finished, unfinished = run(stages, tokens, 1)
             tokens.docs()
@@ -90,8 +89,15 @@ def _annotate(nlp: Language, members: list[Member], doc: Doc) -> Doc:
     return doc
 
 
-def _is_plain_stage(member: Member) -> bool:
-    return isinstance(member.component, Stage) and not member.options
+def _next_run(members: list[Member]) -> list[Stage]:
+    """It ends with a model. Behind that the doc is written anyway, so each rule chooses its own way."""
+    stages, n_taken = [], 0
+    for _, component, options in members:
+        if options or not isinstance(component, Stage):
+            break
+        stages.append(component)
+        n_taken = n_taken if is_doc_by_doc(component) else len(stages)
+    return stages[:n_taken]
 
 
 def _call(nlp: Language, member: Member, work: Callable[[Doc], object] | None, doc: Doc) -> Doc:
@@ -103,7 +109,7 @@ def _call(nlp: Language, member: Member, work: Callable[[Doc], object] | None, d
     handler = component.get_error_handler() if has_handler else nlp.default_error_handler
     result: object = doc
     try:
-        result = (work or partial(component, **options))(doc)
+        result = work(doc) if work else component(doc, **options)
     except KeyError as error:
         raise ValueError(Errors.E109.format(name=name)) from error
     except Exception as error:

@@ -103,7 +103,7 @@ def run(stages: Sequence[Stage], tokens: Tokens, batch_size: int) -> tuple[int, 
 
 
 def call_alone(stage: Stage, doc: Doc) -> Doc | None:
-    tokens = Tokens.of([doc])
+    tokens = Tokens.of([doc], ()) if is_doc_by_doc(stage) else Tokens.of([doc])
     unfinished = run([stage], tokens, 1)[1]
     tokens.docs()
     return unfinished.call(doc) if unfinished else doc

@@ -36,7 +36,7 @@ def left_to_spacy(monkeypatch):
 
 
 @pytest.fixture
-def no_batch_too_small(monkeypatch):
+def no_batch_too_small(monkeypatch, rules_always_pay):
     monkeypatch.setattr(ruler, "_TOKENS_BEFORE_COMPILING", 0)
     monkeypatch.setattr(ruler, "spacys_work", lambda *counts: 10**6)
     monkeypatch.setattr(batch_matcher, "_FEWEST_STEPS", batch_matcher._MOST_STEPS)

@@ -218,6 +218,17 @@ def test_a_lookup_table_may_be_edited_in_place():
     assert assert_same(*pair, some_docs()) != before
 
 
+def test_an_entry_that_the_loop_replaces_shows_in_the_next_doc():
+    for nlp in lemmatizers(mode="lookup"):
+        lemmatizer = nlp.get_pipe("lemmatizer")
+        table, lemmas = lemmatizer.lookups.get_table("lemma_lookup"), []
+        table["cats"] = "first"
+        for doc in lemmatizer.pipe(docs_for(nlp, [{"words": ["cats"]}] * 3)):
+            lemmas.append(doc[0].lemma_)
+            table["cats"] = "later"
+        assert lemmas == ["first", "later", "later"]
+
+
 def test_missing_tables_are_spacys_error():
     pair = blank(), blank()
     for nlp in pair:

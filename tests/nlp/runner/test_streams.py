@@ -11,7 +11,7 @@ from ops_plugin.nlp.rules.sentencizer import Sentencizer
 from ops_plugin.nlp.runner.inputs import Inputs
 from ops_plugin.nlp.tokens import chunks
 
-pytestmark = pytest.mark.usefixtures("tokenized_in_batches")
+pytestmark = pytest.mark.usefixtures("tokenized_in_batches", "rules_always_pay")
 
 TEXTS = [f"Zork{i}x met Blip{i}y. Fine." for i in range(12)]
 

@@ -23,10 +23,11 @@ _MOST_ENTRIES = 200_000
 # With `*` or `+` the matches can grow with the square of a text's length. Past either of these bounds, the
 # texts that have attempts still under way are left to spaCy, which takes one at a time.
 _MOST_STEPS, _MOST_LONG_MATCHES = 32, 30_000
-# A small batch gets fewer steps: one for so much of spaCy's work, which takes twice as long as a step.
-_WORK_PER_STEP, _FEWEST_STEPS = 4000, 3
+# They are also left to it once the steps have taken half as long as spaCy would. These are twice the work of
+# a step, and of each attempt in it.
+_WORK_PER_STEP, _WORK_PER_ATTEMPT, _FEWEST_STEPS = 4000, 20, 3
 # What spaCy does for every token takes as long as trying this many patterns on it.
-_WORK_PER_TOKEN = 30
+_WORK_PER_TOKEN = 4
 
 
 def spacys_work(n_tokens: int, n_patterns: int) -> int:
@@ -105,14 +106,17 @@ class BatchMatcher:
         automaton = self._automaton
         if automaton.size > _MOST_ENTRIES:
             automaton = self._automaton = Automaton(self._root, self._attributes, self._vocab)
-        most_steps = spacys_work(tokens.n_tokens, self._n_patterns) // _WORK_PER_STEP
-        most_steps = min(max(most_steps, _FEWEST_STEPS), _MOST_STEPS)
+        budget = spacys_work(tokens.n_tokens, self._n_patterns)
         steps = automaton.steps(self._columns(tokens), tokens.bounds)
         matches, n_matches = Matches(automaton, next(steps).states, [], set()), 0
         for step in steps:
             matches.longer.append(automaton.matches_in(step))
             n_matches += len(matches.longer[-1].starts)
-            if step.length >= most_steps or n_matches > _MOST_LONG_MATCHES:
+            budget -= _WORK_PER_STEP + _WORK_PER_ATTEMPT * len(step.starts)
+            if (
+                step.length >= (_MOST_STEPS if budget > 0 else _FEWEST_STEPS)
+                or n_matches > _MOST_LONG_MATCHES
+            ):
                 matches.unfinished.update(tokens.texts_of(automaton.under_way(step)).tolist())
                 break
         return matches

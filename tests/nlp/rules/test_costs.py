@@ -1,0 +1,93 @@
+"""Columns must not cost more time or memory than spaCy's own loop. The real thresholds apply here."""
+
+import tracemalloc
+
+import pytest
+from ruling import assert_same, blank, docs_for, stock_and_fast
+from spacy.lookups import Lookups
+
+from ops_plugin import accelerate
+from ops_plugin.nlp.rules import ruler
+from ops_plugin.nlp.rules.matching import automaton
+from ops_plugin.nlp.tokens.columns import Tokens
+
+pytestmark = pytest.mark.usefixtures("fallen_back_to_cpu")
+
+
+def patterns(count):
+    return [{"label": "A", "pattern": [{"ORTH": f"w{i}"}]} for i in range(count)]
+
+
+def with_patterns(entries):
+    return stock_and_fast(lambda nlp: nlp.add_pipe("span_ruler").add_patterns(entries))
+
+
+def same_docs(n_docs, n_tokens):
+    return [{"words": ["w1"] * n_tokens, "pos": ["NOUN"] * n_tokens}] * n_docs
+
+
+def calls_of(monkeypatch, owner, name):
+    calls, function = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *arguments: calls.append(arguments) or function(*arguments))
+    return calls
+
+
+@pytest.mark.parametrize(("n_docs", "n_tokens"), [(1, 10), (2, 80), (100, 8)])
+def test_a_small_job_makes_no_columns(n_docs, n_tokens, monkeypatch):
+    _, fast = with_patterns(patterns(2))
+    fast.add_pipe("sentencizer")
+    accelerate(fast)
+    reads = calls_of(monkeypatch, Tokens, "columns")
+    docs = docs_for(fast, same_docs(n_docs, n_tokens))
+    for _, component in fast.pipeline:
+        assert len(list(component.pipe(docs))) == n_docs
+    assert fast(docs[0]).spans["ruler"]
+    assert not reads
+
+
+def test_many_patterns_pay_on_short_docs(left_to_spacy):
+    assert_same(*with_patterns(patterns(300)), same_docs(20, 8))
+    assert not left_to_spacy
+
+
+def test_short_docs_get_our_lemmas_only_while_they_bring_new_words(left_to_spacy):
+    nlp, lookups = blank(), Lookups()
+    lookups.add_table("lemma_rules", {"noun": [["s", ""]]})
+    nlp.add_pipe("lemmatizer", config={"mode": "rule"}).initialize(lookups=lookups)
+    accelerate(nlp)
+    counts = []
+    for doc in docs_for(nlp, same_docs(4, 10)):
+        nlp(doc)
+        counts.append(len(left_to_spacy))
+    assert counts == [0, 0, 1, 2]
+
+
+def test_changed_patterns_are_compiled_only_once_that_pays(monkeypatch):
+    pair = with_patterns(patterns(300))
+    compiled = calls_of(monkeypatch, ruler, "BatchMatcher")
+    for n_tokens, expected in ((20, 0), (20, 0), (4001, 1)):
+        for nlp in pair:
+            nlp.get_pipe("span_ruler").add_patterns(patterns(1))
+        assert_same(*pair, same_docs(1, n_tokens))
+        assert len(compiled) == expected
+
+
+def test_many_open_attempts_are_soon_left_to_spacy(monkeypatch):
+    pair = with_patterns([{"label": "A", "pattern": [{"OP": "*"}, {"ORTH": "z"}]}, *patterns(30)])
+    steps = calls_of(monkeypatch, automaton.Automaton, "_advance")
+    assert_same(*pair, same_docs(20, 200))
+    assert len(steps) == 2
+
+
+def test_the_matches_of_a_star_do_not_pile_up():
+    star = {"label": "A", "pattern": [{"ORTH": "the"}, {"OP": "*"}, {"ORTH": "."}]}
+    _, fast = with_patterns([star, *patterns(300)])
+    docs = docs_for(fast, [{"words": ["the", *"abcde", "."] * 40}] * 80)
+    tracemalloc.start()
+    try:
+        assert len(next(fast.get_pipe("span_ruler").pipe(docs)).spans["ruler"]) == 820
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    # All the batch's 65,600 matches would take 10 MB as tuples.
+    assert peak < 3_000_000
