@@ -10,12 +10,14 @@ from . import (
     pipelines,
     serving,
     steps,
+    tables,
     thinc_models,
     transformers,
 )
 
 _MODULES = (
     pipelines,
+    tables,
     serving,
     steps,
     transformers,

@@ -1,6 +1,7 @@
 """The project as users install it: in a fresh virtual environment, away from the checkout."""
 
 import configparser
+import json
 import tarfile
 import zipfile
 from pathlib import Path
@@ -60,8 +61,29 @@ def test_the_main_job(fresh, route, source, request):
     url = git_url(source) if route == "git_url" else request.getfixturevalue(route).as_uri()
     fresh.install(url, "[spacy]")
     fresh.run("python", HERE / "main_job.py")
+    # The job before has saved the pipeline that this one loads.
+    stock, ours = (
+        json.loads(fresh.run("python", *launcher, HERE / "plain_job.py"))
+        for launcher in ([], ["-m", "ops_plugin", "--device", "emulator"])
+    )
+    assert stock[:2] == ["spacy.pipeline.dep_parser", "numpy"]
+    assert ours == ["ops_plugin.nlp.components.parser.dependencies", "cuda-emulator", stock[2]]
+    version = fresh.run("cuda-ops", "--version").split()[1]
+    assert f"Version: {version}\n" in fresh.run("pip", "show", "thinc-cuda-ops")
     assert "compare" in fresh.run("cuda-ops", "--help")
     assert "--precision" in fresh.run("spacy", "cuda", "--help")
+
+
+def test_annotate_needs_the_arrow_extra_and_nothing_more(fresh, wheel):
+    fresh.install(wheel.as_uri(), "[spacy]")
+    fresh.run("python", "-c", "import spacy; spacy.blank('en').to_disk('pipeline')")
+    (fresh.folder / "texts.csv").write_text("id,text\n007,Two words\n")
+    command = "cuda-ops", "annotate", "pipeline", "texts.csv", "table", "--workers", "2"
+    assert "pip install pyarrow filelock" in fresh.run(*command, status=1)
+    fresh.install(wheel.as_uri(), "[arrow]")
+    assert "table has all 1 rows" in fresh.run(*command)
+    table = fresh.run("python", "-c", "import pyarrow.parquet as p; print(p.read_table('table').to_pylist())")
+    assert "'id': '007'" in table and "'words': ['Two', 'words']" in table
 
 
 def test_thinc_alone_trains_from_a_config(fresh, wheel):
