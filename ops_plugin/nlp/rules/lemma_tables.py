@@ -26,6 +26,10 @@ def outline_of(lookups: Lookups) -> list[object]:
     return [names, parts, list(map(len, parts))]
 
 
+def longest_index(lookups: Lookups) -> int:
+    return max(map(len, lookups.get_table(_INDEX, {}).values()), default=0)
+
+
 class _LazySet:
     """A list of words that is searched as a set. Checking that the set is current takes time, so it waits."""
 

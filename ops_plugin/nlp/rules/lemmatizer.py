@@ -20,7 +20,7 @@ from ..tokens.columns import Attribute, Tokens
 from ..tokens.distinct import Memo, hash_inputs, once_each
 from .caching import CachingStage
 from .lemma_rules import Paradigms, RuleLemmas, Word
-from .lemma_tables import IndexSets, outline_of
+from .lemma_tables import IndexSets, longest_index, outline_of
 
 _LOOKUP_MODES = "lookup", "pos_lookup"
 _MODES = "rule", *_LOOKUP_MODES
@@ -31,6 +31,8 @@ _MOST_CACHED = 150_000
 _FEWEST_TOKENS, _FEWEST_FOR_OTHER_METHODS = 6, 150
 # The microseconds that spaCy takes for a token, from its tables or cache and from pymorphy.
 _TOKEN_COST, _PYMORPHY_COST = 1.4, 100
+# The same for each entry of a list that it searches.
+_ENTRY_COST = 0.01
 
 
 class _Lemmas:
@@ -43,7 +45,7 @@ class _Lemmas:
         self.analyzed: dict[tuple[int, ...], str] = {}
         self._analyzer = analyzer_of(lemmatizer)
         self._outline, self._cache = outline_of(lemmatizer.lookups), lemmatizer.cache
-        self._n_cached = len(self._cache)
+        self._n_cached, self._search_cost = len(self._cache), _ENTRY_COST * longest_index(lemmatizer.lookups)
         self.note_cache()
         # The places in spaCy's cache of what was worked out for docs that have not yet gone out.
         self.ahead = slice(0, 0)
@@ -54,10 +56,10 @@ class _Lemmas:
         with suppress(RuntimeError):
             self._newest = list(islice(reversed(self._cache.items()), 1))
 
-    def cache_has_grown(self) -> bool:
-        """Since the last time that this was asked."""
+    def cost_of_new_words(self) -> float:
+        """spaCy searches a list for each. We expect as many as its cache has gained since the last call."""
         n_before, self._n_cached = self._n_cached, len(self._cache)
-        return self._n_cached > n_before
+        return max(self._n_cached - n_before, 0) * self._search_cost
 
     def still_hold(self, lemmatizer: spacy.pipeline.Lemmatizer) -> bool:
         cache = lemmatizer.cache
@@ -95,18 +97,14 @@ class _FastLemmatizer(CachingStage[_Lemmas], spacy.pipeline.Lemmatizer):  # type
         return n_tokens < (_FEWEST_TOKENS if self._has_generic_rules() else _FEWEST_FOR_OTHER_METHODS)
 
     def _spacys_cost(self, n_tokens: int) -> float:
-        return (_PYMORPHY_COST if self.mode in _PYMORPHY_MODES else _TOKEN_COST) * n_tokens
+        if not self._has_generic_rules():
+            # We call these methods too, and so save only the repeats.
+            return (_PYMORPHY_COST if self.mode in _PYMORPHY_MODES else _TOKEN_COST / 2) * n_tokens
+        return _TOKEN_COST * n_tokens + (self._unsaved.value or self._lemmas()).cost_of_new_words()
 
     def _pays_on_docs(self, n_tokens: int, n_docs: int) -> bool:
-        if n_docs > 1 and self.mode in _LOOKUP_MODES:
-            # spaCy reads these tables for each doc, and nothing shows that the caller has edited an entry.
-            return False
-        if self._has_generic_rules() and not self._is_too_small(n_tokens):
-            # spaCy searches a long list for each new word, and more are likely while its cache is growing.
-            lemmas = self._unsaved.value
-            if lemmas is None or lemmas.cache_has_grown():
-                return True
-        return super()._pays_on_docs(n_tokens, n_docs)
+        # spaCy reads lookup tables for each doc, and nothing shows that the caller has edited an entry.
+        return (n_docs == 1 or self.mode not in _LOOKUP_MODES) and super()._pays_on_docs(n_tokens, n_docs)
 
     def _takes(self, tokens: Tokens) -> bool:
         if len(self.cache) > _MOST_CACHED:

@@ -18,7 +18,9 @@ from .matching.batch_matcher import BatchMatcher, Match, MatchesByText, spacys_w
 # we take to compile the patterns, so a program that keeps changing its rules loses little.
 _TOKENS_BEFORE_COMPILING = 4000
 # The microseconds of a unit of `spacys_work`. It is set low, since our own cost varies with the patterns.
-_WORK_COST = 0.035
+_WORK_COST = 0.02
+# The work, for each token, of stopping a run to give spaCy docs.
+_WORK_OF_DOCS = 26
 
 
 class Patterns:
@@ -96,7 +98,7 @@ class Ruler(CachingStage[Patterns]):
         return 0 if log is None else spacys_work(n_tokens, log.n_patterns)
 
     def _is_too_small(self, n_tokens: int) -> bool:
-        return self._spacys_work(n_tokens) < self._least_work
+        return self._spacys_work(n_tokens) + _WORK_OF_DOCS * n_tokens < self._least_work
 
     def _spacys_cost(self, n_tokens: int) -> float:
         return _WORK_COST * self._spacys_work(n_tokens)

@@ -151,10 +151,10 @@ def test_a_subclass_keeps_its_own_code():
 def test_restore_leaves_no_trace_and_nothing_else_is_saved():
     stock, fast = stock_and_fast(build)
     assert_same_on_texts(stock, fast)
-    assert explain(fast).splitlines()[:-1] == [f"{name}: works on whole batches" for name in NAMES]
+    assert explain(fast).splitlines()[: len(NAMES)] == [f"{name}: works on whole batches" for name in NAMES]
     assert fast.to_bytes() == stock.to_bytes()
     restore(fast)
-    assert explain(fast).splitlines()[:-1] == [f"{name}: not accelerated" for name in NAMES]
+    assert explain(fast).splitlines()[: len(NAMES)] == [f"{name}: not accelerated" for name in NAMES]
     for (_, ours), (_, theirs) in zip(fast.pipeline, stock.pipeline, strict=True):
         assert (type(ours), vars(ours).keys()) == (type(theirs), vars(theirs).keys())
     assert_same_on_texts(stock, fast)

@@ -25,7 +25,7 @@ _MOST_ENTRIES = 200_000
 _MOST_STEPS, _MOST_LONG_MATCHES = 32, 30_000
 # They are also left to it once the steps have taken half as long as spaCy would. These are twice the work of
 # a step, and of each attempt in it.
-_WORK_PER_STEP, _WORK_PER_ATTEMPT, _FEWEST_STEPS = 4000, 20, 3
+_WORK_PER_STEP, _WORK_PER_ATTEMPT, _FEWEST_STEPS = 4000, 30, 3
 # What spaCy does for every token takes as long as trying this many patterns on it.
 _WORK_PER_TOKEN = 4
 
