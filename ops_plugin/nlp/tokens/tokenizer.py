@@ -174,7 +174,8 @@ def batch_tokenizer_of(nlp: Language) -> BatchTokenizer | None:
 
 def tokenize(nlp: Language, texts: list[str]) -> TextSource | None:
     """None leaves these texts to `nlp.make_doc`."""
-    n_rules = len(nlp.tokenizer.rules) if type(nlp.tokenizer) is Tokenizer else 0
+    own: Tokenizer = nlp.tokenizer
+    n_rules = len(own.rules) if type(own) is Tokenizer else 0
     is_large = sum(map(len, texts)) >= FEWEST_CHARACTERS * max(1, n_rules / _RULES_COMPARED)
     tokenizer = batch_tokenizer_of(nlp) if is_large else None
     return tokenizer.read(texts) if tokenizer else None
