@@ -170,6 +170,7 @@ WORKLOADS = [
         checks.same_annotations,
         sides=("ours", "stock", "cpu"),
         groups=("headline",),
+        passes=5,
     ),
     Workload(
         f"calls/{N_THREADS} threads through the Batcher",
@@ -177,6 +178,7 @@ WORKLOADS = [
         threads_through_the_batcher,
         checks.same_annotations,
         groups=("headline",),
+        passes=3,
     ),
     *map(_server_workload, (1, 32, 256)),
     Workload("soak/200,000 requests", "", soak, sides=("ours",), process="own"),
