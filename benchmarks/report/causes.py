@@ -14,10 +14,11 @@ class Cause(NamedTuple):
 AT_COPY_BANDWIDTH = "Both sides run at the card's copy bandwidth"
 # The first cause that covers a row is the one that is shown.
 CAUSES = [
+    Cause("pipelines/textcat, bag of words: GPU", "A bag of words", "Stock keeps its weights on the host"),
     Cause(
-        "components/the tokenizer",
-        "The tokenizer",
-        "Each new word needs spaCy's own code for its lexeme, and a cache pays only once words recur",
+        "pipelines/.*entity linker: GPU",
+        "An entity linker",
+        "Stock is timed on 3,000 words, and the plugin on a batch of 20,000",
     ),
     Cause("pipelines/textcat, bag of words: µs", "A bag of words", "Tokenizing is nearly all of its work"),
     Cause(

@@ -64,7 +64,7 @@ class Annotating:
     reshape: Callable[[list[str]], list[str]] = list
     # Takes the place of the paragraphs.
     read: Callable[[Context], list[str]] | None = None
-    # The second pass takes up to this many of the words that were timed, and stock half of its own.
+    # The second pass takes up to this many of the words that were timed, and stock about half of its own.
     seen_words: int = 160_000
     precision: str = "float32"
     answer: Callable[[Language, Iterable[Doc]], object] = _annotations
@@ -85,7 +85,10 @@ class Annotating:
                 self._compile_kernels(context, texts)
             peak, nlp, new = card.Peak(context), self._load(context), texts
             peak.forget()
-        n_seen = len(new) // 2 if is_stock else len(new) * self.seen_words // self.n_words
+        n_seen = len(new) * self.seen_words // self.n_words
+        if is_stock:
+            # On a batch of another size, stock can spend seconds that no later batch needs.
+            n_seen = nlp.batch_size * max(1, len(new) // 2 // nlp.batch_size)
         # Each call on all the cores starts new processes, which have seen nothing.
         passes = [new, new[: max(1, n_seen)]] if self.seen_words and run is not _on_all_cores else [new]
         counts: list[int] = []

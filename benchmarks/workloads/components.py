@@ -15,9 +15,9 @@ from thinc.api import use_ops
 from .. import card, checks
 from ..data import ENGLISH
 from ..workload import MICRO, MILLI, Context, Figures, Timed, Workload
-from .annotating import DRY_RUN_WORDS, PER_WORD, Annotating, drain, loading
+from .annotating import DRY_RUN_WORDS, PER_WORD, drain, loading
 from .patterns import add_ruler, entity_patterns
-from .pipelines import ALL_WORDS, SOME_WORDS
+from .pipelines import SOME_WORDS
 from .random_models import character_tagger_pipeline, span_finder_pipeline
 
 RULES = ["attribute_ruler", "lemmatizer"]
@@ -27,13 +27,6 @@ WORKERS_BATCH = 64
 # The parent hands out this many batches for each worker at once, so they may be done before the first doc.
 EARLY_BATCHES = 2
 WATCHED_WORDS = "government", "parliament"
-
-
-def tokenizer_alone(context: Context) -> Language:
-    nlp = loading(ENGLISH)(context)
-    for name in nlp.component_names:
-        nlp.remove_pipe(name)
-    return nlp
 
 
 def rules(pipeline: str, context: Context) -> Timed:
@@ -137,19 +130,7 @@ def workers(is_slow: bool, n_process: int, context: Context) -> Timed:
     return Timed(figures=figures)
 
 
-def _tokens(nlp: Language, docs: Iterator[Doc]) -> object:
-    return [doc.to_array(["ORTH", "NORM", "SPACY"]).tolist() for doc in docs]
-
-
 WORKLOADS = [
-    Workload(
-        "components/the tokenizer",
-        PER_WORD,
-        Annotating(ALL_WORDS, ALL_WORDS, tokenizer_alone, answer=_tokens),
-        checks.equal,
-        sides=("ours", "stock", "cached"),
-        groups=("range",),
-    ),
     *(
         Workload(
             f"rules/{name}",

@@ -59,10 +59,13 @@ def cells_of_docs(nlp: Language, docs: Iterable[Doc]) -> Cells:
 
 
 def same_cells(ours: Cells, reference: Cells) -> Verdict:
-    """It counts the items of the cells, such as a token's tag or an entity."""
+    """It counts the items of the cells, such as a token's tag or an entity.
+
+    The last row is left out, since the reference has only the start of that text.
+    """
     totals, differing = Counter[str](), Counter[str]()
     for column in ours.keys() & reference.keys():
-        for cell, expected in zip(ours[column], reference[column], strict=True):
+        for cell, expected in zip(ours[column][:-1], reference[column][:-1], strict=True):
             is_by_token = column not in ("sents", "ents")
             items = [set(map(repr, enumerate(each) if is_by_token else each)) for each in (cell, expected)]
             totals[column] += len(items[0] | items[1])

@@ -6,6 +6,7 @@ a doc gets a stage's results only if the rules, and all that the stage read of t
 
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, count, islice
 from typing import cast
 
 from spacy.attrs import ORTH
@@ -84,6 +85,14 @@ def with_rules(stages: Sequence[Stage], tokens: Tokens, docs: Iterable[Doc]) -> 
             else:
                 docs = one_at_a_time(stage, docs)
     return docs
+
+
+def over_list(stages: Sequence[Stage], given: Sequence[Doc], batch_size: int) -> Iterator[Doc]:
+    """The list is read through an iterator as well, since the caller's loop may change it."""
+    docs = iter(given)
+    for start, first in zip(count(0, batch_size), docs):
+        batch = Tokens.of(given[start : start + batch_size], ())
+        yield from with_rules(stages, batch, chain([first], islice(docs, batch_size - 1)))
 
 
 def _may_gain(stage: Stage, tokens: Tokens) -> bool:

@@ -1,7 +1,6 @@
 """The two kinds of stage, each with spaCy's ways to call a component alone. Such a call is a run of one."""
 
 from collections.abc import Collection, Iterable, Iterator
-from itertools import chain, count, islice
 from typing import ClassVar
 
 from spacy.tokens import Doc
@@ -11,7 +10,7 @@ from thinc.api import Model
 from ...fusion.record import is_fusable, kind_of
 from ..component import Stage
 from ..tokens.columns import Tokens
-from .ahead import one_at_a_time, with_rules
+from .ahead import one_at_a_time, over_list
 from .run import call_alone
 from .streams import has_own, in_batches, is_batch_size, reader_of
 
@@ -56,14 +55,9 @@ class RuleStage(Stage):
         return call_alone(self, doc)
 
     def pipe(self, stream: Iterable[Doc], *, batch_size: int = 128) -> Iterator[Doc]:
-        if not isinstance(stream, list | tuple) or not is_batch_size(batch_size):
-            yield from one_at_a_time(self, stream)
-            return
-        # The list is read through an iterator as well, since the caller's loop may change it.
-        docs = iter(stream)
-        for start, first in zip(count(0, batch_size), docs):
-            batch = Tokens.of(stream[start : start + batch_size], ())
-            yield from with_rules([self], batch, chain([first], islice(docs, batch_size - 1)))
+        if isinstance(stream, list | tuple) and is_batch_size(batch_size):
+            return over_list([self], stream, batch_size)
+        return one_at_a_time(self, stream)
 
     def _obstacle(self) -> str | None:
         replaced = [name for name in self._restated_methods if has_own(self, name)]

@@ -1,9 +1,9 @@
 """Turns what `nlp.pipe` is given into `Tokens` or docs, and reads no further into it than spaCy would."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 from spacy.language import Language
 from spacy.tokens import Doc
@@ -21,13 +21,11 @@ class Inputs:
         self._nlp, self._items, self._as_tuples = nlp, items, as_tuples
         self._remaining, self._n_read = (item for item in items), 0
 
-    def docs(self, may_be_list: bool = False) -> Iterable[Doc]:
-        """A stage can work ahead on a list. Any other component expects an iterator."""
-        if may_be_list and not self._as_tuples and are_docs(self._items):
-            return self._items
-        return self._one_by_one()
+    def listed_docs(self) -> Sequence[Doc] | None:
+        """The input itself, if it is a list or a tuple of docs, on which rules can work ahead."""
+        return cast(Sequence[Doc], self._items) if not self._as_tuples and are_docs(self._items) else None
 
-    def _one_by_one(self) -> Iterator[Doc]:
+    def docs(self) -> Iterator[Doc]:
         for item in self._remaining:
             text, context = item if self._as_tuples else (item, None)
             doc = ensure_doc(self._nlp, text)
@@ -55,7 +53,7 @@ class Inputs:
     def read(self, n_items: int) -> Tokens | None:
         nlp = self._nlp
         if tokenizer_obstacle(nlp):
-            docs = list(islice(self._one_by_one(), n_items))
+            docs = list(islice(self.docs(), n_items))
             return Tokens.of(docs) if docs else None
         batch, contexts = self._take(n_items)
         if not batch:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from spacy.tokens import Doc
@@ -10,7 +11,7 @@ from spacy.tokens import Doc
 from ...upstream.spacy_internals import pipe_through
 from ..component import ErrorHandler, Stage, is_doc_by_doc
 from ..tokens.columns import Tokens
-from .ahead import with_rules
+from .ahead import over_list, with_rules
 from .inputs import Inputs
 from .run import run
 
@@ -51,9 +52,12 @@ def stream(members: Sequence[Member], inputs: Inputs, error_handler: ErrorHandle
         stages, batch_size = _next_run(members, is_first=docs is None)
         if stages:
             docs = in_batches(stages, inputs.read if docs is None else reader_of(docs), batch_size)
+        elif docs is None and members[0].is_stage and (listed := inputs.listed_docs()):
+            stages = [member.component for member in takewhile(attrgetter("is_stage"), members)]
+            docs = over_list(stages, listed, members[0].options["batch_size"])
         else:
             name, component, options = members[0]
-            given = inputs.docs(may_be_list=members[0].is_stage) if docs is None else docs
+            given = inputs.docs() if docs is None else docs
             docs = pipe_through(given, component, name, error_handler, options)
         members = members[len(stages) or 1 :]
     return inputs.docs() if docs is None else docs

@@ -113,3 +113,14 @@ def test_only_a_list_can_be_tokenized_while_the_card_works(source, ahead, monkey
     assert seen == TEXTS[: 7 + ahead]
     assert [doc.text for doc in inputs.read(7).docs()] == TEXTS[7:]
     assert seen == TEXTS
+
+
+def test_all_the_rules_of_a_pipeline_work_ahead_on_a_list_of_docs(monkeypatch):
+    found, nlp = [], build(False)
+    nlp.add_pipe("sentencizer", "second")
+    nlp.remove_pipe("entity_ruler")
+    monkeypatch.setattr(Sentencizer, "_is_too_small", lambda *_: False)
+    monkeypatch.setattr(Sentencizer, "_pays_on_docs", lambda *_: True)
+    monkeypatch.setattr(Sentencizer, "_run", lambda stage, tokens, _: found.append((stage.name, len(tokens))))
+    list(accelerate(nlp).pipe(list(map(nlp.make_doc, TEXTS)), batch_size=7))
+    assert found == [("sentencizer", 7), ("second", 7), ("sentencizer", 5), ("second", 5)]
