@@ -11,9 +11,9 @@ struct Row {
   }
 };
 
-// The list, as ops/support/array_lists.py describes it. The table has n addresses, then the n + 1 rows at which
-// the arrays would start and the last end if they were joined with `gap` rows before each. If any of them is
-// strided, each one's row stride and pack step follow, in bytes.
+// The list, as ops/support/array_lists.py describes it. The table has n addresses, then the n + 1 rows at
+// which the arrays would start and the last end if they were joined with `gap` rows before each. If any of
+// them is strided, each one's row stride and pack step follow, in bytes.
 template <class U, int V>
 struct Sources {
   const i64* table;
