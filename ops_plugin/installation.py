@@ -3,6 +3,7 @@
 Importing thinc starts CUDA, and this module must not. So each function imports its work when it runs.
 """
 
+import multiprocessing
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -64,6 +65,11 @@ def install_on_import(device: str, precision: str | None) -> None:
     finder = _InstallOnImport(device, precision)
     sys.meta_path.insert(0, finder)
     send_to_children(finder)
+    # A fork server would import the script, and with it spaCy, before any child has got the finder.
+    multiprocessing.set_forkserver_preload([])
+    # The program can still tell its fork server to import spaCy, and no finder is asked after that.
+    if "spacy" in sys.modules:
+        finder.install()
 
 
 @dataclass(frozen=True)
@@ -88,12 +94,12 @@ class _InstallOnImport:
 
             def execute_and_install(module: ModuleType) -> None:
                 execute(module)
-                self._install()
+                self.install()
 
             spec.loader.exec_module = execute_and_install  # type: ignore[method-assign]
         return spec
 
-    def _install(self) -> None:
+    def install(self) -> None:
         try:
             install(self.device, precision=self.precision)
         except RuntimeError as error:

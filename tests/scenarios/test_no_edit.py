@@ -292,6 +292,31 @@ def test_a_library_loads_its_own_pipeline(device, trained_folder, tmp_path, sour
     }
 
 
+# Python 3.14 starts processes in this way by default. Its fork server imports the script, as older ones do
+# only if they are told its path under another key.
+FORK_SERVER = """
+    import multiprocessing.spawn, os, sys
+
+    def report():
+        import spacy
+        print(IMPORTER == os.getpid(), type(spacy.blank("xx").add_pipe("sentencizer")).__module__)
+
+    IMPORTER = os.getpid()
+    if __name__ == "__main__":
+        get_data = multiprocessing.spawn.get_preparation_data
+        multiprocessing.spawn.get_preparation_data = lambda name: get_data(name) | {"main_path": __file__}
+        if sys.argv[1]:
+            multiprocessing.set_forkserver_preload([sys.argv[1]])
+        multiprocessing.get_context("forkserver").Process(target=report).start()
+"""
+
+
+@pytest.mark.parametrize("preloaded", ["", "spacy"])
+def test_a_fork_servers_child_imports_the_script_itself_and_is_accelerated(tmp_path, preloaded):
+    printed = "True ops_plugin.nlp.rules.sentencizer\n"
+    assert launch(tmp_path, FORK_SERVER, "emulator", preloaded) == (0, printed, "")
+
+
 def test_a_script_can_still_hide_the_cards(trained_folder, tmp_path):
     source = "import os; os.environ['CUDA_VISIBLE_DEVICES'] = ''" + textwrap.dedent(UNGUARDED)
     status, printed, errors = launch(tmp_path, source, "auto", trained_folder)
