@@ -82,7 +82,7 @@ def range_sentence(rows: dict[str, Row]) -> str:
     if len(timed) == 1:
         return f"On new text, the gain over {STOCK} is {least}."
     return (
-        f"The gain depends on the pipeline and the language. On new text, over the {len(timed)} "
+        "The gain depends on the pipeline and the language. On new text, over the "
         f"[pipelines that are timed](#speed), it runs from **{least}** to **{most}**."
     )
 

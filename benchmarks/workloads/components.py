@@ -1,4 +1,4 @@
-"""Parts of a pipeline alone: the tokenizer, the rules and each component; and worker processes."""
+"""Parts of a pipeline alone: the rules and each component; and worker processes."""
 
 import time
 from collections.abc import Callable, Iterator

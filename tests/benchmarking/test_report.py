@@ -47,7 +47,6 @@ def test_each_line_names_its_card_and_says_if_its_answers_were_wrong():
 def test_the_range_runs_from_the_pipeline_that_gains_least_to_the_one_that_gains_most():
     rows = timed("pipelines/a", 1, 8) | timed("pipelines/b", 4, 5) | timed("pipelines/c", 1, 17)
     rows |= timed("uses/no pipeline of its own", 1, 1)
-    assert "over the 3 [" in headlines.range_sentence(rows)
     assert headlines.range_sentence(rows).endswith("from **1.25x (b)** to **17x (c)**.")
     assert cells(headlines.range_table(rows)) == [["b", "1.25x"], ["a", "8.0x"], ["c", "17x"]]
 
