@@ -44,12 +44,19 @@ def append(path: Path, record: Row) -> None:
 
 
 def latest_rows(folder: Path) -> dict[str, Row]:
-    """Each workload's last whole row, with the record of its run under "run"."""
-    rows = {}
+    """Each workload's last whole row, with the record of its run under "run".
+
+    The card's busy time does not depend on the host, so a run that left it out keeps the one before.
+    """
+    rows: dict[str, Row] = {}
     for path in sorted(folder.glob("*.jsonl")):
         # A run that was killed as it wrote can have left half a line after the last newline.
         run, *saved = map(json.loads, path.read_text(encoding="utf8").split("\n")[:-1])
-        rows |= {row["name"]: row | {"run": run} for row in saved if not row.get("partial")}
+        for row in (row for row in saved if not row.get("partial")):
+            earlier = rows.get(row["name"], {}).get("figures", {})
+            busy = {name: sides for name, sides in earlier.items() if name.startswith("busy")}
+            missing = {name: sides for name, sides in busy.items() if name not in row["figures"]}
+            rows[row["name"]] = row | {"figures": row["figures"] | missing, "run": run}
     return rows
 
 

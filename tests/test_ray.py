@@ -390,7 +390,7 @@ def test_a_share_is_applied_before_loading_and_before_each_batch(notes, gpus, li
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
-    with pytest.raises(ImportError, match=r"needs ray. Run: pip install 'ray\[data\]' spacy"):
+    with pytest.raises(ImportError, match=r'needs ray. Run: pip install "ray\[data\]" spacy'):
         annotate(None, "blank:en")
 
 

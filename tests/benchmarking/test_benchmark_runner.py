@@ -87,7 +87,7 @@ def test_stock_is_timed_on_the_last_texts_and_has_tokenized_all_the_others_but_n
     assert [text in nlp.vocab for text in texts] == [True] * 80 + [False] * 20
     for call in timed.calls:
         call()
-    assert timed.figures([20e-6, 5e-6]) == pytest.approx({"µs a word": 1, "µs a word, seen": 0.5})
+    assert timed.figures([20e-6, 10e-6]) == pytest.approx({"µs a word": 1, "µs a word, seen": 0.5})
 
 
 def test_busy_time_counts_the_cards_events_and_not_the_hosts():

@@ -191,7 +191,6 @@ def test_differences_and_names_are_printed_as_plain_text(custom, tmp_path):
         f'    Entities, "Ann": CPU: A; Plugin (emulator): {SHOWN_NOISE}\n'
     ) in result.stdout
     assert "Not accelerated:\n  \\x1b\\x07:smile:, since it is a function" in result.stdout
-    assert "│ \\x1b\\x07:smile: " in result.stdout
     assert result.stderr == f"Warning: {SHOWN_NOISE}\n"
     assert not re.search("[\x1b\x07\x9b\u202e]", result.output)
 

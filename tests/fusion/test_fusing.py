@@ -11,7 +11,10 @@ from ops_plugin.fusion.fusing import THINC_RULES
 MANUAL = (Path(__file__).parents[2] / "docs" / "thinc.md").read_text()
 # These only put other layers together.
 MADE_OF_OTHERS = {"clone"}
-NAMES = sorted(name for name in registry.layers.get_all() if not name.startswith("spacy"))
+# Other packages add layers to the registry when they are imported.
+NAMES = sorted(
+    name for name, make in registry.layers.get_all().items() if make.__module__.startswith(("thinc.", "ops_plugin."))
+)
 
 
 def names_in_table(heading):

@@ -82,7 +82,7 @@ def test_matches_spacy(device, tok2vec):
 
 def test_gives_spacys_answers_on_the_cpu():
     nlp = accelerate_on_cpu(build())
-    assert explain(nlp).startswith("span_finder: its own methods, since its model is not fused")
+    assert explain(nlp).startswith("no layer is fused, since its backend is numpy")
     assert_close(annotate_and_learn(nlp), annotate_and_learn(build()))
     assert type(restore(nlp).get_pipe("span_finder")) is SpanFinder
 
