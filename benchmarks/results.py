@@ -55,8 +55,9 @@ def latest_rows(folder: Path) -> dict[str, Row]:
         for row in (row for row in saved if not row.get("partial")):
             earlier = rows.get(row["name"], {}).get("figures", {})
             busy = {name: sides for name, sides in earlier.items() if name.startswith("busy")}
-            missing = {name: sides for name, sides in busy.items() if name not in row["figures"]}
-            rows[row["name"]] = row | {"figures": row["figures"] | missing, "run": run}
+            if missing := {name: sides for name, sides in busy.items() if name not in row["figures"]}:
+                row = row | {"figures": row["figures"] | missing}
+            rows[row["name"]] = row | {"run": run}
     return rows
 
 

@@ -70,12 +70,17 @@ def open_bytes(path: Path, compression: str | None) -> AbstractContextManager[IO
 
 def read_lines(file: IO[bytes], name: str, encoding: str, limit: int) -> Iterator[str]:
     """Each has its own line end. A line that is too long is refused before the rest of it is read."""
-    decoded = TextIOWrapper(file, encoding, errors="surrogateescape", newline="")
+    with TextIOWrapper(file, encoding, errors="surrogateescape", newline="") as decoded:
+        yield from _checked_lines(decoded, name, limit)
+
+
+def _checked_lines(decoded: TextIOWrapper, name: str, limit: int) -> Iterator[str]:
     for number, line in enumerate(iter(lambda: decoded.readline(limit + 1), ""), start=1):
         if found := _NOT_TEXT.search(line):
             nul = " If the encoding is right, remove the NUL characters." if found[0] == "\0" else ""
             raise InputError(
-                f"{name}, line {number}: this is not {encoding} text. Name its encoding with --encoding: "
+                f"{name}, line {number}: this is not {decoded.encoding} text. "
+                "Name its encoding with --encoding: "
                 'Excel saves CSV as cp1252, and "Unicode Text" as utf-16. A workbook, a PDF or an archive '
                 f"must be exported or unpacked first.{nul}"
             )

@@ -113,3 +113,10 @@ def test_starting_and_stopping_workers_are_overhead_and_not_part_of_the_rate(mon
         clock[0] += 5
 
     assert components.time_pass(docs(), n_early=4) == components.Timing(per_word=2, overhead=105)
+
+
+def test_a_run_with_no_busy_time_keeps_the_earlier_one(tmp_path):
+    for name, figures in {"a": {"ms": 2, "busy ms": 1}, "b": {"ms": 3}}.items():
+        results.append(tmp_path / f"{name}.jsonl", {})
+        results.append(tmp_path / f"{name}.jsonl", {"name": "work", "figures": figures})
+    assert results.latest_rows(tmp_path)["work"]["figures"] == {"ms": 3, "busy ms": 1}

@@ -129,6 +129,11 @@ def test_the_tables_and_the_json_tell_one_result(card, pipeline, texts, capsys, 
     assert row(output, "Steps") == ["2", "12", "12", ""]
     assert max(len(line) for line in output.splitlines() if "│" in line) <= 80
 
+    for side in comparison.sides.values():
+        side.figures.component_times.components_us["\x1b\x07:smile:"] = 1.0
+    printing.print_report(comparison)
+    assert "│ \\x1b\\x07:smile: " in capsys.readouterr().out
+
 
 def test_a_few_words_get_a_verdict_and_no_speeds(card, pipeline, texts, capsys):
     printing.print_report(run_on_card(pipeline, texts))

@@ -13,7 +13,9 @@ MANUAL = (Path(__file__).parents[2] / "docs" / "thinc.md").read_text()
 MADE_OF_OTHERS = {"clone"}
 # Other packages add layers to the registry when they are imported.
 NAMES = sorted(
-    name for name, make in registry.layers.get_all().items() if make.__module__.startswith(("thinc.", "ops_plugin."))
+    name
+    for name, make in registry.layers.get_all().items()
+    if make.__module__.startswith(("thinc.", "ops_plugin."))
 )
 
 
