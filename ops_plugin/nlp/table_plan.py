@@ -12,8 +12,8 @@ from ..fusion.record import own_forward
 from ..upstream.spacy_internals import has_match_hooks, is_spacys_own
 from .component import Stage
 from .pipeline import model_of
-from .runner.language import Runner
-from .runner.streams import has_own
+from .runner.language import has_other_pipe
+from .runner.streams import has_our_pipe, has_own
 from .tokens.tokenizer import tokenizer_obstacle
 
 _OF_TOKENIZER = "words", "spaces", "offsets"
@@ -140,9 +140,8 @@ def needed_components(nlp: Language, columns: Sequence[str]) -> list[str]:
 
 def runs_on_columns(nlp: Language, names: Sequence[str]) -> bool:
     """Whether `nlp.pipe` would do nothing but pass one batch of columns from stage to stage."""
-    is_plain = type(nlp).pipe is Runner.pipe and not has_own(nlp, "pipe") and is_spacys_own(Language.pipe)
-    components = map(nlp.get_pipe, names)
-    return is_plain and all(isinstance(each, Stage) and not has_own(each, "pipe") for each in components)
+    is_plain = not has_other_pipe(nlp) and is_spacys_own(Language.pipe)
+    return is_plain and all(map(has_our_pipe, map(nlp.get_pipe, names)))
 
 
 def describe_table(nlp: Language) -> str:

@@ -1,7 +1,6 @@
 """The span finder, with one download of scores for each batch, and starts and ends paired in bulk."""
 
 from collections.abc import Iterable
-from functools import partial
 from typing import Any, cast
 
 import numpy
@@ -10,29 +9,19 @@ from spacy.training import Example
 from thinc.types import Floats2d
 
 from ...arrays import ranges
-from ...device.recorder import NotRecordable
 from ...fusion.record import on_card_of
 from ...upstream.spacy_internals import span_finder_truths
 from ..host_ops import HOST_OPS
-from ..runner.replay import Replayed
 from ..tokens.columns import Tokens
-from ..tokens.padded_tokens import Collector, PaddedTokens
 from ..tokens.spans import FoundSpans
-from .trainable import Trainable
+from .trainable import ChoosingOnHost
 
 # The columns of the scores.
 _START, _END = range(2)
 
 
-class SpanFinder(Trainable, Replayed, spacy.pipeline.SpanFinder):
-    def _run(self, tokens: Tokens, batch_size: int) -> None:
-        self._write_scores(tokens, self._scores_on_host(tokens))
-
-    def _record(self, padded: PaddedTokens) -> Collector:
-        scores = padded.download(self._record_model(self.model, padded))
-        if len(scores) != padded.n_rows:
-            raise NotRecordable
-        return lambda given: partial(self._write_scores, given, scores[: given.n_tokens].copy())
+class SpanFinder(ChoosingOnHost, spacy.pipeline.SpanFinder):
+    _scores_each_token = True
 
     def _write_scores(self, tokens: Tokens, scores: numpy.ndarray) -> None:
         if scores.shape != (tokens.n_tokens, 2):

@@ -1,29 +1,16 @@
 """The text classifiers, with one download of scores for each batch, where spaCy makes one for each score."""
 
-from functools import partial
-
 import numpy
 import spacy.pipeline
 import spacy.pipeline.textcat_multilabel
 
-from ...device.recorder import NotRecordable
-from ..runner.replay import Replayed
 from ..tokens.columns import Tokens
-from ..tokens.padded_tokens import Collector, PaddedTokens
-from .trainable import Trainable
+from .trainable import ChoosingOnHost
 
 
-class _Categorizing(Trainable, Replayed):
+class _Categorizing(ChoosingOnHost):
     __slots__ = ()
-
-    def _run(self, tokens: Tokens, batch_size: int) -> None:
-        self._write_scores(tokens, self._scores_on_host(tokens))
-
-    def _record(self, padded: PaddedTokens) -> Collector:
-        scores = padded.download(self._record_model(self.model, padded))
-        if len(scores) != padded.n_docs:
-            raise NotRecordable
-        return lambda given: partial(self._write_scores, given, scores[: len(given)].copy())
+    _scores_each_token = False
 
     def _write_scores(self, tokens: Tokens, scores: numpy.ndarray) -> None:
         labels = self._stock.labels

@@ -1,7 +1,7 @@
 """What the fast components with a model share."""
 
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy
@@ -9,13 +9,16 @@ from spacy.tokens import Doc
 from spacy.training import Example, validate_examples
 from thinc.api import Optimizer, set_dropout_rate
 
+from ...device.recorder import NotRecordable
 from ...fusion.exchange import export
 from ...fusion.planner import plan_for
 from ...fusion.record import on_card_of
 from ...upstream.spacy_internals import Component
 from ..host_ops import HOST_OPS
 from ..runner.bases import ModelStage
+from ..runner.replay import Replayed
 from ..tokens.columns import Tokens, has_tokens
+from ..tokens.padded_tokens import Collector, PaddedTokens
 from ..training.example_cache import ExampleCache
 
 
@@ -40,6 +43,31 @@ class Trainable(ModelStage):
         """Leaves the writing to spaCy, for predictions or settings that have no form as columns."""
         self._stock.set_annotations(tokens.docs(), predictions)
         tokens.reread()
+
+
+class ChoosingOnHost(Trainable, Replayed):
+    """A component whose model gives one matrix of scores, from which the host makes the annotations."""
+
+    __slots__ = ()
+    # Whether the matrix has a row for each token. If not, it has one for each text.
+    _scores_each_token: ClassVar[bool]
+
+    def _write_scores(self, tokens: Tokens, scores: numpy.ndarray) -> None:
+        raise NotImplementedError
+
+    def _run(self, tokens: Tokens, batch_size: int) -> None:
+        self._write_scores(tokens, self._scores_on_host(tokens))
+
+    def _record(self, padded: PaddedTokens) -> Collector:
+        scores = padded.download(self._record_model(self.model, padded))
+        if len(scores) != (padded.n_rows if self._scores_each_token else padded.n_docs):
+            raise NotRecordable
+
+        def collect(given: Tokens) -> Callable[[], None]:
+            n_rows = given.n_tokens if self._scores_each_token else len(given)
+            return partial(self._write_scores, given, scores[:n_rows].copy())
+
+        return collect
 
 
 class BatchUpdating(Trainable):

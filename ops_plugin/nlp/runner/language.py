@@ -50,8 +50,7 @@ class Runner(Language):
         n_process: int = 1,
     ) -> Iterator[Any]:
         # With tuples spaCy calls `pipe` a second time, which a subclass's or an instance's own one would see.
-        is_overridden = has_own(self, "pipe") or type(self).pipe is not Runner.pipe
-        if n_process != 1 or not is_spacys_own(Language.pipe) or (as_tuples and is_overridden):
+        if n_process != 1 or not is_spacys_own(Language.pipe) or (as_tuples and has_other_pipe(self)):
             options: Any = {"batch_size": batch_size, "disable": disable, "component_cfg": component_cfg}
             yield from Language.pipe(self, texts, as_tuples=as_tuples, n_process=n_process, **options)  # type: ignore[call-overload]
             return
@@ -72,6 +71,11 @@ class Runner(Language):
         if arguments[:1] != (type(self),):
             return make, arguments, *state
         return _remade, (make, own_class(self), *arguments[1:]), *state
+
+
+def has_other_pipe(nlp: Language) -> bool:
+    """Whether `nlp.pipe` is not the runner's, but that of a subclass, of the instance or of spaCy."""
+    return has_own(nlp, "pipe") or type(nlp).pipe is not Runner.pipe
 
 
 def _annotate(nlp: Language, members: list[Member], doc: Doc) -> Doc:

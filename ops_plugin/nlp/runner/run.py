@@ -40,10 +40,8 @@ class Unfinished(NamedTuple):
     def take_batch(self, tokens: Tokens, batch_size: int) -> Tokens:
         """The batch for the next stage, once this one has worked on the docs."""
         given = tokens.docs()
-        docs, changed = (
-            self._pipe(given, batch_size),
-            self.finish and isinstance(self.stage, Stage) and self.stage._changed_on_docs(),
-        )
+        docs = self._pipe(given, batch_size)
+        changed = self.stage._changed_on_docs() if self.finish and isinstance(self.stage, Stage) else ()
         if not changed or list(map(id, docs)) != list(map(id, given)):
             return Tokens.of(docs)
         tokens.forget(changed)

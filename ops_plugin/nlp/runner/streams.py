@@ -30,7 +30,7 @@ class Member(NamedTuple):
     def is_stage(self) -> bool:
         """What is unusual here, such as a batch size that varies, is left to the component's own `pipe`."""
         is_usual = self.options.keys() == {"batch_size"} and is_batch_size(self.options["batch_size"])
-        return is_usual and isinstance(self.component, Stage) and not has_own(self.component, "pipe")
+        return is_usual and has_our_pipe(self.component)
 
     @property
     def is_model(self) -> bool:
@@ -44,6 +44,10 @@ def is_batch_size(size: object) -> bool:
 def has_own(component: object, method: str) -> bool:
     """Whether the user has put a function on this very object."""
     return method in getattr(component, "__dict__", ())
+
+
+def has_our_pipe(component: object) -> bool:
+    return isinstance(component, Stage) and not has_own(component, "pipe")
 
 
 def stream(members: Sequence[Member], inputs: Inputs, error_handler: ErrorHandler) -> Iterable[Doc]:

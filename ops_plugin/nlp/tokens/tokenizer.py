@@ -30,8 +30,8 @@ CHARACTERS_PER_RULE = 100
 # spaCy's own cache takes the lone texts. By default it stops growing before it has the words that recur.
 # A larger one gains little more, and each `add_special_case` walks through all its slots.
 _DEFAULT_CACHE_SIZE, _CACHE_SIZE = 10_000, 39_000
-# A new doc has none of these.
-_ANNOTATIONS = {
+# These belong to a token and not to its lexeme. A new doc has none of the annotations among them.
+_OF_TOKENS = {IDX, NORM, SENT_START, SPACY} | {
     attrs.IDS[name]
     for name in ["TAG", "POS", "MORPH", "LEMMA", "HEAD", "DEP", "ENT_IOB", "ENT_TYPE", "ENT_ID", "ENT_KB_ID"]
 }
@@ -50,7 +50,7 @@ class TextSource:
         return self._texts[place]
 
     def read(self, attributes: Sequence[Attribute]) -> Columns:
-        lexical = [each for each in attributes if each not in {*_ANNOTATIONS, IDX, NORM, SENT_START, SPACY}]
+        lexical = [each for each in attributes if each not in _OF_TOKENS]
         columns = {each: self._of_tokens(each) for each in attributes if each not in lexical}
         if lexical:
             values = self._batch.words.to_array(lexical).reshape(-1, len(lexical)).T
