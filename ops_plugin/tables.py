@@ -2,7 +2,7 @@
 
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from numbers import Integral
 from typing import cast
 
@@ -77,6 +77,8 @@ class TableMaker:
         is_on_host = not all(is_fusable(model) for each in components if (model := model_of(each)))
         self._batch_size = batch_size or (nlp.batch_size if self._may_mix or is_on_host else _BATCH_TEXTS)
         self._good_text: str | None = None
+        # The tokenizer starts on this while the card works.
+        self._next_batch: list[str | Exception] = []
         # These are of the last table: the tokens that it has, and the traceback of its first failure.
         self.n_words = 0
         self.first_failure: str | None = None
@@ -90,7 +92,9 @@ class TableMaker:
     def make(self, texts: Iterable[object]) -> pyarrow.Table:
         """A reader that has found a text faulty can put its error in the text's place."""
         self.n_words, self.first_failure = 0, None
-        batches = chain.from_iterable(map(self._rows, self._batches(texts)))
+        batches = []
+        for batch, self._next_batch in pairwise(chain(self._batches(texts), [[]])):
+            batches += self._rows(batch)
         return pyarrow.Table.from_batches(batches, self.schema)
 
     def _batches(self, items: Iterable[object]) -> Iterator[list[str | Exception]]:
@@ -173,7 +177,8 @@ class TableMaker:
         """Also gives the number of tokens."""
         nlp, names = self.nlp, self._names
         if runs_on_columns(nlp, names):
-            tokens = through_all(list(map(nlp.get_pipe, names)), Inputs(nlp, texts), self._batch_size)  # type: ignore[arg-type]
+            inputs = Inputs(nlp, texts, following=self._next_batch)
+            tokens = through_all(list(map(nlp.get_pipe, names)), inputs, self._batch_size)  # type: ignore[arg-type]
         else:
             unneeded = [name for name in nlp.pipe_names if name not in names]
             tokens = Tokens.of(list(nlp.pipe(texts, batch_size=self._batch_size, disable=unneeded)))

@@ -15,10 +15,15 @@ from ..tokens.tokenizer import prefetch, tokenize, tokenizer_obstacle
 
 
 class Inputs:
-    """Texts, docs or bytes. With `as_tuples`, each comes with a context, which travels on its doc."""
+    """Texts, docs or bytes. With `as_tuples`, each comes with a context, which travels on its doc.
 
-    def __init__(self, nlp: Language, items: Iterable[Any], as_tuples: bool = False) -> None:
-        self._nlp, self._items, self._as_tuples = nlp, items, as_tuples
+    `following` is the batch that the caller will bring next, on which the tokenizer can start early.
+    """
+
+    def __init__(
+        self, nlp: Language, items: Iterable[Any], as_tuples: bool = False, following: Sequence[object] = ()
+    ) -> None:
+        self._nlp, self._items, self._as_tuples, self._following = nlp, items, as_tuples, following
         self._remaining, self._n_read = (item for item in items), 0
 
     def listed_docs(self) -> Sequence[Doc] | None:
@@ -64,5 +69,6 @@ class Inputs:
             tokens.defer(lambda place, doc: set_context(doc, contexts[place]))
         self._n_read += len(batch)
         if isinstance(self._items, list | tuple) and not self._as_tuples:
-            tokens.prefetch = partial(prefetch, nlp, self._items[self._n_read : self._n_read + n_items])
+            next_batch = self._items[self._n_read : self._n_read + n_items] or self._following
+            tokens.prefetch = partial(prefetch, nlp, next_batch)
         return tokens

@@ -1,6 +1,5 @@
-"""A table of the tokens of each distinct chunk, which is a run of whitespace or of other characters."""
+"""A table of the tokens of each distinct chunk."""
 
-import re
 from array import array
 from collections import defaultdict
 from itertools import count, groupby, islice
@@ -13,12 +12,12 @@ from spacy.tokens import Doc
 from spacy.vocab import Vocab
 
 from ...arrays import offsets_of, ranges
+from .distinct import Memo
 from .special_cases import SpecialCases
+from .splitting import Chunks
 
 # A full table takes about 50 MB.
 MOST_TOKENS, _MOST_CHARACTERS = 250_000, 4_000_000
-# A single space between two chunks is left out. Any other space that spaCy gives to a token stays with it.
-_find_chunks = re.compile(r"(\S+(?: (?!\S))?|\s+)(?:(?<=\S) )?").findall
 # New chunks go to spaCy as one text, with this between them.
 _SEPARATOR = "\n"
 # The table has a row for each token of each chunk. A special case can give a token a norm of its own.
@@ -26,6 +25,7 @@ _TOKEN = numpy.dtype(
     [
         *[(name, "uint64") for name in ("orth", "norm", "lexeme_norm")],
         *[(name, "bool") for name in ("has_space", "is_space", "is_left_word", "is_right_word")],
+        ("may_start_a_case", "bool"),
     ],
     align=True,
 )
@@ -58,11 +58,6 @@ class Tokenized(NamedTuple):
     has_own_norm: numpy.ndarray
 
 
-def split(text: str) -> list[str]:
-    chunks = text.split()
-    return chunks if " ".join(chunks) == text else _find_chunks(text)
-
-
 def _can_join(chunk: str) -> bool:
     """Whitespace could run into the separator, or be mistaken for it."""
     return not (_SEPARATOR in chunk or chunk[0].isspace() or chunk.removesuffix(" ")[-1].isspace())
@@ -79,6 +74,8 @@ class ChunkTable:
         self._vocab: Vocab = tokenizer.vocab
         # Looking up a new chunk gives it the next number.
         self._numbers = defaultdict[str, int](count().__next__)
+        # It has most of those numbers by the chunk's key too, which saves making and hashing a string.
+        self._recent = Memo()
         # Where each chunk's tokens start, and where the last one's end.
         self._offsets = array("q", [0])
         self._tokens, self._words, self._n_characters = bytearray(), list[str](), 0
@@ -103,12 +100,16 @@ class ChunkTable:
         """The part of `tokenize` that reads no lexeme, and so can be done before the texts are due."""
         if self._latest and self._latest.texts == texts:
             return self._latest
-        chunks = list(map(split, texts))
-        starts, ends, text_offsets = self._look_up(chunks)
+        chunks = Chunks(texts)
+        numbers = self._recent.get(chunks.keys(), lambda places: self._look_up(chunks.strings(places)))
+        (starts, ends), text_offsets = self._bounds(numbers), chunks.offsets
         if crossed := self._crossed_texts(starts, ends, text_offsets):
-            for place in crossed:
-                chunks[place] = [texts[place]]
-            starts, ends, text_offsets = self._look_up(chunks)
+            # Each of these texts becomes one chunk.
+            counts = numpy.diff(text_offsets)
+            numbers[text_offsets[crossed]] = self._look_up([texts[place] for place in crossed])
+            counts[crossed] = 1
+            starts, ends = self._bounds(numbers[ranges(text_offsets[:-1], counts)])
+            text_offsets = offsets_of(counts)
         table = numpy.frombuffer(self._tokens, _TOKEN)
         rows, offsets = ranges(starts, ends - starts), offsets_of(ends - starts)
         # A single space stands between two chunks of one text, unless either is whitespace.
@@ -118,20 +119,24 @@ class ChunkTable:
         spaces = table["has_space"][rows]
         spaces[offsets[1:][has_gap] - 1] = True
         lengths = numpy.diff(offsets[text_offsets])
-        unmarked = [place for place, each in enumerate(chunks) if each and not self._starts_marked(each[0])]
+        places = numpy.flatnonzero(lengths)
+        places = places[table["may_start_a_case"][starts[text_offsets[places]]]]
+        firsts = dict(zip(places.tolist(), chunks.strings(chunks.offsets[places]), strict=True))
+        firsts.update((place, texts[place]) for place in crossed if place in firsts)
+        unmarked = [place for place, first in firsts.items() if not self._starts_marked(first)]
         self._latest = _Found(texts, lengths, *_number_distinct(rows, len(table)), spaces, unmarked)
         return self._latest
 
-    def _look_up(self, chunks: list[list[str]]) -> tuple[numpy.ndarray, numpy.ndarray, numpy.ndarray]:
-        """Where each chunk's tokens start and end in the table, and the offsets of each text's chunks."""
-        text_offsets, all_chunks = offsets_of(list(map(len, chunks))), list[str]()
-        for each in chunks:
-            all_chunks += each
-        numbers = numpy.fromiter(map(self._numbers.__getitem__, all_chunks), numpy.int64, len(all_chunks))
+    def _look_up(self, chunks: list[str]) -> list[int]:
+        numbers = list(map(self._numbers.__getitem__, chunks))
         if n_new := len(self._numbers) + 1 - len(self._offsets):
             self._learn(list(islice(reversed(self._numbers), n_new))[::-1])
-        offsets = numpy.frombuffer(self._offsets, numpy.int64)
-        return offsets[numbers], offsets[numbers + 1], text_offsets
+        return numbers
+
+    def _bounds(self, numbers: numpy.ndarray) -> tuple[numpy.ndarray, numpy.ndarray]:
+        """Where the tokens of these chunks start and end in the table."""
+        offsets, places = numpy.frombuffer(self._offsets, numpy.int64), numbers.view("int64")
+        return offsets[places], offsets[1:][places]
 
     def _learn(self, chunks: list[str]) -> None:
         self._n_characters += sum(map(len, chunks))
@@ -149,6 +154,7 @@ class ChunkTable:
         tokens["is_space"] = list(map(str.isspace, words))
         tokens["is_left_word"] = list(map(self._cases.left_words.__contains__, words))
         tokens["is_right_word"] = list(map(self._cases.right_words.__contains__, words))
+        tokens["may_start_a_case"] = list(map(self._cases.first_words.__contains__, words))
         self._tokens += tokens.tobytes()
         self._words += words
         self._offsets.extend(ends.tolist())
@@ -162,7 +168,7 @@ class ChunkTable:
         separators = numpy.flatnonzero(numpy.concatenate([[True], ~is_token, [True]]))
         return answer[is_token], (numpy.diff(separators) - 1).tolist()
 
-    def _crossed_texts(self, starts: numpy.ndarray, ends: numpy.ndarray, offsets: numpy.ndarray) -> set[int]:
+    def _crossed_texts(self, starts: numpy.ndarray, ends: numpy.ndarray, offsets: numpy.ndarray) -> list[int]:
         """The places of the texts in which a special case may be matched across two chunks."""
         table, words = numpy.frombuffer(self._tokens, _TOKEN), self._words
         lefts, rights = ends[:-1] - 1, starts[1:]
@@ -171,7 +177,7 @@ class ChunkTable:
         crossing = {pair for pair in set(pairs) if self._cases.may_cross(words[pair[0]], words[pair[1]])}
         found = suspects[list(map(crossing.__contains__, pairs))]
         places = offsets.searchsorted(found, "right") - 1
-        return set(places[found + 1 < offsets[places + 1]].tolist())
+        return numpy.unique(places[found + 1 < offsets[places + 1]]).tolist()
 
     def _doc_of(self, orths: numpy.ndarray, rows: numpy.ndarray) -> Doc:
         try:
@@ -184,9 +190,7 @@ class ChunkTable:
         """If the second pass replaces a text's first token, that token's mark goes with it."""
         is_marked = self._marks_start.get(chunk)
         if is_marked is None:
-            word = self._words[self._offsets[self._numbers[chunk]]]
-            is_marked = not self._cases.may_start_with(word) or bool(self._tokenizer(chunk)[0].is_sent_start)
-            self._marks_start[chunk] = is_marked
+            is_marked = self._marks_start[chunk] = bool(self._tokenizer(chunk)[0].is_sent_start)
         return is_marked
 
 

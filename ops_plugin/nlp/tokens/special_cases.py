@@ -45,9 +45,7 @@ class SpecialCases:
         # A match can only cross from a chunk that ends in a left word to one that starts with a right word.
         self.left_words = lefts | {word for word, before in self._last_before.items() if before & lefts}
         self.right_words = rights | {word for word, before in self._first_before.items() if before & rights}
-
-    def may_start_with(self, word: str) -> bool:
-        return word in self._first_before
+        self.first_words = set(self._first_before)
 
     def may_cross(self, left: str, right: str) -> bool:
         """Takes the last word of one chunk and the first word of the next."""

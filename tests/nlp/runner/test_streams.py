@@ -104,8 +104,8 @@ def test_rules_take_batches_where_that_cannot_show(has_model, sizes, monkeypatch
 @pytest.mark.parametrize(("source", "ahead"), [(list, 5), (tuple, 5), (iter, 0)])
 def test_only_a_list_can_be_tokenized_while_the_card_works(source, ahead, monkeypatch):
     activate("emulator")
-    split, seen = chunks.split, []
-    monkeypatch.setattr(chunks, "split", lambda text: seen.append(text) or split(text))
+    split, seen = chunks.Chunks, []
+    monkeypatch.setattr(chunks, "Chunks", lambda texts: seen.extend(texts) or split(texts))
     inputs = Inputs(accelerate(build(True)), source(TEXTS))
     if prefetch := inputs.read(7).prefetch:
         prefetch()

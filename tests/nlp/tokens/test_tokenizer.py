@@ -4,6 +4,7 @@ import random
 import re
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy
 import pytest
 import spacy
 from spacy.attrs import IDS, NORM, ORTH
@@ -12,6 +13,7 @@ from spacy.tokenizer import Tokenizer
 import ops_plugin
 from ops_plugin.nlp.tokens import chunks, tokenizer
 from ops_plugin.nlp.tokens.columns import Tokens
+from ops_plugin.nlp.tokens.splitting import Chunks
 
 pytestmark = pytest.mark.usefixtures("tokenized_in_batches")
 
@@ -81,9 +83,8 @@ def table_of(nlp):
 
 def share_done_by_us(nlp, texts):
     """A text that went to spaCy whole is a chunk of the table."""
-    return sum(len(chunks.split(text)) < 2 or text not in table_of(nlp)._numbers for text in texts) / len(
-        texts
-    )
+    is_one_chunk = numpy.diff(Chunks(texts).offsets) < 2
+    return numpy.mean(is_one_chunk | [text not in table_of(nlp)._numbers for text in texts])
 
 
 @pytest.mark.parametrize("language", ["en", "de", "es", "fr", "ru", "tr", "xx"])
