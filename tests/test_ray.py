@@ -399,9 +399,8 @@ def test_unpickling_an_actor_cannot_start_cuda():
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
 
 
-@pytest.mark.parametrize("page", ["ray.md", "corpora.md"])
-def test_the_manuals_example(ray, pipeline, page, monkeypatch, capsys):
-    text = (Path(__file__).parent.parent / "docs" / page).read_text()
+def test_the_manuals_example(ray, pipeline, monkeypatch, capsys):
+    text = (Path(__file__).parent.parent / "docs" / "corpora.md").read_text()
     code = text.partition("```python\nimport ray")[2].partition("```")[0]
     on_emulator = lambda texts, _, **options: annotate(texts, pipeline, device="emulator", **options)  # noqa: E731
     monkeypatch.setattr(ray_data, "annotate", on_emulator)

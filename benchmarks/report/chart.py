@@ -3,12 +3,12 @@
 from html import escape
 
 from .headlines import Headline, Headlines
-from .tables import STOCK, machines, ratio
+from .tables import dates, machines, ratio
 
 # All sizes are in pixels. The labels' column has room for DejaVu Sans, the widest of the common fonts.
-WIDTH, MARGIN, TOP, BOTTOM = 800, 16, 48, 30
-LABELS_START, BARS_START, LONGEST_BAR = 188, 492, 250
-LINE_HEIGHT, BAR_HEIGHT, BASELINE, GROUP_GAP, RULE_ABOVE = 22, 16, 13, 16, 11
+WIDTH, MARGIN, TOP, BOTTOM = 880, 16, 68, 30
+LABELS_START, BARS_START, LONGEST_BAR = 212, 566, 260
+LINE_HEIGHT, BAR_HEIGHT, BASELINE, GROUP_GAP, RULE_ABOVE = 20, 15, 12, 10, 8
 # The chart paints its own background, so it reads the same on a light page and on a dark one.
 PAPER, INK, RULE, BAR = "#ffffff", "#1f2328", "#d0d7de", "#5aa2d8"
 
@@ -36,15 +36,24 @@ def _group(name: str, figures: list[Headline], top: int, pixels_per_gain: float)
 def draw(headlines: Headlines) -> str:
     figures = [figure for group in headlines.values() for figure in group]
     pixels_per_gain = LONGEST_BAR / max(1, *(figure.gain for figure in figures))
-    title = f"Times as fast as {STOCK}, on {machines(figure.row for figure in figures)}"
-    parts, top = [_text(MARGIN, 24, title, ' font-size="15" font-weight="bold"')], TOP
+    rows = [figure.row for figure in figures]
+    conditions = (
+        f"Stock runs in float32, in one process. Annotated text is new. {machines(rows)}, {dates(rows)}."
+    )
+    parts = [
+        _text(
+            MARGIN, 26, "Times as fast as stock spaCy on the same GPU", ' font-size="15" font-weight="bold"'
+        ),
+        _text(MARGIN, 46, conditions),
+    ]
+    top = TOP
     for name, group in headlines.items():
         parts += _group(name, group, top, pixels_per_gain)
         top += LINE_HEIGHT * len(group) + GROUP_GAP
     end, stock = top - GROUP_GAP, round(BARS_START + pixels_per_gain)
     parts += [
         f'<path d="M{stock} {TOP - RULE_ABOVE}V{end}" stroke="{INK}" stroke-dasharray="3"/>',
-        _text(stock, end + BASELINE + 2, f"1x: {STOCK}", ' text-anchor="middle"'),
+        _text(stock, end + BASELINE + 2, "1x: stock spaCy", ' text-anchor="middle"'),
     ]
     height = end + BOTTOM
     size = f'width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}"'

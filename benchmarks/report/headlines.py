@@ -1,33 +1,45 @@
-"""The few figures in the README: its table and chart, and the range over pipelines and languages."""
+"""The few figures in the README: those of its chart, and the range over pipelines and languages."""
 
+from statistics import mean
 from typing import NamedTuple
 
 from ..results import Row, gain
 from .kinds import label_of
-from .tables import NO_RESULTS, PLUGIN, STOCK, Line, Table, number, ratio
+from .tables import NO_RESULTS, ratio
 
-NEW, SEEN = "µs a word", "µs a word, seen"
-# Under each use: the label, the workload and its figure.
+NEW = "µs a word"
+# Under each kind of work: the label, the workload and its figure. A label states its figure's conditions.
 CHOSEN = {
-    "CNN pipeline": [
-        ("New text", "pipelines/en_core_web_sm", NEW),
-        ("New web text", "uses/web text", NEW),
-        ("Text that it has seen", "pipelines/en_core_web_sm", SEEN),
+    "Your own light pipelines": [
+        ("Text classifier, bag of words", "pipelines/textcat, bag of words", NEW),
+        ("NER with static vectors, 200,000 words", "pipelines/NER with static vectors, 200,000 words", NEW),
+        ("NER with static vectors, 760,000 words", "pipelines/NER with static vectors", NEW),
+        ("Span classifier", "pipelines/spancat", NEW),
     ],
-    "Transformer pipeline": [
-        ("Paragraphs, float32, random weights", "transformers/paragraphs, float32", NEW),
-        ("Paragraphs, float16, random weights", "transformers/paragraphs, float16", NEW),
-        ("Sentences, float16, random weights", "transformers/sentences, float16", NEW),
+    "Another language": [("de_core_news_sm, German", "pipelines/de_core_news_sm", NEW)],
+    "English CNN": [
+        ("en_core_web_sm, on web text", "uses/web text", NEW),
+        ("en_core_web_sm, on speeches and novels", "pipelines/en_core_web_sm", NEW),
+    ],
+    "Transformer": [
+        ("en_core_web_trf, random weights, float32", "transformers/paragraphs, float32", NEW),
+        ("en_core_web_trf, random weights, float16", "transformers/paragraphs, float16", NEW),
+    ],
+    "Entity linking": [
+        (
+            "en_core_web_sm, linker with random weights",
+            "pipelines/en_core_web_sm with an entity linker",
+            NEW,
+        )
+    ],
+    "Texts to a table": [
+        ("en_core_web_sm, to_arrow", "tables/to_arrow", NEW),
+        ("en_core_web_sm, 8 workers, after start-up", "tables/annotate, 8 workers", NEW),
     ],
     "Training": [
+        ("CNN, a whole spacy pretrain", "commands/spacy pretrain", "s"),
         ("CNN, a whole spacy train", "commands/spacy train", "s"),
-        ("Transformer step, bfloat16, random weights", "transformers/a training step, bfloat16", "ms"),
-    ],
-    # The server's gain shrinks as the load grows, so the heaviest load is shown too.
-    "Serving": [
-        ("CNN, a sentence per call", "calls/a sentence per call", "ms"),
-        ("CNN, HTTP server, 32 clients", "server/32 clients", "requests a second"),
-        ("CNN, HTTP server, 256 clients", "server/256 clients", "requests a second"),
+        ("Transformer step, random weights, bfloat16", "transformers/a training step, bfloat16", "ms"),
     ],
 }
 
@@ -35,7 +47,6 @@ CHOSEN = {
 class Headline(NamedTuple):
     label: str
     row: Row
-    figure: str
     gain: float
 
 
@@ -43,53 +54,35 @@ Headlines = dict[str, list[Headline]]
 
 
 def _over_stock(row: Row, figure: str) -> float | None:
-    return gain(figure, row.get("figures", {}).get(figure, {}), "stock")
+    """None if the row was not measured beside stock, or its answers were wrong."""
+    return gain(figure, row.get("figures", {}).get(figure, {}), "stock") if row.get("agrees", True) else None
 
 
 def choose(rows: dict[str, Row]) -> Headlines:
-    """Any that was not measured beside stock, or whose answers were wrong, is left out."""
-    groups = {
-        use: [
-            Headline(label, rows[name], figure, found)
+    """Each kind's figures run from the least gain to the most, and so do the kinds, by their means."""
+    groups = {}
+    for kind, chosen in CHOSEN.items():
+        measured = [
+            Headline(label, rows[name], found)
             for label, name, figure in chosen
-            if (found := _over_stock(rows.get(name, {}), figure)) and rows[name].get("agrees", True)
+            if (found := _over_stock(rows.get(name, {}), figure))
         ]
-        for use, chosen in CHOSEN.items()
-    }
-    return {use: headlines for use, headlines in groups.items() if headlines}
-
-
-def table(headlines: Headlines) -> Table:
-    lines = []
-    for use, group in headlines.items():
-        for each in group:
-            values = [number(each.row["figures"][each.figure][side]) for side in ("ours", "stock")]
-            work = f"{each.label} ({each.figure.partition(',')[0]})"
-            lines.append(Line([use if each is group[0] else "", work, *values, ratio(each.gain)], [each.row]))
-    return Table(["Use", "Work", PLUGIN, STOCK, "Times as fast"], lines, text_columns=(0, 1))
-
-
-def _pipelines(rows: dict[str, Row]) -> list[Row]:
-    """From the least gain on new text to the most."""
-    timed = [row for name, row in rows.items() if name.startswith("pipelines/") and _over_stock(row, NEW)]
-    return sorted(timed, key=lambda row: _over_stock(row, NEW))
+        if measured:
+            groups[kind] = sorted(measured, key=lambda headline: headline.gain)
+    return dict(sorted(groups.items(), key=lambda group: mean(each.gain for each in group[1])))
 
 
 def range_sentence(rows: dict[str, Row]) -> str:
-    if not (timed := _pipelines(rows)):
-        return NO_RESULTS
-    least, most = (f"{ratio(_over_stock(row, NEW))} ({label_of(row)})" for row in (timed[0], timed[-1]))
-    if len(timed) == 1:
-        return f"On new text, the gain over {STOCK} is {least}."
-    return (
-        "The gain depends on the pipeline and the language. On new text, over the "
-        f"[pipelines that are timed](#speed), it runs from **{least}** to **{most}**."
-    )
-
-
-def range_table(rows: dict[str, Row]) -> Table:
-    lines = [
-        Line([label_of(row), *(ratio(_over_stock(row, each)) for each in (NEW, SEEN))], [row])
-        for row in _pipelines(rows)
+    timed = [
+        Headline(label_of(row), row, found)
+        for name, row in rows.items()
+        if name.startswith("pipelines/") and (found := _over_stock(row, NEW))
     ]
-    return Table(["Pipeline", "Times as fast on new text", "On text that it has seen"], lines)
+    if not timed:
+        return NO_RESULTS
+    timed.sort(key=lambda headline: headline.gain)
+    least, most = (f"**{ratio(each.gain)}** ({each.label})" for each in (timed[0], timed[-1]))
+    return (
+        "The gain depends on the pipeline and the language. On new text, beside spaCy on the same GPU, "
+        f"the speed-up of `nlp.pipe` runs from {least} to {most}."
+    )

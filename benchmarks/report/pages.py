@@ -64,9 +64,7 @@ def generate(rows: dict[str, Row], root: Path) -> dict[Path, str]:
     summaries = {
         "losses": losses.summarize(tables),
         "machines": machines([row for _, table in tables for row in table.rows]),
-        "headlines": headlines.table(chosen),
         "range": headlines.range_sentence(rows),
-        "pipelines": headlines.range_table(rows),
     }
     for page in (root / "docs/benchmarks.md", root / "README.md"):
         texts[page] = fill(page.read_text(encoding="utf8"), summaries.__getitem__)

@@ -1,4 +1,4 @@
-"""Reads the records of a file, a folder or standard input. docs/input-files.md describes the formats."""
+"""Reads the records of a file, a folder or standard input. docs/corpora.md describes the formats."""
 
 import os
 import re

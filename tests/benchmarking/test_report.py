@@ -47,22 +47,27 @@ def test_each_line_names_its_card_and_says_if_its_answers_were_wrong():
 def test_the_range_runs_from_the_pipeline_that_gains_least_to_the_one_that_gains_most():
     rows = timed("pipelines/a", 1, 8) | timed("pipelines/b", 4, 5) | timed("pipelines/c", 1, 17)
     rows |= timed("uses/no pipeline of its own", 1, 1)
-    assert headlines.range_sentence(rows).endswith("from **1.25x (b)** to **17x (c)**.")
-    assert cells(headlines.range_table(rows)) == [["b", "1.25x"], ["a", "8.0x"], ["c", "17x"]]
+    rows |= timed("pipelines/wrong", 1, 99, agrees=False)
+    assert headlines.range_sentence(rows).endswith("from **1.25x** (b) to **17x** (c).")
 
 
-def test_the_chart_and_the_readme_have_the_same_groups_and_ratios():
-    rows = timed("pipelines/en_core_web_sm", 2, 8) | timed("server/32 clients", 200, 100, "requests a second")
-    chosen = headlines.choose(rows | timed("commands/spacy train", 1, 9, "s", agrees=False))
-    expected = [("CNN pipeline", "New text", "4.0x"), ("Serving", "CNN, HTTP server, 32 clients", "2.0x")]
-    lines = cells(headlines.table(chosen))
-    assert [(group, work.partition(" (")[0], ratio) for group, work, *_, ratio in lines] == expected
-    svg = ElementTree.fromstring(chart.draw(chosen))
-    title, *texts, _baseline = (node.text for node in svg if node.text)
-    assert title.endswith("on Card")
-    assert texts == [text for line in expected for text in line]
-    _paper, long, short = (int(node.get("width")) for node in svg if node.tag.endswith("rect"))
-    assert long / short == pytest.approx(2, abs=0.02)
+def test_the_chart_runs_from_the_least_gain_to_the_most_and_leaves_out_wrong_answers():
+    rows = timed("pipelines/en_core_web_sm", 2, 8) | timed("uses/web text", 2, 12)
+    rows |= timed("commands/spacy train", 1, 2, "s") | timed("tables/to_arrow", 1, 9, agrees=False)
+    svg = ElementTree.fromstring(chart.draw(headlines.choose(rows)))
+    _title, conditions, *texts, _baseline = (node.text for node in svg if node.text)
+    assert conditions.endswith("Card, 2000-01-01.")
+    assert texts == [
+        *("Training", "CNN, a whole spacy train", "2.0x"),
+        *("English CNN", "en_core_web_sm, on speeches and novels", "4.0x"),
+        *("en_core_web_sm, on web text", "6.0x"),
+    ]
+    _paper, *lengths = (int(node.get("width")) for node in svg if node.tag.endswith("rect"))
+    assert [length / lengths[0] for length in lengths] == pytest.approx([1, 2, 3], abs=0.02)
+
+
+def test_each_figure_of_the_chart_has_a_workload():
+    assert {name for chosen in headlines.CHOSEN.values() for _, name, _ in chosen} <= set(WORKLOADS)
 
 
 def test_losses_and_small_gains_are_listed_even_with_no_known_cause():
