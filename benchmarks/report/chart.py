@@ -37,14 +37,12 @@ def draw(headlines: Headlines) -> str:
     figures = [figure for group in headlines.values() for figure in group]
     pixels_per_gain = LONGEST_BAR / max(1, *(figure.gain for figure in figures))
     rows = [figure.row for figure in figures]
-    conditions = (
-        f"Stock runs in float32, in one process. Annotated text is new. {machines(rows)}, {dates(rows)}."
-    )
+    conditions = "Stock runs in float32, in one process. Pipelines get new text."
     parts = [
         _text(
             MARGIN, 26, "Times as fast as stock spaCy on the same GPU", ' font-size="15" font-weight="bold"'
         ),
-        _text(MARGIN, 46, conditions),
+        _text(MARGIN, 46, f"{conditions} {machines(rows)}, {dates(rows)}."),
     ]
     top = TOP
     for name, group in headlines.items():

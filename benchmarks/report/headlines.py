@@ -12,8 +12,12 @@ NEW = "µs a word"
 CHOSEN = {
     "Your own light pipelines": [
         ("Text classifier, bag of words", "pipelines/textcat, bag of words", NEW),
-        ("NER with static vectors, 200,000 words", "pipelines/NER with static vectors, 200,000 words", NEW),
-        ("NER with static vectors, 760,000 words", "pipelines/NER with static vectors", NEW),
+        (
+            "NER with static vectors, on 200,000 words",
+            "pipelines/NER with static vectors, 200,000 words",
+            NEW,
+        ),
+        ("NER with static vectors, on 760,000 words", "pipelines/NER with static vectors", NEW),
         ("Span classifier", "pipelines/spancat", NEW),
     ],
     "Another language": [("de_core_news_sm, German", "pipelines/de_core_news_sm", NEW)],
@@ -83,6 +87,6 @@ def range_sentence(rows: dict[str, Row]) -> str:
     timed.sort(key=lambda headline: headline.gain)
     least, most = (f"**{ratio(each.gain)}** ({each.label})" for each in (timed[0], timed[-1]))
     return (
-        "The gain depends on the pipeline and the language. On new text, beside spaCy on the same GPU, "
-        f"the speed-up of `nlp.pipe` runs from {least} to {most}."
+        "The gain depends on the pipeline and the language. On new text, compared with spaCy on "
+        f"the same GPU, the speed-up of `nlp.pipe` runs from {least} to {most}."
     )
