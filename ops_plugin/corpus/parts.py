@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,6 +65,8 @@ class Corpus:
         self.n_rows = self.n_characters = 0
         self._source, self._stamps = source, dict[File, tuple[int, int]]()
         self._shape, self._schema = Shape(), pyarrow.schema([])
+        # The columns whose type differs between files.
+        self._converted = set[str]()
         digest = hashlib.sha256()
         for file in list_files(source):
             with naming_errors(file.path):
@@ -77,6 +80,9 @@ class Corpus:
         self._add_columns(self._table_of([]).schema, source.path)
         # Any column may be missing from one of the files.
         self.schema = pyarrow.schema([(field.name, field.type) for field in self._schema])
+        if self._converted:
+            # A value may not fit the common type, as a large integer does not fit a float.
+            deque(self._blocks(), maxlen=0)
 
     def _survey(self, file: File) -> None:
         if file.format == "parquet":
@@ -100,8 +106,11 @@ class Corpus:
         self.n_characters += sum(map(len, filter(None, texts)))
 
     def _add_columns(self, schema: pyarrow.Schema, path: Path) -> None:
+        known = {field.name: field.type for field in self._schema}
+        self._converted |= {field.name for field in schema if known.get(field.name, field.type) != field.type}
+        schemas = [_without_dictionaries(each, self._converted) for each in (self._schema, schema)]
         try:
-            self._schema = pyarrow.unify_schemas([self._schema, schema], promote_options="permissive")
+            self._schema = pyarrow.unify_schemas(schemas, promote_options="permissive")
         except pyarrow.ArrowException as error:
             raise InputError(f"{path}: the columns do not fit in one table ({error}).") from None
 
@@ -171,6 +180,16 @@ def _record_blocks(file: File) -> Iterator[list[Record]]:
             block, n_characters = [], 0
     if block:
         yield block
+
+
+def _without_dictionaries(schema: pyarrow.Schema, names: Collection[str]) -> pyarrow.Schema:
+    """Arrow finds no common type for a categorical column and a plain one."""
+    return pyarrow.schema(
+        field.with_type(field.type.value_type)
+        if field.name in names and pyarrow.types.is_dictionary(field.type)
+        else field
+        for field in schema
+    )
 
 
 def _with_schema(table: pyarrow.Table, schema: pyarrow.Schema) -> pyarrow.Table:

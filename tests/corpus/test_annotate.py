@@ -14,6 +14,7 @@ import sys
 import time
 from datetime import date
 from decimal import Decimal
+from pathlib import Path
 
 import pyarrow.parquet
 import pytest
@@ -26,6 +27,7 @@ from ops_plugin.cli.annotate import Loader
 from ops_plugin.cli.app import app
 from ops_plugin.cli.user_code import import_code
 from ops_plugin.corpus import job, worker
+from ops_plugin.corpus.errors import InputError
 from ops_plugin.corpus.parts import Corpus
 from ops_plugin.corpus.reading import Source
 from ops_plugin.device.cuda import gpu
@@ -163,6 +165,25 @@ def test_parquets_types_stay_as_they_are(annotate):
     pyarrow.parquet.write_table(table, "a.parquet", row_group_size=7)
     annotate("a.parquet")
     assert read(*table.column_names) == table.to_pylist()
+
+
+def write_parquet_files(**columns):
+    os.mkdir("in")
+    for name, values in columns.items():
+        pyarrow.parquet.write_table(pyarrow.table({"text": ["A text"], "x": values}), f"in/{name}.parquet")
+
+
+def test_a_column_may_be_categorical_in_some_files_alone(annotate):
+    categorical = pyarrow.array(["a"]).dictionary_encode()
+    write_parquet_files(a=categorical, b=["b"], c=categorical)
+    annotate("in")
+    assert column("x") == ["a", "b", "a"]
+
+
+def test_a_value_that_the_common_type_would_change_is_refused_before_any_work(annotate):
+    write_parquet_files(a=[0.5], b=[2**53 + 1])
+    with pytest.raises(InputError, match=f"b.parquet.*{2**53 + 1}"):
+        Corpus(Source(Path("in")))
 
 
 def test_jsons_values_stay_as_they_are_or_are_kept_as_json(annotate, monkeypatch):
