@@ -115,6 +115,22 @@ __global__ void __launch_bounds__(BLOCK)
   write_share(shares, squares);
 }
 
+// spaCy's loss for pretraining on characters. `guesses` has 256 scores for each of `bytes`, and the target is
+// 1 for that byte's own score and 0 for the others. gradient = (guesses - targets) / divisor, but the loss
+// is the sum of squares before that division. Threads take single values.
+__global__ void __launch_bounds__(BLOCK)
+    byte_distance(float* __restrict__ gradient, float* shares, const float* __restrict__ guesses,
+                  const u8* __restrict__ bytes, i64 size, i64 divisor) {
+  double squares = 0;
+#pragma unroll 4
+  for (i64 i = thread_index(); i < size; i += thread_count()) {
+    float d = guesses[i] - float(bytes[i / 256] == i % 256);
+    if (gradient) gradient[i] = d / float(divisor);
+    squares += d * d;
+  }
+  write_share(shares, squares);
+}
+
 // thinc adds this to every value, so that a row of zeros has a direction.
 constexpr float NUDGE = 1e-8f;
 

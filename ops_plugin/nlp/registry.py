@@ -175,6 +175,11 @@ REBINDINGS = {
     "reading a corpus": _form(
         "training.corpus:rebind", "training/corpus.py", "training/example.pyx", "tokens/_serialize.py"
     ),
+    "reading raw text": _form("pretraining.raw_text:rebind", "training/corpus.py", "training/example.pyx"),
+    "masking words": _form("pretraining.masking:rebind", "ml/models/multi_task.py"),
+    "the objectives of pretraining": _form(
+        "pretraining.objectives:rebind", "ml/models/multi_task.py", "tokens/doc.pyx", "vectors.pyx"
+    ),
     "merging tokens": _form(".upstream.merging:rebind", "tokens/_retokenize.pyx"),
     "saving in training": _form(".upstream.saving:rebind", "training/loop.py"),
     "unpacking docs": _form(".upstream.msgpack_hooks:rebind"),

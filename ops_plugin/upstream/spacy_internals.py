@@ -33,6 +33,7 @@ PRIVATE_IMPORTS = {
     "deprojectivize": ("pipeline._parser_internals.nonproj", "deprojectivize"),
     "pipe_through": ("util", "_pipe"),
     "projectivize": ("pipeline._parser_internals.nonproj", "projectivize"),
+    "replace_word": ("ml.models.multi_task", "_replace_word"),
     "feature_table_forward": ("ml._precomputable_affine", "forward"),
 }
 

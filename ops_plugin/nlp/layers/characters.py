@@ -19,7 +19,7 @@ from ...ops.tables import add_rows
 from ..tokens.columns import Tokens, as_tokens, has_tokens
 from ..tokens.id_table import UNKNOWN, IdTable
 
-_BYTE_VALUES = 256
+BYTE_VALUES = 256
 # It fills the slots that a short word leaves empty. UTF-8 never has this byte.
 _PADDING = b"\xff"
 _SLOTS_PER_TABLE = 8
@@ -36,7 +36,7 @@ class Characters(Step):
         if not has_tokens(X) or as_tokens(X).has_doc_subclasses:
             return False
         nC, nM = self.node.get_dim("nC"), self.node.get_dim("nM")
-        return parameter_shape(self.device, self.node, "E") == (nC, _BYTE_VALUES, nM)
+        return parameter_shape(self.device, self.node, "E") == (nC, BYTE_VALUES, nM)
 
     def run(self, X: Tokens | Sequence[Doc], is_train: bool) -> Result:
         tokens = as_tokens(X)
@@ -44,7 +44,7 @@ class Characters(Step):
         E = parameter(device, node, "E")
         nC, _, nM = E.shape
         owners = numpy.arange(len(X)).repeat(lengths)
-        slots = _slots_of_tokens(tokens, nC)
+        slots = slots_of_tokens(tokens, nC)
         shape, stacked_tables = (len(slots), nC * nM), E.reshape(-1, nM)
 
         def embed(start: int, stop: int) -> Array:
@@ -67,7 +67,7 @@ def known_slots(nC: int) -> list[IdTable]:
     return [IdTable(_MOST_WORDS) for _ in range(0, nC, _SLOTS_PER_TABLE)]
 
 
-def _slots_of_tokens(batch: Tokens, nC: int) -> numpy.ndarray:
+def slots_of_tokens(batch: Tokens, nC: int) -> numpy.ndarray:
     """What `Doc.to_utf8_array` gives, for a whole batch."""
     ids, tables = batch.column(ORTH), known_slots(nC)
     packed = numpy.stack([table.get(ids) for table in tables], axis=1)
@@ -96,7 +96,7 @@ def _slots_of_words(words: list[bytes], nC: int) -> numpy.ndarray:
 
 def _table_rows(slots: numpy.ndarray) -> numpy.ndarray:
     """The row that each slot reads when the tables are stacked, token after token."""
-    return (slots + _BYTE_VALUES * numpy.arange(slots.shape[1], dtype=I64)).ravel()
+    return (slots + BYTE_VALUES * numpy.arange(slots.shape[1], dtype=I64)).ravel()
 
 
 def _last_in_each_doc(slots: numpy.ndarray, owners: numpy.ndarray) -> numpy.ndarray:

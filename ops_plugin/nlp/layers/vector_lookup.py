@@ -73,6 +73,14 @@ def _hashing(vectors: Any) -> Hashing:
     return Hashing(vectors.minn, vectors.maxn, vectors.hash_count, vectors.hash_seed)
 
 
+def read_rows(device: Device, vectors: Any, rows: numpy.ndarray) -> tuple[Array, Array]:
+    """What a `Lookup` gives for these rows of the table. As in spaCy, an unknown key reads the last row."""
+    table, is_known = vectors.data, device.upload((rows != _UNKNOWN_ROW).astype("uint8"))
+    if lookup_obstacle(device, vectors) or rows.max() >= len(table):
+        return resident(device, table[rows]), is_known
+    return take_rows(device, device.dense(table), device.upload(rows % len(table))), is_known
+
+
 def lookup_for(device: Device, tokens: Tokens) -> Lookup:
     vectors: Any = tokens.vocab.vectors
     table, is_resident = vectors.data, not lookup_obstacle(device, vectors)
@@ -80,17 +88,8 @@ def lookup_for(device: Device, tokens: Tokens) -> Lookup:
         keys = tokens.column(vectors.attr)
         return lambda start, stop: (resident(device, vectors.get_batch(keys[start:stop].tolist())), None)
     _, places, text = _entries(tokens)
-
-    def read_rows(start: int, stop: int) -> tuple[Array, Array]:
-        """As in spaCy, an unknown key reads the last row."""
-        rows = places[start:stop]
-        is_known = device.upload((rows != _UNKNOWN_ROW).astype("uint8"))
-        if not is_resident or rows.max() >= len(table):
-            return resident(device, table[rows]), is_known
-        return take_rows(device, device.dense(table), device.upload(rows % len(table))), is_known
-
     if vectors.mode == Mode.default:
-        return read_rows
+        return lambda start, stop: read_rows(device, vectors, places[start:stop])
     uploaded, hashing = upload_together(device, text, places), _hashing(vectors)
 
     def hash_words(start: int, stop: int) -> tuple[Array, None]:

@@ -115,10 +115,7 @@ class _Reader:
                     break
 
     def _make_example(self, file: CorpusFile, number: int) -> Example:
-        # `Example` lists the texts of its docs' tokens, which takes longer than making the docs, and it
-        # replaces those lists before it reads them. So it gets the docs while they are still empty.
-        example = Example(Doc.__new__(Doc), Doc.__new__(Doc))
-        vocab, rules = self._nlp.vocab, rules_of(self._nlp)
+        example, vocab, rules = blank_example(), self._nlp.vocab, rules_of(self._nlp)
         file.docs.fill(example.reference, number, vocab)
         known = file.tokenization(number, rules)
         if not known or not known.fill(example.predicted, vocab):
@@ -133,6 +130,15 @@ class _Reader:
             predicted = self._nlp.make_doc(reference.text)
         file.remember(number, predicted, rules)
         return predicted
+
+
+def blank_example() -> Example:
+    """Its docs are only allocated, and must each be initialized or replaced.
+
+    `Example` lists the texts of the docs that it is given, which takes longer than making the docs, and it
+    replaces those lists before it reads them.
+    """
+    return Example(Doc.__new__(Doc), Doc.__new__(Doc))
 
 
 def _gold_of(examples: Iterable[Example], attributes: Sequence[int]) -> Iterator[Gold]:

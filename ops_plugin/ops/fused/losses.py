@@ -93,6 +93,13 @@ def l2_distance(device: Device, guesses: Array, truths: Array, divisor: int, wan
     return _run(device, ("losses", "l2_distance"), _blocks_for(size), guesses.shape, wanted, *arguments)
 
 
+def byte_distance(device: Device, guesses: Array, truths: Array) -> Outcome:
+    """`truths` is (rows, n) of uint8, and `guesses` has 256 scores for each of them."""
+    size, both = guesses.size, Wanted(gradient=True, loss=True)
+    arguments = _contiguous(device, guesses), truths, size, len(guesses)
+    return _run(device, ("losses", "byte_distance"), _blocks_for(size), guesses.shape, both, *arguments)
+
+
 def cosine_distance(
     device: Device, guesses: Array, truths: Array, ignores_zeros: bool, divisor: int, wanted: Wanted
 ) -> Outcome:

@@ -1,0 +1,1 @@
+"""What `spacy pretrain` does around the encoder: reading texts, masking words, and the objectives."""
