@@ -155,6 +155,11 @@ def check_losses(ops):
         )
         outcome = losses.cosine_distance(device, *place(ops, pair), True, 3, both)
         assert_close(host(outcome), host(api.CosineDistance()(*pair)))
+    for n_rows in (1, 9):
+        guesses, truths = noise(n_rows, 512), (np.arange(2 * n_rows) * 255).astype("uint8").reshape(-1, 2)
+        difference = guesses - np.eye(256, dtype="float32")[truths].reshape(n_rows, -1)
+        outcome = losses.byte_distance(device, *place(ops, (guesses, truths)))
+        assert_close(host(outcome), host((difference / n_rows, (difference**2).sum())))
 
 
 def check_concatenation(ops):

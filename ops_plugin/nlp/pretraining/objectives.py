@@ -18,7 +18,7 @@ from ...fusion.fusing import THINC_RULES, fuse, precision_of
 from ...ops.dropout import KEEP_ALL
 from ...ops.fused.embed import mask_columns
 from ...ops.fused.losses import Outcome, byte_distance
-from ...ops.support.checks import I64
+from ...ops.support.checks import I64, host_array
 from ...ops.support.mixin import KernelMethods
 from ...upstream.rebinding import WHILE_ACTIVE
 from ..layers.characters import BYTE_VALUES, slots_of_tokens
@@ -56,16 +56,17 @@ def _vectors(
 _FORMS: dict[object, Form] = {get_characters_loss: _characters, get_vectors_loss: _vectors}
 
 
-def _on_device(
-    stock: partial, ops: Ops, docs: Sequence[Doc], guesses: Array
-) -> tuple[Array | None, Array | None]:
+def _on_device(stock: partial, ops: Ops, docs: Sequence[Doc], guesses: Array) -> tuple[float, Array]:
+    """It takes the docs as they were before masking, and gives the loss and its gradient."""
     tokens = Tokens.of(docs, ())
     if isinstance(ops, KernelMethods):
         device, form = ops._device, _FORMS[stock.func]
         fits = is_float_matrix(device, guesses) and len(guesses) == tokens.n_tokens
         if fits and (outcome := form(device, tokens, guesses, **stock.keywords)):
             gradient, loss = outcome
-            return loss, gradient
+            assert gradient is not None and loss is not None
+            # With the step's one wait here, the backward pass runs while the host reads the next batch.
+            return float(host_array(device, loss)), gradient
     return stock(ops, docs, guesses)
 
 

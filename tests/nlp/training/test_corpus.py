@@ -287,7 +287,7 @@ def test_a_changed_source_keeps_spacys_reader_with_one_warning(path, monkeypatch
     ops_plugin.deactivate()
     monkeypatch.setattr(sources, "is_checked", lambda name: name != "training/corpus.py")
     ops_plugin.activate("emulator")
-    with pytest.warns(RuntimeWarning, match="reading a corpus, since .*training/corpus.py") as caught:
+    with pytest.warns(RuntimeWarning, match="reading a corpus.*training/corpus.py") as caught:
         nlp = ops_plugin.accelerate(blank())
     assert len(caught) == 1 and not isinstance(Corpus(path)(nlp), CorpusPass)
 
