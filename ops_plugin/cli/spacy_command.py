@@ -1,5 +1,6 @@
 """`spacy cuda COMMAND ...`. spaCy imports this for every command, so it imports little until it runs."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -96,6 +97,8 @@ def _switch_to_plugin(device: str, precision: str | None, gpu_id: int | None) ->
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(1) from None
     accelerate_every_pipeline(precision)
+    # What has been imported stays until the command ends, so no collection need go through it again.
+    gc.freeze()
     return ops.device_id if ops.device_type == "gpu" else _NO_CARD
 
 
