@@ -24,8 +24,8 @@ from ..workload import Context, Figures, Timed, Verdict, Workload
 from .annotating import DRY_RUN_WORDS
 from .own_models import config_for
 
-APPLIED_WORDS, PRETRAINING_WORDS, PRETRAINING_EPOCHS = 200_000, 200_000, 2
-# A brief run on this many words compiles the kernels. It is a little more than a batch of `apply`.
+APPLIED_WORDS, PRETRAINING_WORDS, PRETRAINING_EPOCHS = 200_000, 400_000, 2
+# A brief run on this many words compiles the kernels and the bytecode. It is over one batch of `apply`.
 WARMING_WORDS = 36_000
 # The plugin takes the pipeline's batch size by default, and stock would take one text at a time.
 APPLIED_BATCH, N_CHECKED_DOCS = 256, 150
@@ -69,6 +69,20 @@ def _as_main(arguments: list[str], folder: Path) -> None:
     runpy.run_module("spacy", run_name="__main__")
 
 
+def _as_installed(context: Context) -> dict[str, str]:
+    """The environment of a user who has installed spaCy for a CNN pipeline, whatever else is on this machine.
+
+    pip gives such a user bytecode, which here the first run writes. The tests' start-up file hides the
+    optional packages that spaCy, thinc and CuPy would spend seconds on importing.
+    """
+    return os.environ | {
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": os.environ.get("PYTHONPYCACHEPREFIX") or str(context.data.made / "bytecode"),
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT / "tests/startup"), os.getenv("PYTHONPATH")])),
+        "HIDDEN_PACKAGES": "torch ml_dtypes",
+    }
+
+
 def run_spacy(context: Context, folder: Path, *words: object, **environment: str) -> None:
     """Runs a command as this side's user would. It runs in `folder`, where no checkout hides an install."""
     arguments = list(map(str, words))
@@ -86,7 +100,7 @@ def run_spacy(context: Context, folder: Path, *words: object, **environment: str
     else:
         command = [sys.executable, "-m", "spacy", *arguments]
         done = subprocess.run(
-            command, capture_output=True, text=True, cwd=folder, env=os.environ | environment
+            command, capture_output=True, text=True, cwd=folder, env=_as_installed(context) | environment
         )
         code, output = done.returncode, done.stdout[-300:] + done.stderr[-1200:]
     if code:

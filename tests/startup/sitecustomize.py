@@ -1,4 +1,4 @@
-"""Runs first in each process that a test starts, and hides the packages that are slow to import.
+"""Runs first in each process that a test or a timed command starts, and hides packages that import slowly.
 
 spaCy loads every package's entry points, and those of the transformer packages take seconds. Tests that need
 them leave this folder off PYTHONPATH. The packages that HIDDEN_PACKAGES names seem not to be installed.
