@@ -1,5 +1,6 @@
 """What the ops need from a device."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from types import ModuleType
@@ -24,6 +25,8 @@ Argument: TypeAlias = Array | int | float | None
 # The widest load. Kernels assume that arrays start on such a boundary.
 ALIGNMENT = 16
 MAX_PARAMETERS = 64
+# The room in a `Table` of kernels/batching.cu. A kernel's parameters may take 4 KB in all.
+TABLE_WORDS = 500
 
 
 class Device(ABC):
@@ -38,6 +41,12 @@ class Device(ABC):
     @abstractmethod
     def launch(self, kernel: Kernel, grid: Shape, block: Shape, *arguments: Argument) -> None:
         """Runs a kernel on the current stream, compiling it at first use. An empty grid does nothing."""
+
+    def launch_with_table(
+        self, kernel: Kernel, grid: Shape, block: Shape, *arguments: Argument, table: list[int]
+    ) -> None:
+        """For a kernel whose last parameter is a `Table`. Its words travel with the launch, in no upload."""
+        self.launch(kernel, grid, block, *arguments, *table)
 
     @abstractmethod
     def empty(self, shape: Shape | int, dtype: DTypeLike) -> Array: ...
@@ -142,5 +151,5 @@ class Device(ABC):
 
 def require_whole_items(device: Device, array: Array) -> None:
     """A strided view of bytes can split items across words, and reading one would end the CUDA context."""
-    if any(n % array.dtype.alignment for n in (device.address(array), *array.strides)):
+    if math.gcd(device.address(array), *array.strides) % array.dtype.alignment:
         raise ValueError(f"a strided {array.dtype} array must have its items aligned in memory")

@@ -1,8 +1,7 @@
 """Joins lists of arrays, mostly in one launch, and splits them again into views."""
 
 from collections.abc import Sequence
-from itertools import accumulate, compress
-from operator import attrgetter, mod
+from itertools import accumulate
 
 import numpy
 from numpy.typing import DTypeLike
@@ -11,31 +10,34 @@ from thinc.types import Padded
 
 from ..device.array_types import Array, Integers
 from ..device.base import ALIGNMENT, Device, require_whole_items
-from .support.array_lists import describe, dtype_of, require_alike, require_one_dtype, size_of
-from .support.checks import F32, I32, I64, host_integers, on_host, whole_number
+from .support.array_lists import (
+    checked_lengths,
+    describe,
+    dtype_of,
+    lengths_if_alike,
+    require_alike,
+    row_units,
+)
+from .support.checks import F32, I32, host_integers, on_host, whole_number
 from .support.grid import ceil_div, matrix_launch
 from .support.mixin import KernelMethods
 from .support.sequences import listed_lengths
 
-# Copying this many arrays one by one takes the host no longer than uploading a table of them.
-FEW_ARRAYS = 4
-# Past this many, reading each array in Python takes longer than all that our kernel's launch saves.
-MANY_ARRAYS = 96
-# From this many items in an average array, the speed of the kernel matters more than that Python.
-LARGE_ARRAY_ITEMS = 2**16
 # The rows that each thread of `flatten` copies.
 _FLATTEN_ROWS = 4
-_WIDEST_ITEM = 8
-_itemsize_of = attrgetter("itemsize")
 
 
-def _pad(device: Device, seqs: Sequence[Array], timesteps: int, time_first: bool) -> Array:
-    shape, row_shape = (timesteps, len(seqs)) if time_first else (len(seqs), timesteps), seqs[0].shape[1:]
-    Y = device.empty(shape + row_shape, seqs[0].dtype)
-    sources = describe(device, seqs, row_shape)
-    launch = matrix_launch(len(seqs) * timesteps, sources.width // sources.pack)
-    kernel = ("batching", "pad", sources.unit, sources.pack, time_first)
-    device.launch(kernel, *launch, device.address(Y), *sources.arguments, timesteps)
+def _pad(
+    device: Device, seqs: Sequence[Array], lengths: list[int], timesteps: int, time_first: bool
+) -> Array:
+    n, row_shape, dtype = len(seqs), seqs[0].shape[1:], seqs[0].dtype
+    Y = device.empty(((timesteps, n) if time_first else (n, timesteps)) + row_shape, dtype)
+    unit, pack, width = row_units(row_shape, dtype.itemsize)
+    kernel = ("batching", "pad", unit, pack, time_first)
+    for first, stop, is_strided, table in describe(device, seqs, list(accumulate(lengths, initial=0))):
+        launch = matrix_launch((stop - first) * timesteps, width // pack)
+        arguments = device.address(Y), width, timesteps, first, n, stop - first, is_strided
+        device.launch_with_table(kernel, *launch, *arguments, table=table)
     return Y
 
 
@@ -51,60 +53,30 @@ def _pad_only_array(device: Device, seq: Array, timesteps: int) -> Array:
     return Y
 
 
-def flatten(device: Device, arrays: Sequence[Array], pad: int = 0) -> Array:
-    """Joins arrays that are alike and not empty, with `pad` rows of zeros before, between and after them."""
-    row_shape = arrays[0].shape[1:]
-    sources = describe(device, arrays, row_shape, pad)
-    Y = device.empty((sources.rows, *row_shape), arrays[0].dtype)
-    launch = matrix_launch(ceil_div(sources.rows, _FLATTEN_ROWS), sources.width // sources.pack)
-    kernel = ("batching", "flatten", sources.unit, sources.pack, _FLATTEN_ROWS)
-    device.launch(kernel, *launch, device.address(Y), *sources.arguments, sources.rows, pad)
+def flatten(device: Device, arrays: Sequence[Array], pad: int = 0, lengths: list[int] | None = None) -> Array:
+    """Joins arrays that are alike, with `pad` rows of zeros before, between and after them."""
+    lengths, row_shape, dtype = lengths or list(map(len, arrays)), arrays[0].shape[1:], arrays[0].dtype
+    starts = list(accumulate([length + pad for length in lengths] if pad else lengths, initial=pad))
+    Y = device.empty((starts[-1], *row_shape), dtype)
+    unit, pack, width = row_units(row_shape, dtype.itemsize)
+    kernel = ("batching", "flatten", unit, pack, _FLATTEN_ROWS)
+    for first, stop, is_strided, table in describe(device, arrays, starts):
+        rows = pad + starts[stop] - starts[first]
+        grid, block = matrix_launch(ceil_div(rows, _FLATTEN_ROWS), width // pack)
+        device.launch_with_table(
+            kernel, grid, block, device.address(Y), width, pad, stop - first, is_strided, table=table
+        )
     return Y
 
 
-def _suits_concatenate(device: Device, arrays: Sequence[Array], n_items: int) -> bool:
-    """Whether the array library joins these sooner than `flatten`. It checks the list in compiled code."""
-    n = len(arrays)
-    # Its kernel for long lists counts rows in 32 bits.
-    is_quicker = n <= FEW_ARRAYS or (n > MANY_ARRAYS and n_items < min(n * LARGE_ARRAY_ITEMS, 2**31))
-    # `flatten` would first have to copy each array of the other two kinds.
-    is_quicker = is_quicker or len(set(map(dtype_of, arrays))) > 1 or _has_deep_views(device, arrays)
-    return is_quicker and _have_whole_items(device, arrays)
-
-
-def _have_whole_items(device: Device, arrays: Sequence[Array]) -> bool:
-    """The library's kernels need each item aligned, which arrays cut from a buffer of bytes may not have."""
-    try:
-        all_bits = numpy.bitwise_or.reduce(numpy.fromiter(map(device.address, arrays), I64, len(arrays)))
-    except (AttributeError, TypeError):
-        # One of them is not on the device.
-        return False
-    return all_bits % _WIDEST_ITEM == 0 or not any(
-        map(mod, map(device.address, arrays), map(_itemsize_of, arrays))
-    )
-
-
-def _has_deep_views(device: Device, arrays: Sequence[Array]) -> bool:
-    """Whether arrays of more than two axes are strided."""
-    return arrays[0].ndim > 2 and not all(
-        isinstance(array, device.array_type) and device.is_contiguous(array) for array in arrays
-    )
-
-
-def _concatenate(device: Device, arrays: Sequence[Array]) -> Array:
-    try:
-        return device.compute("concatenate", arrays)
-    except (TypeError, ValueError):
-        # Our own message names the argument.
-        require_alike(device, "flatten", "X", arrays)
-        raise
-
-
-def _promote_and_flatten(device: Device, arrays: Sequence[Array], pad: int) -> Array:
+def _flatten_any(device: Device, X: Sequence[Array], pad: int) -> Array:
+    """As in thinc, empty arrays are left out whatever their shape, and dtypes are promoted."""
+    if not (arrays := [x for x in X if x.size]):
+        return device.zeros(X[0].shape, X[0].dtype)
     require_alike(device, "flatten", "X", arrays)
     if len(dtypes := set(map(dtype_of, arrays))) > 1:
         common = numpy.result_type(*dtypes)
-        arrays = [device.cast(array, common) for array in arrays]
+        arrays = [x if x.dtype == common else device.cast(device.dense(x), common) for x in arrays]
     return flatten(device, arrays, pad)
 
 
@@ -140,13 +112,12 @@ class BatchingMethods(KernelMethods):
         if len(seqs) == 0:
             raise ValueError("Cannot pad empty sequence: seqs has no arrays")
         device = self._device
-        require_alike(device, "pad", "seqs", seqs)
-        require_one_dtype("pad", "seqs", seqs)
-        timesteps = max(map(len, seqs))
+        lengths = checked_lengths(device, "pad", "seqs", seqs)
+        timesteps = max(lengths)
         timesteps += -timesteps % round_to
         if len(seqs) == 1:
             return _pad_only_array(device, seqs[0], timesteps)
-        return _pad(device, seqs, timesteps, time_first=False)
+        return _pad(device, seqs, lengths, timesteps, time_first=False)
 
     def unpad(self, padded: Array, lengths: Integers) -> list[Array]:
         lengths = listed_lengths(self._device, lengths)
@@ -163,17 +134,14 @@ class BatchingMethods(KernelMethods):
         pad = whole_number("pad", pad, 0)
         if X is None or len(X) == 0:
             return device.zeros((0,) * ndim_if_empty, dtype or F32)
-        sizes = list(map(size_of, X))
-        arrays = X if type(X) is list and all(sizes) else list(compress(X, sizes))
-        if not arrays:
-            return device.zeros(X[0].shape, dtype or X[0].dtype)
-        if not any(isinstance(x, device.array_type) for x in arrays):
+        X = X if type(X) is list else list(X)
+        if not pad and (lengths := lengths_if_alike(device, X)) and 0 not in X[0].shape[1:]:
+            Y = flatten(device, X, 0, lengths)
+        elif any(x.size for x in X) and not any(x.size and isinstance(x, device.array_type) for x in X):
             # spaCy also joins host arrays with a GPU backend, and expects them to stay there.
-            return Ops().flatten(arrays, dtype, pad)  # type: ignore[arg-type, return-value]
-        if pad == 0 and _suits_concatenate(device, arrays, sum(sizes)):
-            Y = _concatenate(device, arrays)
+            return Ops().flatten([x for x in X if x.size], dtype, pad)  # type: ignore[misc, return-value]
         else:
-            Y = _promote_and_flatten(device, arrays, pad)
+            Y = _flatten_any(device, X, pad)
         return Y if dtype is None else device.cast(Y, numpy.dtype(dtype))
 
     def unflatten(self, X: Array, lengths: Integers, pad: int = 0) -> list[Array]:
@@ -200,9 +168,7 @@ class BatchingMethods(KernelMethods):
         ):
             # thinc's own only reshapes a lone sequence, wherever it is.
             return Ops.list2padded(self, list(seqs))  # type: ignore[arg-type]
-        require_alike(device, "pad", "seqs", seqs)
-        require_one_dtype("pad", "seqs", seqs)
-        lengths = numpy.fromiter(map(len, seqs), I64, len(seqs))
+        lengths = numpy.array(checked_lengths(device, "pad", "seqs", seqs))
         # Longest first, and the later of two equals first, as in thinc.
         order = lengths.argsort(kind="stable")[::-1]
         lengths = lengths[order]
@@ -211,7 +177,9 @@ class BatchingMethods(KernelMethods):
             # thinc gives a view too, which no copy could keep up with.
             data = seqs[0][:, None]
         else:
-            data = _pad(device, [seqs[i] for i in order.tolist()], timesteps, time_first=True)
+            data = _pad(
+                device, [seqs[i] for i in order.tolist()], lengths.tolist(), timesteps, time_first=True
+            )
         size_at_t = len(seqs) - numpy.bincount(lengths)[:timesteps].cumsum()
         return _padded(data, *_upload_int32s(device, size_at_t, lengths, order))
 

@@ -2,7 +2,6 @@
 
 import ctypes
 import importlib.util
-import struct
 import subprocess
 import sys
 import threading
@@ -64,7 +63,7 @@ def runtime(card, fake_driver, monkeypatch):
 def card_with_kernel(card, handle):
     device = object.__new__(card.Card)
     device._per_thread = card._PerThread()
-    device._functions = {("family", "name"): (handle, struct.Struct("qqd").pack_into, None)}
+    device._functions = {("family", "name"): (handle, None)}
     return device
 
 

@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 from thinc.api import NumpyOps
 
-from ops_plugin.ops import batching
-
 from .case import FLOATS
 from .checks import download, upload
 from .layouts import LAYOUTS, embed
@@ -84,7 +82,7 @@ def test_each_array_of_a_list_may_have_its_own_layout(ops, row):
     assert_lists_equal([ops.pad([seq], 4) for seq in placed], [NumpyOps().pad([seq], 4) for seq in seqs])
 
 
-@pytest.mark.parametrize("n", [2, batching.FEW_ARRAYS + 1, batching.MANY_ARRAYS + 1])
+@pytest.mark.parametrize("n", [2, 300])
 def test_flatten_names_what_is_wrong_with_a_list_of_any_length(ops, n):
     good = upload(ops, np.zeros((2, 8), "float32"))
     for last, error, words in (
@@ -96,19 +94,37 @@ def test_flatten_names_what_is_wrong_with_a_list_of_any_length(ops, n):
             ops.flatten([good] * (n - 1) + [last])
 
 
-def test_only_lists_that_gain_by_it_are_described_in_python(emulator_ops, monkeypatch):
-    ops = emulator_ops
+@pytest.mark.parametrize("n, launches", [(2, 1), (249, 1), (250, 2)])
+def test_a_list_travels_with_its_launches(emulator_ops, n, launches):
+    seqs, counts = [upload(emulator_ops, seq) for seq in sequences([1] * n)], emulator_ops._device.counts
+    for join in (emulator_ops.flatten, emulator_ops.pad):
+        before = counts.copy()
+        join(seqs)
+        assert counts - before == {"launches": launches}
 
-    def tables(n, rows=1):
-        seqs = [upload(ops, seq) for seq in sequences([rows] * n)]
-        before = ops._device.counts["uploads"]
-        ops.flatten(seqs)
-        return ops._device.counts["uploads"] - before
 
-    monkeypatch.setattr(batching, "LARGE_ARRAY_ITEMS", 16)
-    few, many = batching.FEW_ARRAYS, batching.MANY_ARRAYS
-    assert [tables(n) for n in (few, few + 1, many, many + 1)] == [0, 1, 1, 0]
-    assert tables(many + 1, rows=2) == 1
+@pytest.mark.sanitizer
+@pytest.mark.parametrize("step", [1, 2], ids=["contiguous", "strided"])
+def test_a_list_of_several_launches(ops, step):
+    lengths = np.random.default_rng(0).integers(0, 4, 520)
+    rows = np.concatenate(sequences(lengths))
+    seqs = np.split(rows[:, ::step], lengths.cumsum()[:-1])
+    placed = ops.unflatten(upload(ops, rows)[:, ::step], lengths)
+    for pad in (0, 2):
+        assert_lists_equal([ops.flatten(placed, pad=pad)], [NumpyOps().flatten(seqs, pad=pad)])
+    assert_lists_equal([ops.pad(placed)], [NumpyOps().pad(seqs)])
+    assert_lists_equal([ops.list2padded(placed).data], [NumpyOps().list2padded(seqs).data])
+
+
+@pytest.mark.sanitizer
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "int64", "complex128"])
+def test_flatten_reads_arrays_that_start_at_any_byte(ops, dtype):
+    data = np.random.default_rng(0).integers(0, 64, 200, dtype="uint8")
+
+    def cut(buffer):
+        return [buffer[start : start + 96].view(dtype).reshape(2, -1) for start in range(17)]
+
+    assert_lists_equal([ops.flatten(cut(upload(ops, data)))], [np.concatenate(cut(data))])
 
 
 def test_unflatten_leaves_host_arrays_on_the_host(ops):
@@ -118,12 +134,12 @@ def test_unflatten_leaves_host_arrays_on_the_host(ops):
     ]
 
 
-def test_a_padded_takes_two_uploads_and_its_integers_are_dense(emulator_ops):
+def test_a_padded_takes_one_upload_and_its_integers_are_dense(emulator_ops):
     device = emulator_ops._device
     seqs = [upload(emulator_ops, seq) for seq in sequences([3, 1, 5])]
     before = device.counts["uploads"]
     padded = emulator_ops.list2padded(seqs)
-    assert device.counts["uploads"] - before == 2
+    assert device.counts["uploads"] - before == 1
     assert all(map(device.is_dense, (padded.size_at_t, padded.lengths, padded.indices)))
 
 

@@ -15,7 +15,7 @@ from cupy.cuda import cublas, get_cublas_handle, get_current_stream, runtime
 from numpy.typing import DTypeLike
 
 from ..array_types import Shape
-from ..base import ALIGNMENT, MAX_PARAMETERS, Argument, Device, Matrix, require_whole_items
+from ..base import ALIGNMENT, MAX_PARAMETERS, TABLE_WORDS, Argument, Device, Matrix, require_whole_items
 from ..errors import add_memory_advice, is_out_of_memory
 from ..graph import Command, Graph, Launch
 from ..products import small_product
@@ -25,8 +25,6 @@ from .graph import CudaGraph
 from .nvrtc import compile_kernel
 
 _CupyArray: TypeAlias = cupy.ndarray
-# A kernel's handle, the function that packs its arguments, and the module that keeps the handle valid.
-_Loaded = tuple[int, Callable[..., None], object]
 _launch_kernel = cupy.cuda.driver.launchKernel
 
 # The driver copies up to this much pageable memory into its command stream, without waiting. That is
@@ -62,6 +60,11 @@ _GEMMS = {
 }
 
 
+def _layout(arguments: Sequence[Argument]) -> struct.Struct:
+    # "n" is a signed word, as "q" is, but Python packs it sooner.
+    return struct.Struct("".join("d" if type(a) is float else "n" for a in arguments))
+
+
 def _pinned_array(size: int, dtype: DTypeLike) -> numpy.ndarray:
     """A flat host array that the card can reach directly. Its memory goes back to CuPy's pool with it."""
     memory = cupy.cuda.alloc_pinned_memory(size * numpy.dtype(dtype).itemsize)
@@ -80,7 +83,7 @@ class _PerThread(threading.local):
     def __init__(self) -> None:
         # The driver's own calls need a context, which the runtime gives a thread at its first call.
         runtime.free(0)
-        self.words = (ctypes.c_int64 * MAX_PARAMETERS)()
+        self.words = (ctypes.c_int64 * (MAX_PARAMETERS + TABLE_WORDS))()
         first = ctypes.addressof(self.words)
         self._pointers = (ctypes.c_void_p * MAX_PARAMETERS)(*range(first, first + 8 * MAX_PARAMETERS, 8))
         self.parameters = ctypes.addressof(self._pointers)
@@ -102,14 +105,18 @@ class Card(Device):
         self.arch = int(card.compute_capability)
         self.has_tf32 = self.has_bfloat16 = self.arch >= 80
         self.multiprocessors = runtime.deviceGetAttribute(runtime.cudaDevAttrMultiProcessorCount, gpu_id)
-        self._functions: dict[Kernel, _Loaded] = {}
+        # Each kernel's handle, with the module that keeps it valid, and with what packs its arguments.
+        self._functions: dict[Kernel, tuple[int, object]] = {}
+        self._launchers: dict[Kernel, tuple[int, Callable[..., None]]] = {}
         self._per_thread = _PerThread()
 
     def launch(self, kernel: Kernel, grid: Shape, block: Shape, *arguments: Any) -> None:
         # Every argument is one 64-bit word, so packing them here is quicker than CuPy's general conversion.
         if 0 in grid:
             return
-        function, pack_into, _ = self._functions.get(kernel) or self._load(kernel, arguments)
+        if not (launcher := self._launchers.get(kernel)):
+            launcher = self._launchers[kernel] = self._function(kernel), _layout(arguments).pack_into
+        function, pack_into = launcher
         thread = self._per_thread
         pack_into(
             thread.words,
@@ -123,12 +130,20 @@ class Card(Device):
         across, down = block if len(block) == 2 else (block[0], 1)
         _launch_kernel(function, x, y, 1, across, down, 1, 0, get_current_stream().ptr, thread.parameters, 0)
 
-    def _load(self, kernel: Kernel, arguments: tuple[Argument, ...]) -> _Loaded:
-        code, name = compile_kernel(identify(kernel), self.arch)
-        module = cupy.cuda.Module()
-        module.load(code)
-        layout = struct.Struct("".join("d" if type(a) is float else "q" for a in arguments))
-        return self._functions.setdefault(kernel, (module.get_function(name).ptr, layout.pack_into, module))
+    def launch_with_table(
+        self, kernel: Kernel, grid: Shape, block: Shape, *arguments: Argument, table: list[int]
+    ) -> None:
+        # The driver copies a whole `Table` from where the word after the other arguments lies.
+        struct.pack_into(f"{len(table)}n", self._per_thread.words, 8 * len(arguments), *table)
+        self.launch(kernel, grid, block, *arguments)
+
+    def _function(self, kernel: Kernel) -> int:
+        if kernel not in self._functions:
+            code, name = compile_kernel(identify(kernel), self.arch)
+            module = cupy.cuda.Module()
+            module.load(code)
+            self._functions.setdefault(kernel, (module.get_function(name).ptr, module))
+        return self._functions[kernel][0]
 
     def empty(self, shape: Shape | int, dtype: DTypeLike) -> _CupyArray:
         # Small calls would feel the cost of `_allocating`, so that comes only after a failure.
@@ -160,6 +175,9 @@ class Card(Device):
     address = staticmethod(attrgetter("data.ptr"))  # type: ignore[assignment]
     # CuPy builds `flags` afresh on each read.
     is_contiguous = staticmethod(attrgetter("_c_contiguous"))  # type: ignore[assignment]
+
+    def is_dense(self, array: _CupyArray) -> bool:
+        return array._c_contiguous and array.data.ptr % ALIGNMENT == 0
 
     def dense(self, array: _CupyArray) -> _CupyArray:
         if array._c_contiguous and array.data.ptr % ALIGNMENT == 0:
@@ -203,9 +221,8 @@ class Card(Device):
 
         def prepare(launch: Launch) -> tuple[int, int]:
             kernel, _, _, arguments = launch
-            function, pack_into, _ = self._functions.get(kernel) or self._load(kernel, arguments)
-            pack_into(words, 0, *[0 if a is None else a for a in arguments])
-            return function, parameters
+            _layout(arguments).pack_into(words, 0, *[0 if a is None else a for a in arguments])
+            return self._function(kernel), parameters
 
         return CudaGraph(commands, prepare)
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy
 
-from ..base import MAX_PARAMETERS
+from ..base import MAX_PARAMETERS, TABLE_WORDS
 from ..cache import load_cached
 from ..source import KernelId, c_type, family_source
 
@@ -29,6 +29,8 @@ _KERNEL_FLAGS = (
     "-lc",
     "-lgcc",
 )
+# How a `Table` is described, since it is the only struct that a kernel takes by value.
+_TABLE = "void", False
 
 
 class _Parameter(ctypes.Structure):
@@ -102,6 +104,12 @@ class HostKernel:
         self._library.shared_memory(self._shared)
 
     def run(self, shape: tuple[int, ...], arguments: tuple[Any, ...], backwards: bool) -> None:
+        if self._parameters[-1:] == [_TABLE]:
+            first = len(self._parameters) - 1
+            # The words that the launch leaves unset hold anything on a card.
+            table = numpy.full(TABLE_WORDS, -1, numpy.int64)
+            table[: len(arguments) - first] = arguments[first:]
+            arguments = *arguments[:first], table
         if len(arguments) != len(self._parameters):
             raise TypeError(f"{self._name} takes {len(self._parameters)} arguments, got {len(arguments)}")
         words = b"".join(map(self._encode, range(len(arguments)), arguments))
@@ -115,7 +123,7 @@ class HostKernel:
         """CuPy checks none of this, and a mismatch on a card is silent garbage."""
         wanted, is_pointer = self._parameters[position]
         got = type(value).__name__
-        if is_pointer and isinstance(value, numpy.ndarray):
+        if (is_pointer or wanted == _TABLE[0]) and isinstance(value, numpy.ndarray):
             got = f"{'an' if value.flags.c_contiguous else 'a strided'} array of {value.dtype}"
             if value.flags.c_contiguous and wanted in ("void", c_type(value.dtype)):
                 return struct.pack("Q", value.ctypes.data)

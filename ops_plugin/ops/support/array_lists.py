@@ -1,40 +1,50 @@
 """Checks a list of arrays, and describes it to the kernels that copy from it.
 
-Lists may be long, so arrays are read in maps that run in C, and as few times as can be.
+Lists may be long, so each array is read as few times as can be.
 """
 
 import math
-from collections.abc import Sequence
-from itertools import accumulate, chain
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
 import numpy
 
 from ...device.array_types import Array, Shape
-from ...device.base import ALIGNMENT, Device
-from .checks import I64, require_array
+from ...device.base import ALIGNMENT, TABLE_WORDS, Device
+from .checks import require_array
 
-dtype_of, size_of = attrgetter("dtype"), attrgetter("size")
+dtype_of = attrgetter("dtype")
 _shape_of, _strides_of = attrgetter("shape"), attrgetter("strides")
 # The widest integer. A pack of 16 bytes is two of them.
 _MAX_UNIT_BYTES = 8
 
 
-class Sources(NamedTuple):
-    """`Sources` in kernels/batching.cu."""
-
-    table: Array
-    arrays: Sequence[Array]  # keeps any copies alive until the launch
-    is_strided: bool
-    rows: int  # of the arrays and their gaps, joined
-    unit: str
-    pack: int
-    width: int  # in units
-
-    @property
-    def arguments(self) -> tuple[Array, int, int, int]:
-        return self.table, len(self.arrays), int(self.is_strided), self.width
+def lengths_if_alike(device: Device, arrays: Sequence[Array]) -> list[int] | None:
+    """The usual case in one pass: device arrays that share their dtype and the shape of their rows."""
+    kind, first = device.array_type, arrays[0]
+    if type(first) is not kind:
+        return None
+    dtype, row_shape = first.dtype, first.shape[1:]
+    if len(row_shape) == 1:
+        # Slicing each shape would make a list of matrices take a quarter longer.
+        lengths = [
+            shape[0]
+            for x in arrays
+            if type(x) is kind
+            and x.dtype is dtype
+            and len(shape := x.shape) == 2
+            and shape[1] == row_shape[0]
+        ]
+    else:
+        lengths = [
+            shape[0]
+            for x in arrays
+            if type(x) is kind and x.dtype is dtype and (shape := x.shape) and shape[1:] == row_shape
+        ]
+    return lengths if len(lengths) == len(arrays) else None
 
 
 def require_alike(device: Device, verb: str, name: str, arrays: Sequence[Array]) -> None:
@@ -53,9 +63,14 @@ def require_alike(device: Device, verb: str, name: str, arrays: Sequence[Array])
     raise _unlike(verb, name, "that differ on other dimensions", row_shapes)
 
 
-def require_one_dtype(verb: str, name: str, arrays: Sequence[Array]) -> None:
+def checked_lengths(device: Device, verb: str, name: str, arrays: Sequence[Array]) -> list[int]:
+    """Requires arrays that are alike and of one dtype."""
+    if lengths := lengths_if_alike(device, arrays):
+        return lengths
+    require_alike(device, verb, name, arrays)
     if len(dtypes := set(map(dtype_of, arrays))) > 1:
         raise _unlike(verb, name, "with different dtypes", dtypes)
+    return list(map(len, arrays))
 
 
 def _unlike(
@@ -64,48 +79,46 @@ def _unlike(
     return ValueError(f"Cannot {verb} sequences {difference}: {name} has {sorted(map(str, values))}")
 
 
-def _strides(arrays: Sequence[Array], row_bytes: int) -> numpy.ndarray:
-    """Each array's bytes from row to row and from item to item. The arrays have one or two axes."""
-    n, ndim, itemsize = len(arrays), arrays[0].ndim, arrays[0].itemsize
-    strides = numpy.empty((n, 2), I64)
-    stored = numpy.fromiter(chain.from_iterable(map(_strides_of, arrays)), I64, n * ndim)
-    strides[:, :ndim] = stored.reshape(n, ndim)
-    if row_bytes <= itemsize:
-        strides[:, 1] = itemsize
-    return strides
+class Units(NamedTuple):
+    """How the kernels move a row."""
+
+    type: str
+    pack: int
+    width: int
 
 
-def _common_alignment(numbers: numpy.ndarray, row_bytes: int) -> int:
-    """The largest power of two, up to a full pack, that divides all these numbers of bytes."""
-    bits = int(numpy.bitwise_or.reduce(numbers)) | row_bytes | ALIGNMENT
-    return bits & -bits
-
-
-def describe(device: Device, arrays: Sequence[Array], row_shape: Shape, gap: int = 0) -> Sources:
-    """For arrays of one dtype, whose rows all have this shape. Uploads one table."""
-    n, itemsize = len(arrays), arrays[0].itemsize
+@lru_cache(maxsize=1024)
+def row_units(row_shape: Shape, itemsize: int) -> Units:
+    """A unit is an item, unless no integer has that size."""
+    unit = math.gcd(itemsize, _MAX_UNIT_BYTES)
     row_bytes = itemsize * math.prod(row_shape)
-    is_strided = not all(map(device.is_contiguous, arrays))
-    # Two strides describe any layout of one or two axes. Others need a copy.
-    if is_strided and (len(row_shape) > 1 or itemsize > _MAX_UNIT_BYTES):
-        return describe(device, list(map(device.dense, arrays)), row_shape, gap)
+    return Units(f"u{8 * unit}", math.gcd(row_bytes, ALIGNMENT) // unit, row_bytes // unit)
 
-    starts = accumulate(map(len, arrays), initial=0)
-    table = numpy.fromiter(chain(map(device.address, arrays), starts), I64, 2 * n + 1)
-    if gap:
-        table[n:] += numpy.arange(gap, gap * (n + 2), gap)
-    step = _common_alignment(table[:n], row_bytes)
-    if is_strided:
-        strides = _strides(arrays, row_bytes)
-        step = min(step, _common_alignment(strides[:, 0], row_bytes))
-        if (strides[:, 1] == itemsize).all():
-            strides[:, 1] = step
-        elif min(step, _common_alignment(strides[:, 1], row_bytes)) >= itemsize:
-            step = itemsize
+
+def needs_copies(array: Array) -> bool:
+    """Whether views like this are beyond two strides, which describe any layout of a matrix of units."""
+    return array.ndim > 2 or _MAX_UNIT_BYTES % array.itemsize != 0
+
+
+def describe(
+    device: Device, arrays: Sequence[Array], starts: list[int]
+) -> Iterator[tuple[int, int, int, list[int]]]:
+    """`Sources` of kernels/batching.cu, for each part of the list that fits in a launch.
+
+    Yields the numbers of the part's first array and of the next part's, whether it has strides, and its table.
+    """
+    strides: list[int] = []
+    if not all(map(device.is_contiguous, arrays)):
+        if needs_copies(arrays[0]):
+            arrays = [array if device.is_contiguous(array) else device.dense(array) for array in arrays]
+        elif arrays[0].ndim == 2:
+            strides = list(chain.from_iterable(map(_strides_of, arrays)))
         else:
-            return describe(device, list(map(device.dense, arrays)), row_shape, gap)
-        table = numpy.concatenate([table, strides.ravel()])
-    unit, rows = min(step, _MAX_UNIT_BYTES), int(table[2 * n])
-    return Sources(
-        device.upload(table), arrays, is_strided, rows, f"u{8 * unit}", step // unit, row_bytes // unit
-    )
+            strides = [step for array in arrays for step in (*array.strides, 0)]
+    n, most = len(arrays), (TABLE_WORDS - 1) // (4 if strides else 2)
+    for first in range(0, n, most):
+        stop = min(first + most, n)
+        table = list(map(device.address, arrays[first:stop]))
+        table += starts[first : stop + 1]
+        table += strides[2 * first : 2 * stop]
+        yield first, stop, 1 if strides else 0, table

@@ -3,8 +3,6 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from ops_plugin.ops.batching import FEW_ARRAYS, MANY_ARRAYS
-
 from ..case import FLOATS, Bad, Case
 from .common import WIDTHS, length_lists, widths
 
@@ -38,8 +36,8 @@ CASES = [
         ],
         sweep=[
             *(size([3, 1, 4, 1, 2], width) for width in WIDTHS),
-            # Around the lengths of list at which the array library takes over.
-            *(size(([1, 2] * n)[: n + extra], 4) for n in (FEW_ARRAYS, MANY_ARRAYS) for extra in (0, 1)),
+            # Around the lengths of list that fill a launch, with strides and without.
+            *(size(([1, 2] * n)[:n], 4) for n in (124, 125, 249, 250)),
             size([1, 0, 2] * 100, 4, pad=1),
             size([1100, 1, 300, 2, 700], 8),
             size([1100, 1, 300, 2, 700]),
