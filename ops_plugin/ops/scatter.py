@@ -31,6 +31,10 @@ _NARROW = 8
 _FIXED_POINT_IDS = range(2**16, 2**28)
 # It clears and reads a cell for each value of the table, so the table must not dwarf the terms.
 _MOST_CELLS_PER_TERM = 4
+# MOST_TALLIED and RESIDENT_BLOCKS in kernels/scatter_fixed.cu, whose THREADS and IN_FLIGHT are as above.
+_MOST_TALLIED, _RESIDENT_BLOCKS = 6000, 2
+# A block's own tallies pay once it has this many terms for each value of the table.
+_TERMS_PER_TALLY = 4
 # After a sort, each launch shortens the list of terms by a factor of its cube root.
 _LEVELS = 3
 
@@ -85,10 +89,13 @@ def _add_in_fixed_point(
     device: Device, table: Array, values: Array, ids: Array, ids_each: int, report: Report | None
 ) -> None:
     n, width = ids.size, table.size // len(table)
-    cells, launch = device.zeros(table.size + 1, "uint64"), matrix_launch(n, width)
+    cells, blocks = device.zeros(table.size + 1, "uint64"), ceil_div(n * width, _THREADS * _IN_FLIGHT)
+    resident = min(blocks, device.multiprocessors * _RESIDENT_BLOCKS)
+    tallies = table.size <= min(_MOST_TALLIED, n * width // (resident * _TERMS_PER_TALLY))
+    launch = (resident if tallies else blocks,), (_THREADS,)
     arguments = cells, report.address if report else None, values, ids, n, ids_each, len(table), width
     device.launch(("scatter_fixed", "find_units", ids.dtype), *launch, *arguments)
-    device.launch(("scatter_fixed", "add_units", ids.dtype), *launch, *arguments)
+    device.launch(("scatter_fixed", "add_units", ids.dtype, tallies), *launch, *arguments)
     device.launch(("scatter_fixed", "add_cells"), *flat_launch(table.size), table, cells, table.size, n)
 
 

@@ -8,14 +8,13 @@ from ops_plugin.ops import scatter as ways
 from .cases.embedding import scatter
 from .checks import check
 
+_FIXED_POINT = {"_FIXED_POINT_IDS": range(2**28), "_NARROW": 2**31, "_MOST_CELLS_PER_TERM": 2**31}
 # The thresholds that send everything one way, and a kernel that shows that it went there.
 WAYS = {
     "owners": ({"_MOST_UNMERGED_IDS": 4096}, "add_owned"),
     "merged": ({"_MOST_UNMERGED_IDS": 0}, "merge_repeats"),
-    "fixed_point": (
-        {"_FIXED_POINT_IDS": range(2**28), "_NARROW": 2**31, "_MOST_CELLS_PER_TERM": 2**31},
-        "add_units",
-    ),
+    "fixed_point": ({**_FIXED_POINT, "_MOST_TALLIED": 0}, "add_units<i32, false>"),
+    "tallied": ({**_FIXED_POINT, "_TERMS_PER_TALLY": 2**-20}, "add_units<i32, true>"),
     "sorted": ({"_MOST_UNMERGED_IDS": 0, "_MOST_OWNED_IDS": 0}, "add_sorted"),
 }
 

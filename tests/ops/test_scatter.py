@@ -79,6 +79,14 @@ def test_many_ids_with_the_real_thresholds(ops, count, rows, width):
     check_exactly(ops, np.random.default_rng(0).zipf(1.1, count) % rows, rows, width)
 
 
+def test_tallies_give_the_bits_of_the_cells_alone(ops):
+    args, results = scatter.args(size=scatter_size(20, 2, 5000)), set()
+    for way in ("fixed_point", "tallied"):
+        with steered(way):
+            results.add(Call(ops, scatter, args).run()[0].tobytes())
+    assert len(results) == 1
+
+
 def test_ids_that_all_fall_to_one_owner(ops):
     rows = np.arange(2**20, dtype="uint32")
     crowded = np.argsort(rows * np.uint32(0x9E3779B1))[:5000]

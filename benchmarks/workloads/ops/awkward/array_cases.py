@@ -140,6 +140,11 @@ LOOKUPS = {
     "odd width": Lookup(4099, 1001, 97),
     **{form: Lookup(4096, 5000, 96, form) for form in LAYOUTS},
 }
+SCATTERED = LOOKUPS | {
+    "8 rows of a million": Lookup(8, 16, 2**20),
+    "16 million ids into one short column": Lookup(2**24, 5000, 1),
+    "16 million ids into one long column": Lookup(2**24, 2**20, 1),
+}
 
 
 def gather_add(kind: Lookup, data: Data) -> Work:
@@ -242,7 +247,7 @@ CASES = [
     *cross("Tables and hashing", by_name(gather_add), LOOKUPS | {"8 wide rows": Lookup(8, 16, 2**15)}),
     *cross("Tables and hashing", {"hash": hash_ids}, KEYS),
     *cross("Tables and hashing", by_name(ngrams), KEYS, stock_fault="truncates to int32"),
-    *cross("scatter_add", by_name(scatter_add), LOOKUPS | {"8 rows of a million": Lookup(8, 16, 2**20)}),
+    *cross("scatter_add", by_name(scatter_add), SCATTERED),
     *cross("The optimizer's ops", by_name(adam, clip_gradient, update_averages), WEIGHTS),
     *cross("New arrays", {"get_dropout_mask": dropout_mask, "alloc": alloc}, DENSE_MATRICES),
     *cross("New arrays", by_name(position_encode), OUTPUTS),
