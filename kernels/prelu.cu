@@ -72,8 +72,9 @@ __global__ void backprop_prelu(T* dX, A* partials, const T* dY, const T* X, cons
   store<V>(partials + first, d_slopes);
 }
 
-// For long runs, where a partial sum for each place in a run would be a large array. `shares` blocks take
-// each slope's packs in turn, and leave one sum each in `partials` (shares, n_slopes). V divides `run`.
+// For one slope or long runs, where a partial sum for each place in a run would be a large array. `shares`
+// blocks take each slope's packs in turn, and leave one sum each in `partials` (shares, n_slopes). V divides
+// `run`.
 template <class T, int V, int THREADS, class A = Wide<T>>
 __global__ void backprop_prelu_runs(T* dX, A* partials, const T* dY, const T* X, const A* W, i64 n_slopes,
                                     i64 run, i64 size, i64 shares) {
@@ -85,7 +86,7 @@ __global__ void backprop_prelu_runs(T* dX, A* partials, const T* dY, const T* X,
     Pack<T, V> dys[IN_FLIGHT], xs[IN_FLIGHT];
     unrolled<IN_FLIGHT>([&](int k) {
       i64 i = first + k * stride < count ? first + k * stride : first;
-      at[k] = i + (u64(i) / u64(run) * (n_slopes - 1) + channel) * run;
+      at[k] = n_slopes == 1 ? i : i + (u64(i) / u64(run) * (n_slopes - 1) + channel) * run;
       dys[k] = load_raw<V>(dY + at[k]), xs[k] = load_raw<V>(X + at[k]);
     });
     unrolled<IN_FLIGHT>([&](int k) {
@@ -96,4 +97,18 @@ __global__ void backprop_prelu_runs(T* dX, A* partials, const T* dY, const T* X,
   unrolled<V>([&](int v) { total += d_slopes[v]; });
   total = team_reduce<THREADS>(total, Plus());
   if (threadIdx.x == 0) partials[blockIdx.x] = total;
+}
+
+// dW = the sum of `partials` (rows, n_slopes, run) for each slope. A team is one thread, or the whole block.
+template <class T, int TEAM, class A = Wide<T>>
+__global__ void __launch_bounds__(1024)
+    sum_partials(T* dW, const A* partials, i64 rows, i64 n_slopes, i64 run) {
+  i64 slope = thread_index() / TEAM;
+  if (slope >= n_slopes) return;
+  A total = 0;
+#pragma unroll 8
+  for (int i = threadIdx.x % TEAM; i < int(rows * run); i += TEAM)
+    total += partials[(i / u32(run) * n_slopes + slope) * run + i % u32(run)];
+  total = team_reduce<TEAM>(total, Plus());
+  if (threadIdx.x % TEAM == 0) dW[slope] = narrow<T>(total);
 }

@@ -24,9 +24,10 @@ _DOUBLES = [("double",) * count for count in range(5)]
 
 
 def _numbers(**parameters: float) -> tuple[float, ...]:
-    return tuple(
-        [value if type(value) is float else real_number(name, value) for name, value in parameters.items()]
-    )
+    for value in parameters.values():
+        if type(value) is not float:
+            return tuple(map(real_number, parameters, parameters.values()))
+    return tuple(parameters.values())
 
 
 def softplus_parameters(beta: float, threshold: float) -> tuple[float, ...]:

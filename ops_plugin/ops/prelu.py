@@ -4,24 +4,22 @@ import math
 
 from ..device.array_types import Array, EitherArray
 from ..device.base import Device
-from .reduce import column_sums
 from .support.checks import axis_of, floats, matching_floats, promote, whole_number, wide
 from .support.elementwise import output_for, write_back
 from .support.grid import THREADS, ceil_div, flat_launch, pack_size
 from .support.mixin import KernelMethods
-from .transforms import sum_repeats
 
 # IN_FLIGHT in kernels/prelu.cu.
 _IN_FLIGHT = 2
 # The backward pass leaves a partial sum per thread, so it uses just enough to fill the memory bus.
 _BLOCKS_PER_MULTIPROCESSOR = 4
-# One shared slope's partial sums are added as a matrix this wide first.
-_SHARED_WIDTH = 256
 # From this length on a run fills whole lines of the cache, so a block can keep to one slope's runs.
 _LONG_RUN = 32
 # Such blocks are many, so that the last to run leave little of the card idle, but each thread gets enough
 # packs to outweigh its block's sum.
 _LONG_RUN_BLOCKS, _LEAST_PACKS = 8192, 8
+# One thread adds up to this many of a slope's partial sums. More take a block, and many more a larger one.
+_FEW_PARTIALS, _MANY_PARTIALS, _LARGEST_BLOCK = 64, 4096, 1024
 
 
 def check_slopes(X: EitherArray, W: EitherArray, axis: int) -> int:
@@ -36,56 +34,68 @@ def check_slopes(X: EitherArray, W: EitherArray, axis: int) -> int:
     return 1 if W.size == 1 else math.prod(X.shape[axis + 1 :])
 
 
-def _layout(X: Array, W: Array, run: int, values_wanted: int) -> tuple[int, int, int]:
-    """The pack size, the width of the partial sums, and a stride that is a multiple of both."""
-    width = _SHARED_WIDTH if W.size == 1 else W.size * run
-    return pack_size(X.size if W.size == 1 else width, X), width, width * ceil_div(values_wanted, width)
-
-
 def _backprop_short_runs(device: Device, dX: Array, dY: Array, X: Array, W: Array, run: int) -> Array:
-    """Fills dX and gives dW."""
+    """Fills dX and gives the partial sums of dW, as (any, slopes, run)."""
+    size, n_slopes, width = X.size, W.size, W.size * run
     resident = device.multiprocessors * _BLOCKS_PER_MULTIPROCESSOR * THREADS * pack_size(0, X)
-    V, width, stride = _layout(X, W, run, min(X.size, resident))
-    partials = device.empty((stride // width, width), W.dtype)
+    V, rows = pack_size(width, X), ceil_div(min(size, resident), width)
+    partials, stride = device.empty((rows, n_slopes, run), W.dtype), rows * width
     kernel = ("prelu", "backprop_prelu", X.dtype, V)
-    device.launch(kernel, *flat_launch(stride // V), dX, partials, dY, X, W, W.size, run, X.size, stride)
-    dW = column_sums(device, partials)
-    if W.size == 1:
-        return column_sums(device, dW.reshape(-1, 1))
-    return dW if run == 1 else sum_repeats(device, dW.reshape(-1, run), 1, run)
+    device.launch(kernel, *flat_launch(stride // V), dX, partials, dY, X, W, n_slopes, run, size, stride)
+    return partials
 
 
 def _backprop_long_runs(device: Device, dX: Array, dY: Array, X: Array, W: Array, run: int) -> Array:
-    """Fills dX and gives dW."""
-    V = pack_size(run, X)
-    shares = min(ceil_div(_LONG_RUN_BLOCKS, W.size), ceil_div(X.size // W.size, THREADS * V * _LEAST_PACKS))
-    partials = device.empty((shares, W.size), W.dtype)
+    """Fills dX and gives the partial sums of dW, as (any, slopes, 1)."""
+    size, n_slopes, V = X.size, W.size, pack_size(run, X)
+    shares = min(ceil_div(_LONG_RUN_BLOCKS, n_slopes), ceil_div(size // n_slopes, THREADS * V * _LEAST_PACKS))
+    partials = device.empty((shares, n_slopes, 1), W.dtype)
     kernel = ("prelu", "backprop_prelu_runs", X.dtype, V, THREADS)
-    device.launch(kernel, (partials.size,), (THREADS,), dX, partials, dY, X, W, W.size, run, X.size, shares)
-    return partials if shares == 1 else column_sums(device, partials)
+    device.launch(kernel, (partials.size,), (THREADS,), dX, partials, dY, X, W, n_slopes, run, size, shares)
+    return partials
+
+
+def _sum_partials(device: Device, dW: Array, partials: Array) -> Array:
+    rows, n_slopes, run = partials.shape
+    team = 1 if rows * run <= _FEW_PARTIALS else THREADS if rows * run <= _MANY_PARTIALS else _LARGEST_BLOCK
+    launch = flat_launch(n_slopes) if team == 1 else ((n_slopes,), (team,))
+    device.launch(("prelu", "sum_partials", dW.dtype, team), *launch, dW, partials, rows, n_slopes, run)
+    return dW
 
 
 class PreluMethods(KernelMethods):
     def prelu(self, X: Array, W: Array, inplace: bool = False, *, axis: int = -1) -> Array:
         device = self._device
-        x, W = promote(device, floats(device, "X", X), floats(device, "W", W))
-        run, W = check_slopes(x, W, axis), device.cast(W, wide(x.dtype))
-        Y = output_for(device, "X", X, x, W) if inplace else device.empty(x.shape, x.dtype)
-        if x.size:
-            V, _, stride = _layout(x, W, run, ceil_div(x.size, _IN_FLIGHT))
-            kernel = ("prelu", "prelu", x.dtype, V)
-            device.launch(kernel, *flat_launch(stride // V), Y, x, W, W.size, run, x.size, stride)
+        x, W = floats(device, "X", X), floats(device, "W", W)
+        if x.dtype != W.dtype:
+            x, W = promote(device, x, W)
+        run, size, dtype, n_slopes = check_slopes(x, W, axis), x.size, x.dtype, W.size
+        W = device.cast(W, wide(dtype))
+        Y = output_for(device, "X", X, x, W) if inplace else device.empty(x.shape, dtype)
+        if size:
+            # A stride is a whole number of packs, and of turns through the slopes.
+            V = pack_size(size if n_slopes == 1 else n_slopes * run, dtype)
+            width = V if n_slopes == 1 else n_slopes * run
+            stride = width * ceil_div(size, _IN_FLIGHT * width)
+            device.launch(
+                ("prelu", "prelu", dtype, V), *flat_launch(stride // V), Y, x, W, n_slopes, run, size, stride
+            )
         return write_back(device, X, Y) if inplace else Y
 
     def backprop_prelu(
         self, dY: Array, X: Array, W: Array, inplace: bool = False, *, axis: int = -1
     ) -> tuple[Array, Array]:
         device = self._device
-        x, dy = matching_floats(device, X=X, dY=dY)
-        x, dy, W = promote(device, x, dy, floats(device, "W", W))
+        (x, dy), W = matching_floats(device, X=X, dY=dY), floats(device, "W", W)
+        if x.dtype != W.dtype:
+            x, dy, W = promote(device, x, dy, W)
         run, W = check_slopes(x, W, axis), device.cast(W, wide(x.dtype))
         dX = output_for(device, "dY", dY, dy, x, W) if inplace else device.empty(x.shape, x.dtype)
         if x.size == 0:
             return dY if inplace else dX, device.zeros(W.shape, x.dtype)
-        dW = (_backprop_long_runs if run >= _LONG_RUN else _backprop_short_runs)(device, dX, dy, x, W, run)
-        return write_back(device, dY, dX) if inplace else dX, device.cast(dW, x.dtype).reshape(W.shape)
+        if W.size == 1 or run >= _LONG_RUN:
+            partials = _backprop_long_runs(device, dX, dy, x, W, x.size if W.size == 1 else run)
+        else:
+            partials = _backprop_short_runs(device, dX, dy, x, W, run)
+        dW = _sum_partials(device, device.empty(W.shape, x.dtype), partials)
+        return write_back(device, dY, dX) if inplace else dX, dW

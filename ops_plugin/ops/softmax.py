@@ -3,12 +3,14 @@
 import math
 from functools import lru_cache
 
+import numpy
+
 from ..device.array_types import Array, Integers, Shape
 from ..device.base import Argument, Device
-from .support.checks import as_floats, axis_of, matching_floats, positive
+from .support.checks import are_plain, as_floats, axis_in, matching_floats, positive, whole_number
 from .support.mixin import KernelMethods
 from .support.sequences import check_lengths
-from .support.slices import Slicing, hold_or_stream, split_at
+from .support.slices import HeldLaunch, Slicing, held_launch, hold_or_stream, split_at, teamwork_for
 
 # thinc's softmax_sequences clips its input, and trained models have seen the result.
 SEQUENCE_LIMIT = 20.0
@@ -17,9 +19,23 @@ _REDUCTIONS = {"softmax": 2, "backprop_softmax": 1}
 
 
 @lru_cache(maxsize=1024)
-def _along(shape: Shape, axis: int) -> Slicing:
-    outer, length, inner = split_at(shape, axis)
-    return Slicing(outer, 1, 1, length) if inner == 1 else Slicing(outer, length, inner, 1)
+def _plan(name: str, dtype: numpy.dtype, shape: Shape, axis: int) -> tuple[Slicing, HeldLaunch | None]:
+    """Working this out takes as long as the rest of a small call's Python."""
+    outer, length, inner = split_at(shape, axis_in(shape, axis))
+    slicing = Slicing(outer, 1, 1, length) if inner == 1 else Slicing(outer, length, inner, 1)
+    teamwork = 0 not in shape and teamwork_for(slicing, dtype)
+    return slicing, held_launch(("softmax", name, dtype), slicing, teamwork) if teamwork else None
+
+
+def _along_axis(device: Device, name: str, axis: int, X: Array, *others: Argument) -> Array:
+    shape, dtype = X.shape, X.dtype
+    slicing, held = _plan(name, dtype, shape, axis if type(axis) is int else whole_number("axis", axis))
+    out = device.empty(shape, dtype)
+    if not held:
+        return launch_softmax(device, name, slicing, out, X, *others)
+    kernel, grid, block, slices = held
+    device.launch(kernel, grid, block, out, X, *others, *slices)
+    return out
 
 
 def _down_sequences(device: Device, name: str, X: Array, lengths: Integers) -> Slicing:
@@ -29,6 +45,8 @@ def _down_sequences(device: Device, name: str, X: Array, lengths: Integers) -> S
 
 
 def _output_and_gradient(device: Device, Y: Array, dY: Array) -> list[Array]:
+    if are_plain(device, Y, dY):
+        return [Y, dY]
     return matching_floats(device, Y=as_floats(device, "Y", Y), dY=as_floats(device, "dY", dY))
 
 
@@ -43,15 +61,12 @@ class SoftmaxMethods(KernelMethods):
         """thinc's backends ignore `inplace`. Its MultiSoftmax gives logits for that reason."""
         device = self._device
         X, sharpness = device.dense(as_floats(device, "x", x)), 1 / positive("temperature", temperature)
-        slicing, Y = _along(X.shape, axis_of(X, axis)), device.empty(X.shape, X.dtype)
-        return launch_softmax(device, "softmax", slicing, Y, X, sharpness, math.inf)
+        return _along_axis(device, "softmax", axis, X, sharpness, math.inf)
 
     def backprop_softmax(self, Y: Array, dY: Array, *, axis: int = -1, temperature: float = 1.0) -> Array:
         device = self._device
         Y, dY = _output_and_gradient(device, Y, dY)
-        dX, sharpness = device.empty(Y.shape, Y.dtype), 1 / positive("temperature", temperature)
-        slicing = _along(Y.shape, axis_of(Y, axis))
-        return launch_softmax(device, "backprop_softmax", slicing, dX, dY, Y, sharpness)
+        return _along_axis(device, "backprop_softmax", axis, dY, Y, 1 / positive("temperature", temperature))
 
     def softmax_sequences(
         self, Xs: Array, lengths: Integers, *, inplace: bool = False, axis: int = -1

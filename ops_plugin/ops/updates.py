@@ -4,6 +4,7 @@ from ..device.array_types import Array
 from ..device.base import Device
 from .support.checks import (
     F64,
+    are_plain,
     as_floats,
     floats,
     non_negative,
@@ -97,13 +98,13 @@ class UpdateMethods(KernelMethods):
 
     def update_averages(self, ema: Array, weights: Array, t: int, max_decay: float = 0.9999) -> None:
         device = self._device
-        require_floats(device, "ema", ema)
-        weights = as_floats(device, "weights", weights)
-        require_shape("weights", weights, "ema", ema.shape)
         rate = average_rate(non_negative("t", t), real_number("max_decay", max_decay))
-        averages, has_one_dtype = ema, ema.dtype == weights.dtype
-        if not (has_one_dtype and device.is_dense(ema) and device.is_dense(weights)):
-            kernel = ("updates", "update_averages", ema.dtype)
+        averages = ema
+        if not are_plain(device, ema, weights):
+            require_floats(device, "ema", ema)
+            weights = as_floats(device, "weights", weights)
+            require_shape("weights", weights, "ema", ema.shape)
+            kernel, has_one_dtype = ("updates", "update_averages", ema.dtype), ema.dtype == weights.dtype
             if has_one_dtype and map_views(device, kernel, (ema, weights), "ema", (rate,)) is not None:
                 return
             averages, weights = promote(device, device.dense(ema), device.dense(weights))

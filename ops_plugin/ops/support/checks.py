@@ -66,6 +66,18 @@ def floats(device: Device, name: str, array: Array, ndim: int | None = None) -> 
     return device.dense(array)
 
 
+def are_plain(device: Device, first: Array, second: Array) -> bool:
+    """The usual case, which needs no other check: dense floats of one shape and dtype."""
+    return (
+        type(first) is type(second) is device.array_type
+        and (dtype := first.dtype) == second.dtype
+        and is_float(dtype)
+        and first.shape == second.shape
+        and device.is_dense(first)
+        and device.is_dense(second)
+    )
+
+
 def on_host(device: Device, values: Integers) -> Integers:
     return device.download(values) if isinstance(values, device.array_type) else values
 
@@ -136,6 +148,8 @@ def whole_number(name: str, value: object, minimum: int | None = None) -> int:
 
 
 def real_number(name: str, value: SupportsFloat) -> float:
+    if type(value) is float:
+        return value
     if not hasattr(value, "__float__"):
         raise TypeError(f"{name} must be a number, got {value!r}")
     return float(value)
@@ -204,15 +218,20 @@ def bits_of(dtype: numpy.dtype) -> str:
 
 
 def axis_of(array: EitherArray, axis: int) -> int:
-    axis, ndim = whole_number("axis", axis), array.ndim
-    if not -ndim <= axis < ndim:
-        raise ValueError(f"axis {axis} is out of range for shape {array.shape}")
+    return axis_in(array.shape, whole_number("axis", axis))
+
+
+def axis_in(shape: tuple[int, ...], axis: int) -> int:
+    if not -(ndim := len(shape)) <= axis < ndim:
+        raise ValueError(f"axis {axis} is out of range for shape {shape}")
     return axis % ndim
 
 
 def matching_floats(device: Device, **arrays: Array) -> list[Array]:
     """Two dense float arrays of one shape, in their common dtype."""
     (first_name, first), (second_name, second) = arrays.items()
+    if are_plain(device, first, second):
+        return [first, second]
     first, second = floats(device, first_name, first), floats(device, second_name, second)
     require_shape(second_name, second, first_name, first.shape)
     return [first, second] if first.dtype == second.dtype else promote(device, first, second)

@@ -22,9 +22,12 @@ def map_dense(
     device: Device, kernel: Kernel, out: Array, inputs: tuple[Array, ...], parameters: tuple[float, ...]
 ) -> Array:
     """Runs a kernel that also takes views on dense arrays, for which its width and steps are zero."""
+    grid = (-(-out.nbytes // _BYTES_PER_BLOCK),)
     if len(inputs) == 1:
-        return launch_map(device, kernel, out, out.size, 0, inputs[0], 0, 0, *parameters)
-    return launch_map(device, kernel, out, out.size, 0, inputs[0], 0, 0, inputs[1], 0, 0, *parameters)
+        device.launch(kernel, grid, _BLOCK, out, out.size, 0, inputs[0], 0, 0, *parameters)
+    else:
+        device.launch(kernel, grid, _BLOCK, out, out.size, 0, inputs[0], 0, 0, inputs[1], 0, 0, *parameters)
+    return out
 
 
 def map_views(

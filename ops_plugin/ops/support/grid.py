@@ -1,5 +1,7 @@
 """Sizes grids and vector loads."""
 
+import numpy
+
 from ...device.array_types import Array, Shape
 from ...device.base import ALIGNMENT
 
@@ -14,7 +16,7 @@ def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
 
 
-def pack_size(width: int, array: Array) -> int:
+def pack_size(width: int, array: Array | numpy.dtype) -> int:
     """The values per load for rows of this width: 16 bytes' worth if every row starts on such a boundary."""
     full = ALIGNMENT // array.itemsize
     return 1 if width % full else full

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy
 
-from ...device.array_types import Array
+from ...device.array_types import Array, Shape
 from ...device.base import Argument, Device
 from ...device.source import Kernel, c_type
 from .checks import I64
@@ -78,7 +78,7 @@ def _standard_teamwork(run: int, V: int) -> Teamwork | None:
     return None
 
 
-def teamwork_for(slicing: Slicing, X: Array) -> Teamwork | None:
+def teamwork_for(slicing: Slicing, X: Array | numpy.dtype) -> Teamwork | None:
     """One of a few standard shapes, for runs that vary from call to call. None if they must be streamed."""
     if slicing.length != 1 or slicing.offsets is not None:
         return None
@@ -91,6 +91,20 @@ def resident_teams(device: Device, slicing: Slicing, teamwork: Teamwork) -> int:
     return slicing.per_row * min(rows, slicing.n_sequences)
 
 
+# A kernel, its grid and block, and the arguments that follow its own.
+HeldLaunch = tuple[Kernel, Shape, Shape, tuple[int, ...]]
+
+
+def held_launch(kernel: Kernel, slicing: Slicing, teamwork: Teamwork, n_teams: int = 0) -> HeldLaunch:
+    """`kernel` leaves out its first template argument, the slice class."""
+    n_sequences, _, per_row, run, _, _ = slicing
+    slice_class, team = teamwork
+    n_slices, threads = n_sequences * per_row, team if team > WARP else _SHARED_BLOCK
+    n_teams = n_teams or min(n_slices, _MAX_TEAMS)
+    kernel, grid = (kernel[0], kernel[1], slice_class, *kernel[2:]), (-(-n_teams * team // threads),)
+    return kernel, grid, (threads,), (0, 1, per_row, run, n_slices, n_teams, 0, 0, 0, 0)
+
+
 def launch_slices(
     device: Device,
     kernel: Kernel,
@@ -99,13 +113,8 @@ def launch_slices(
     *arguments: Argument,
     n_teams: int = 0,
 ) -> None:
-    """For held slices. `kernel` leaves out its first template argument, the slice class."""
-    n_sequences, _, per_row, run, _, _ = slicing
-    slice_class, team = teamwork
-    n_slices, threads = n_sequences * per_row, team if team > WARP else _SHARED_BLOCK
-    n_teams = n_teams or min(n_slices, _MAX_TEAMS)
-    kernel, grid = (kernel[0], kernel[1], slice_class, *kernel[2:]), (-(-n_teams * team // threads),)
-    device.launch(kernel, grid, (threads,), *arguments, 0, 1, per_row, run, n_slices, n_teams, 0, 0, 0, 0)
+    kernel, grid, block, slices = held_launch(kernel, slicing, teamwork, n_teams)
+    device.launch(kernel, grid, block, *arguments, *slices)
 
 
 @lru_cache(maxsize=64)

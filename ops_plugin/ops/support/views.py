@@ -64,5 +64,7 @@ def memory_bounds(device: Device, array: Array) -> tuple[int, int]:
 
 def may_overlap(device: Device, a: Array, b: Array) -> bool:
     """Whether the stretches of memory under two arrays of any layout meet."""
+    if device.is_contiguous(a) and device.is_contiguous(b):
+        return -b.nbytes < device.address(b) - device.address(a) < a.nbytes
     (a_low, a_high), (b_low, b_high) = memory_bounds(device, a), memory_bounds(device, b)
     return a_low < b_high and b_low < a_high

@@ -81,6 +81,8 @@ forward = Case(
     + [
         {"shape": (4, 3, 8), "axis": 0},
         {"shape": (700, 8, 3), "axis": 1},
+        # Each slope has enough partial sums for a large block.
+        {"shape": (2100, 2, 3), "axis": 1},
         {"shape": (2, 3, 40), "axis": 1, "shared": True},
     ],
     empty=[
