@@ -1,7 +1,8 @@
 """Joins lists of arrays, mostly in one launch, and splits them again into views."""
 
+import math
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 
 import numpy
 from numpy.typing import DTypeLike
@@ -67,6 +68,14 @@ def flatten(device: Device, arrays: Sequence[Array], pad: int = 0, lengths: list
             kernel, grid, block, device.address(Y), width, pad, stop - first, is_strided, table=table
         )
     return Y
+
+
+def _are_aligned_views(device: Device, arrays: Sequence[Array]) -> bool:
+    """The array library's kernels need each item aligned, which a cut from a buffer of bytes may not be."""
+    if all(map(device.is_contiguous, arrays)):
+        return False
+    steps = chain.from_iterable(array.strides for array in arrays)
+    return math.gcd(*map(device.address, arrays), *steps) % arrays[0].itemsize == 0
 
 
 def _flatten_any(device: Device, X: Sequence[Array], pad: int) -> Array:
@@ -135,11 +144,13 @@ class BatchingMethods(KernelMethods):
         if X is None or len(X) == 0:
             return device.zeros((0,) * ndim_if_empty, dtype or F32)
         X = X if type(X) is list else list(X)
-        if not pad and (lengths := lengths_if_alike(device, X)) and 0 not in X[0].shape[1:]:
-            Y = flatten(device, X, 0, lengths)
+        if not pad and (lengths := lengths_if_alike(device, X)) and X[0].size:
+            is_deep = X[0].ndim > 2 and _are_aligned_views(device, X)
+            # `flatten` would first have to copy each view of more than two axes.
+            Y = device.compute("concatenate", X) if is_deep else flatten(device, X, 0, lengths)
         elif any(x.size for x in X) and not any(x.size and isinstance(x, device.array_type) for x in X):
             # spaCy also joins host arrays with a GPU backend, and expects them to stay there.
-            return Ops().flatten([x for x in X if x.size], dtype, pad)  # type: ignore[misc, return-value]
+            return Ops().flatten([x for x in X if x.size], dtype, pad)  # type: ignore[misc, arg-type, return-value]
         else:
             Y = _flatten_any(device, X, pad)
         return Y if dtype is None else device.cast(Y, numpy.dtype(dtype))

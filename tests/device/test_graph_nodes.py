@@ -13,9 +13,11 @@ import cupy
 import numpy
 import pytest
 
+from ops_plugin.device.base import TABLE_WORDS
 from ops_plugin.device.cuda import graph, graph_nodes
 from ops_plugin.device.graph import Clear, Copy, Launch
 from ops_plugin.device.recorder import Recorder
+from ops_plugin.ops.batching import flatten
 
 # Every handle and address needs more than 32 bits, which is all that ctypes passes unless it is told.
 CONTEXT, KERNEL, ON_HOST, ON_CARD = (n * 10**10 for n in range(1, 5))
@@ -63,6 +65,7 @@ def runtime(card, fake_driver, monkeypatch):
 def card_with_kernel(card, handle):
     device = object.__new__(card.Card)
     device._per_thread = card._PerThread()
+    device._launchers = {}
     device._functions = {("family", "name"): (handle, None)}
     return device
 
@@ -91,6 +94,31 @@ def test_the_driver_gets_a_chain_of_nodes(card, fake_driver, runtime):
     runtime.graphLaunch.assert_called_once_with(runtime.graphInstantiate.return_value, 7)
     del built
     runtime.graphExecDestroy.assert_called_once_with(runtime.graphInstantiate.return_value)
+
+
+def test_a_table_lies_where_the_driver_reads_the_last_parameter(card, runtime, monkeypatch):
+    def read_parameters(*arguments):
+        pointers = (ctypes.c_void_p * 3).from_address(arguments[-2])
+        first, second = (ctypes.c_int64.from_address(pointers[i]).value for i in range(2))
+        seen.append([first, second, *(ctypes.c_int64 * TABLE_WORDS).from_address(pointers[2])])
+
+    device, seen, table = card_with_kernel(card, KERNEL), [], list(range(-2, TABLE_WORDS - 2))
+    monkeypatch.setattr(card, "_launch_kernel", read_parameters)
+    monkeypatch.setattr(card, "get_current_stream", Mock())
+    # A graph gives the same kernel its table as further arguments.
+    device.graph([Launch(("family", "name"), (1,), (1,), (0, 0, *[7] * TABLE_WORDS))])
+    device.launch_with_table(("family", "name"), (1,), (1,), ON_CARD, None, table=table)
+    assert seen == [[ON_CARD, 0, *table]]
+
+
+def test_a_list_can_be_joined_in_a_recording(ops):
+    recorder, rows = Recorder(ops._device), numpy.arange(600 * 4, dtype="float32").reshape(600, 4)
+    parts = ops.unflatten(ops._device.upload(rows), [2] * 300)
+    joined = flatten(recorder, parts)
+    with recorder.finish() as replay:
+        replay.launch()
+        replay.wait()
+        assert ops.to_numpy(joined).tolist() == rows.tolist()
 
 
 def test_a_node_that_is_refused_leaves_no_graph(card, runtime):

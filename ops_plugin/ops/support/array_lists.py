@@ -18,8 +18,10 @@ from .checks import require_array
 
 dtype_of = attrgetter("dtype")
 _shape_of, _strides_of = attrgetter("shape"), attrgetter("strides")
-# The widest integer. A pack of 16 bytes is two of them.
+# The widest integer.
 _MAX_UNIT_BYTES = 8
+# Packs of more units would take too many registers.
+_MAX_PACK = 4
 
 
 def lengths_if_alike(device: Device, arrays: Sequence[Array]) -> list[int] | None:
@@ -34,7 +36,7 @@ def lengths_if_alike(device: Device, arrays: Sequence[Array]) -> list[int] | Non
             shape[0]
             for x in arrays
             if type(x) is kind
-            and x.dtype is dtype
+            and (x.dtype is dtype or x.dtype == dtype)
             and len(shape := x.shape) == 2
             and shape[1] == row_shape[0]
         ]
@@ -42,7 +44,10 @@ def lengths_if_alike(device: Device, arrays: Sequence[Array]) -> list[int] | Non
         lengths = [
             shape[0]
             for x in arrays
-            if type(x) is kind and x.dtype is dtype and (shape := x.shape) and shape[1:] == row_shape
+            if type(x) is kind
+            and (x.dtype is dtype or x.dtype == dtype)
+            and (shape := x.shape)
+            and shape[1:] == row_shape
         ]
     return lengths if len(lengths) == len(arrays) else None
 
@@ -92,10 +97,10 @@ def row_units(row_shape: Shape, itemsize: int) -> Units:
     """A unit is an item, unless no integer has that size."""
     unit = math.gcd(itemsize, _MAX_UNIT_BYTES)
     row_bytes = itemsize * math.prod(row_shape)
-    return Units(f"u{8 * unit}", math.gcd(row_bytes, ALIGNMENT) // unit, row_bytes // unit)
+    return Units(f"u{8 * unit}", min(math.gcd(row_bytes, ALIGNMENT) // unit, _MAX_PACK), row_bytes // unit)
 
 
-def needs_copies(array: Array) -> bool:
+def _needs_copies(array: Array) -> bool:
     """Whether views like this are beyond two strides, which describe any layout of a matrix of units."""
     return array.ndim > 2 or _MAX_UNIT_BYTES % array.itemsize != 0
 
@@ -105,11 +110,11 @@ def describe(
 ) -> Iterator[tuple[int, int, int, list[int]]]:
     """`Sources` of kernels/batching.cu, for each part of the list that fits in a launch.
 
-    Yields the numbers of the part's first array and of the next part's, whether it has strides, and its table.
+    Yields where the part starts and stops in the list, whether it has strides, and its table.
     """
     strides: list[int] = []
     if not all(map(device.is_contiguous, arrays)):
-        if needs_copies(arrays[0]):
+        if _needs_copies(arrays[0]):
             arrays = [array if device.is_contiguous(array) else device.dense(array) for array in arrays]
         elif arrays[0].ndim == 2:
             strides = list(chain.from_iterable(map(_strides_of, arrays)))
