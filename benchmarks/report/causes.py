@@ -12,6 +12,7 @@ class Cause(NamedTuple):
 
 
 AT_COPY_BANDWIDTH = "Both sides run at the card's copy bandwidth"
+READING_ARRAYS = "Reading each array's shape, dtype, layout and address in Python"
 # The first cause that covers a row is the one that is shown.
 CAUSES = [
     Cause("pipelines/textcat, bag of words: GPU", "A bag of words", "Stock keeps its weights on the host"),
@@ -45,19 +46,22 @@ CAUSES = [
     Cause(
         "ops/.*backprop_prelu.*/small",
         "Small `backprop_prelu`",
-        "Extra launches, for a sum that gives the same bits every time",
+        "Checking the arguments, and two launches, in Python",
     ),
     Cause(
         "ops/.*scatter_add/small",
         "Small `scatter_add`",
-        "It uses no float atomics, so that it gives the same bits every time",
+        "It waits to check the ids, and sorts them so that it gives the same bits every time",
     ),
-    Cause("ops/.*flatten", "`flatten`", "Work on the host for each array, such as checking its alignment"),
+    Cause("ops/.*flatten", "`flatten`", READING_ARRAYS),
+    Cause(
+        "ops/.*lstm", "The LSTM", "Each block reads all the hidden weights at every step, for a few sequences"
+    ),
     Cause("ops/.*eye", "`eye`", "A kernel writes the zeros, where the others use the driver's fill"),
     Cause("ops/activations/.*/small", "Small activations", "Checking the arguments in Python"),
     Cause("ops/activations/.*/(large|f16)", "Large activations", AT_COPY_BANDWIDTH),
     Cause("ops/.*/(softmax|update_averages)/(large|n96)", "Other large ops", AT_COPY_BANDWIDTH),
-    Cause("ops/.*/small", "Other small ops", "Checking the arguments and choosing a kernel, in Python"),
+    Cause("ops/.*/small", "Other small ops", "Checking the arguments in Python"),
     Cause(
         "shapes/scatter_add",
         "`scatter_add` on awkward shapes",
@@ -68,11 +72,35 @@ CAUSES = [
         "`SparseLinear` on little input",
         "A launch and a wait, where thinc stays on the CPU",
     ),
+    Cause("shapes/.*/(flatten|list2array|list2ragged)", "Joining lists", READING_ARRAYS),
     Cause(
-        "shapes/.*/flatten",
-        "`flatten` on awkward shapes",
-        "Checking that each array is aligned, since a misaligned read would end the CUDA context",
+        "shapes/(lists-and-padding|layers-on-lists/(ragged2list|with_)|embedding-layers/with_array.*/1,000)",
+        "Splitting into lists",
+        "Both sides spend their time making a view for each array, and the plugin also checks the list",
     ),
-    Cause("shapes/products", "Matrix products", "Not profiled. Large ones are cuBLAS's on both sides"),
-    Cause("shapes/", "Other awkward shapes", "Not profiled"),
+    Cause(
+        r"shapes/.*/(with_array\()?Embed",
+        "`Embed`",
+        "It waits to check the ids, where thinc lets them wrap around",
+    ),
+    Cause(
+        "shapes/products",
+        "Matrix products",
+        "All but small float32 ones are cuBLAS's on both sides, after more checks in Python",
+    ),
+    Cause(
+        r"shapes/.*/(LayerNorm.*/one wide row|.*\+norm.*/wide output)",
+        "Very wide norms",
+        "The rows are too wide to fuse, so thinc's own layer runs",
+    ),
+    Cause(
+        r"shapes/.*\.(predict|train)/",
+        "Single layers",
+        "Checking the input and the weights in Python, with too few launches to save",
+    ),
+    Cause(
+        "shapes/",
+        "Other awkward shapes",
+        "Checks of the arguments that thinc does not make",
+    ),
 ]
