@@ -7,8 +7,10 @@ DEVICE Pack<u32, 4> philox(u64 counter, u64 seed) {
   Pack<u32, 4> x = {u32(counter), u32(counter >> 32), 0, 0};
   u32 key_low = u32(seed), key_high = u32(seed >> 32);
   unrolled<10>([&](int) {
-    u64 first = u64(0xD2511F53u) * x[0], second = u64(0xCD9E8D57u) * x[2];
-    x = {u32(second >> 32) ^ x[1] ^ key_low, u32(second), u32(first >> 32) ^ x[3] ^ key_high, u32(first)};
+    // One 64-bit product would compile to an extra addition, and arithmetic limits this loop.
+    constexpr u32 FIRST = 0xD2511F53u, SECOND = 0xCD9E8D57u;
+    x = {__umulhi(SECOND, x[2]) ^ x[1] ^ key_low, SECOND * x[2], __umulhi(FIRST, x[0]) ^ x[3] ^ key_high,
+         FIRST * x[0]};
     key_low += 0x9E3779B9u, key_high += 0xBB67AE85u;
   });
   return x;

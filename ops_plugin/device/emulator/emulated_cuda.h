@@ -38,6 +38,7 @@ inline void __syncwarp(unsigned lanes = ~0u) { __ballot_sync(lanes, false); }
 inline float __uint_as_float(unsigned bits) { return reinterpret_bits<float>(bits); }
 inline unsigned __float_as_uint(float x) { return reinterpret_bits<unsigned>(x); }
 inline int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
+inline unsigned __umulhi(unsigned a, unsigned b) { return 1ull * a * b >> 32; }
 inline double __longlong_as_double(long long bits) { return reinterpret_bits<double>(bits); }
 inline long long __double2ll_rn(double x) { return __builtin_llrint(x); }
 
