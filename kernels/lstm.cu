@@ -87,54 +87,83 @@ DEVICE Gates<T> retreat(T d_hidden, T& d_cell, Place at, T* d_gates, const T* dY
 }
 
 // ALL STEPS IN ONE LAUNCH. Sequences are independent, so a block takes a tile of them from end to end, and
-// each weight that it reads serves the whole tile. A block is (width, GATES) threads, and x is the unit.
-// In the product with the hidden weights, y is the gate. In the rest of a step, y is the sequence.
+// each weight that it reads serves the whole tile. Apart from the product with the hidden weights, a thread
+// has one unit of one sequence.
 constexpr int TILE = GATES;
 // Shared memory and the size of a block set this limit. It matches ops/lstm_steps.py.
 template <class T>
 constexpr int WIDEST = 1024 / sizeof(T);
 
-// For each sequence s, products[s][unit] is the sum over k of inputs[k][s] * square[k][unit].
-template <class T>
-DEVICE void multiply_tile(T (*products)[WIDEST<T>], const Pack<T, TILE>* inputs, const T* square, int width) {
-  Pack<T, TILE> sums = {};
-  // Wide layers' weights come from the L2 cache, so many loads have to be under way at once. The kernels'
-  // launch bounds ask for one block to a multiprocessor, which leaves registers for them.
-#pragma unroll 16
-  for (int k = 0; k < width; k++) {
-    T weight = square[k * width + threadIdx.x];
-    Pack<T, TILE> input = inputs[k];
-    unrolled<TILE>([&](int s) { sums[s] += weight * input[s]; });
-  }
-  unrolled<TILE>([&](int s) { products[s][threadIdx.x] = sums[s]; });
+// In the forward pass a warp has UNITS units, and its lanes are TILE parts of UNITS each. In the product,
+// part p takes the inputs p, p + TILE and so on, for all gates and sequences: two loads then feed 16
+// multiplications.
+constexpr int UNITS = WARP / TILE;
+// Wide layers' weights come from the L2 cache, so each thread has this many loads under way at once.
+constexpr int BURST = 4;
+// The width is padded with zeros to whole bursts. This matches ops/lstm_steps.py.
+DEVICE int padded_width(i64 width) {
+  return (int(width) + TILE * BURST - 1) / (TILE * BURST) * (TILE * BURST);
 }
 
-// Transposes each gate's square of hidden weights, so that in the forward pass too, neighbouring units read
-// neighbouring weights. `squares` is (directions, GATES, width, width), and a thread writes one value.
+// Puts the hidden weights in the order in which `lstm_sequences` reads them: `arranged` is (directions,
+// warps, padded width / TILE, lanes, GATES). A thread writes one lane's gates.
 template <class T>
-__global__ void transpose_hidden_weights(T* squares, const T* params, i64 n_inputs, i64 width) {
-  i64 i = thread_index(), size = GATES * width * width;
-  if (i >= size) return;
-  i64 unit = i % width, k = i / width % width, gate = i / (width * width);
+__global__ void arrange_hidden_weights(T* arranged, const T* params, i64 n_inputs, i64 width) {
+  int i = int(thread_index()), padded = padded_width(width);
+  if (i >= padded * padded) return;
+  int unit = i / (UNITS * padded) * UNITS + i % UNITS, input = i / UNITS % padded;
   const T* weights = Parameters<const T>(params, n_inputs, width).hidden_weights;
-  squares[blockIdx.y * size + i] = weights[(gate * width + unit) * width + k];
+  Gates<T> gates = {};
+  if (unit < width && input < width) gates = load_gates(weights + unit * width + input, width * width);
+  store_raw<GATES>(arranged + (blockIdx.y * padded * padded + i) * GATES, gates);
+}
+
+// The product for this thread's unit and sequence. `weights` and `hiddens` point at the thread's first.
+// In part p, entry s of a pack of `hiddens` belongs to sequence s ^ p, so the part's own sequence is always
+// entry 0 and no register is picked by a variable.
+template <class T>
+DEVICE Gates<T> hidden_product(const T* weights, const Pack<T, TILE>* hiddens, int n_bursts, bool backwards) {
+  Gates<T> sums[TILE] = {};
+#pragma unroll 1
+  for (int n = 0; n < n_bursts; n++) {
+    int first = (backwards ? n_bursts - 1 - n : n) * BURST;
+    Gates<T> burst[BURST];
+    const T* from = weights + first * WARP * GATES;
+    unrolled<BURST>([&](int i) { burst[i] = load_raw<GATES>(from + i * WARP * GATES); });
+    unrolled<BURST>([&](int i) {
+      Pack<T, TILE> hidden = hiddens[(first + i) * TILE];
+      unrolled<TILE>([&](int s) { unrolled<GATES>([&](int g) { sums[s][g] += burst[i][g] * hidden[s]; }); });
+    });
+  }
+  // Adding in pairs gives a sequence the same bits in any part.
+  unrolled<GATES>([&](int g) {
+    sums[0][g] += __shfl_xor_sync(ALL_LANES, sums[1][g], UNITS);
+    sums[2][g] += __shfl_xor_sync(ALL_LANES, sums[3][g], UNITS);
+    sums[0][g] += __shfl_xor_sync(ALL_LANES, sums[2][g], 2 * UNITS);
+  });
+  return sums[0];
 }
 
 // `gates` comes in as the product of the input and its weights.
 template <class T>
-__global__ void __launch_bounds__(GATES* WIDEST<T>, 1)
+__global__ void __launch_bounds__(TILE* WIDEST<T>, 1)
     lstm_sequences(T* Y, T* gates, T* H_before, T* C_before, const T* first_hidden, const T* first_cells,
-                   const T* squares, const T* params, i64 n_inputs, i64 width, const i64* table,
+                   const T* arranged, const T* params, i64 n_inputs, i64 width, const i64* table,
                    i64 n_sequences) {
-  __shared__ Pack<T, TILE> hiddens[WIDEST<T>];
-  __shared__ T products[GATES][TILE][WIDEST<T>];
+  // Steps take turns at two copies, so that one barrier a step is enough.
+  __shared__ Pack<T, TILE> hiddens[2][WIDEST<T>];
   Schedule schedule(table, n_sequences);
-  int unit = threadIdx.x, y = threadIdx.y;
-  i64 first = i64(blockIdx.x) * TILE, sequence = first + y, longest = schedule.lengths[first];
-  i64 length = sequence < n_sequences ? schedule.lengths[sequence] : 0;
-  const T* square = squares + (blockIdx.y * GATES + y) * width * width;
-  Gates<T> bias = total_bias(Parameters<const T>(params, n_inputs, width), unit, width);
-  T hidden = first_hidden[blockIdx.y * width + unit], cell = first_cells[blockIdx.y * width + unit];
+  int padded = padded_width(width), warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
+  int unit = warp * UNITS + lane % UNITS, part = lane / UNITS;
+  i64 first = i64(blockIdx.x) * TILE, sequence = first + part, longest = schedule.lengths[first], length = 0;
+  const T* weights = arranged + ((blockIdx.y * padded + warp * UNITS) * padded + lane) * GATES;
+  Gates<T> bias = {};
+  T hidden = 0, cell = 0;
+  if (sequence < n_sequences && unit < width) {
+    length = schedule.lengths[sequence];
+    bias = total_bias(Parameters<const T>(params, n_inputs, width), unit, width);
+    hidden = first_hidden[blockIdx.y * width + unit], cell = first_cells[blockIdx.y * width + unit];
+  }
   for (i64 step = 0; step < longest; step++) {
     Place at = {};
     Gates<T> sums = {};
@@ -143,14 +172,33 @@ __global__ void __launch_bounds__(GATES* WIDEST<T>, 1)
       at = place_of(schedule, sequence, step, unit, width);
       sums = load_gates(gates + at.gates, width);
     }
-    hiddens[unit][y] = hidden;
+    bool is_odd = step & 1;
+    hiddens[is_odd][unit][part ^ unit % TILE] = hidden;
     __syncthreads();
-    multiply_tile(products[y], hiddens, square, width);
-    __syncthreads();
+    // A step starts with the weights that the one before read last, since the L1 cache still has them.
+    Gates<T> product = hidden_product(weights, hiddens[is_odd] + part, padded / (TILE * BURST), is_odd);
     if (step >= length) continue;
-    unrolled<GATES>([&](int g) { sums[g] += products[g][y][unit] + bias[g]; });
+    unrolled<GATES>([&](int g) { sums[g] += product[g] + bias[g]; });
     advance(hidden, cell, sums, at, Y, gates, H_before, C_before);
   }
+}
+
+// In the backward pass a block is (width, GATES) threads, and x is the unit. In the product, y is the gate,
+// and in the rest of a step it is the sequence.
+
+// For each sequence s, products[s][unit] is the sum over k of inputs[k][s] * square[k][unit].
+template <class T>
+DEVICE void multiply_tile(T (*products)[WIDEST<T>], const Pack<T, TILE>* inputs, const T* square, int width) {
+  Pack<T, TILE> sums = {};
+  // Many loads have to be under way at once. The launch bounds ask for one block to a multiprocessor, which
+  // leaves registers for them.
+#pragma unroll 16
+  for (int k = 0; k < width; k++) {
+    T weight = square[k * width + threadIdx.x];
+    Pack<T, TILE> input = inputs[k];
+    unrolled<TILE>([&](int s) { sums[s] += weight * input[s]; });
+  }
+  unrolled<TILE>([&](int s) { products[s][threadIdx.x] = sums[s]; });
 }
 
 template <class T>

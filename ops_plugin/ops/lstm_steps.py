@@ -11,6 +11,8 @@ from .support.schedule import Schedule
 
 # GATES and TILE in kernels/lstm.cu.
 GATES = _TILE = 4
+# `padded_width` in kernels/lstm.cu rounds up to this.
+_WIDTH_MULTIPLE = 16
 # The most that a direction's hidden state may take for one launch to do all steps: WIDEST in kernels/lstm.cu,
 # or 256 units of float32. Each block reads all the hidden weights at every step, which is a megabyte by then.
 # For more than that, one multiprocessor needs longer than the host does to hand the step to the whole card.
@@ -63,8 +65,8 @@ def _goes_in_one_launch(layer: Layer, schedule: Schedule) -> bool:
     return is_narrow and multiplications < BUSY_STEP * schedule.n_steps
 
 
-def _tile_launch(layer: Layer, schedule: Schedule) -> tuple[Shape, Shape]:
-    return (ceil_div(schedule.n_sequences, _TILE), layer.directions), (layer.width, GATES)
+def _tile_grid(layer: Layer, schedule: Schedule) -> Shape:
+    return ceil_div(schedule.n_sequences, _TILE), layer.directions
 
 
 def _each_direction(device: Device, array: Array) -> list[Matrix]:
@@ -82,11 +84,13 @@ def run_steps(
         return Y
     weights, rows = (layer.address(params), n_inputs, width), (schedule.table, schedule.n_sequences)
     if _goes_in_one_launch(layer, schedule):
-        squares = device.empty((directions, GATES, width, width), dtype)
-        launch = layer.flat_launch(GATES * width * width)
-        device.launch(("lstm", "transpose_hidden_weights", dtype), *launch, squares, *weights)
-        arguments = Y, *trace, *map(device.address, first), squares, *weights, *rows
-        device.launch(("lstm", "lstm_sequences", dtype), *_tile_launch(layer, schedule), *arguments)
+        padded = width + -width % _WIDTH_MULTIPLE
+        arranged = device.empty((directions, padded * padded, GATES), dtype)
+        launch = layer.flat_launch(padded * padded)
+        device.launch(("lstm", "arrange_hidden_weights", dtype), *launch, arranged, *weights)
+        arguments = Y, *trace, *map(device.address, first), arranged, *weights, *rows
+        launch = _tile_grid(layer, schedule), (_TILE * padded,)
+        device.launch(("lstm", "lstm_sequences", dtype), *launch, *arguments)
         return Y
     shape = directions, schedule.n_sequences, width
     H, C = (device.copy(device.compute("broadcast_to", state[:, None], shape)) for state in first)
@@ -112,7 +116,8 @@ def backprop_steps(
     arrays, rows = (d_gates, dY, trace.gates, trace.C_before), (schedule.table, schedule.n_sequences)
     if _goes_in_one_launch(layer, schedule):
         arguments = *arrays, layer.address(params), n_inputs, width, *rows
-        device.launch(("lstm", "backprop_lstm_sequences", dtype), *_tile_launch(layer, schedule), *arguments)
+        launch = _tile_grid(layer, schedule), (width, GATES)
+        device.launch(("lstm", "backprop_lstm_sequences", dtype), *launch, *arguments)
         return d_gates
     shape = directions, schedule.n_sequences, width
     dH, dC = device.zeros(shape, dtype), device.zeros(shape, dtype)

@@ -47,6 +47,12 @@ def test_the_widest_layer_that_a_block_takes_and_the_next(ops, width, dtype):
     check_lstm(ops, depth=1, width=width, size_at_t=[5, 2, 1], dtype=dtype)
 
 
+def test_a_sequence_gives_the_same_bits_at_any_place_in_a_tile(ops):
+    args, dY = make(depth=1, width=37, nI=0, size_at_t=[5] * 4)
+    Y = run(ops, args, dY)[0].reshape(4, 5, -1)
+    np.testing.assert_array_equal(Y, np.broadcast_to(Y[:, :1], Y.shape))
+
+
 def test_threads_may_run_in_any_order(emulator_ops, monkeypatch):
     monkeypatch.setattr(emulator_ops._device, "reverse", True)
     check_lstm(emulator_ops)
