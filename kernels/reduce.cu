@@ -7,7 +7,7 @@
 // Where most sequences are too short to occupy a block, their first chunks get a thread for each V columns
 // instead, in a launch of their own. The blocks then take only the later chunks.
 #include "reductions.cuh"
-#include "sequences.cuh"
+#include "tiles.cuh"
 
 // Long enough that partial results add under 2% of traffic, and short enough to even out the load.
 constexpr i64 CHUNK = 128;
@@ -50,19 +50,21 @@ struct Share {
 };
 DEVICE Share share_down_block() { return {int(threadIdx.y), int(blockDim.y)}; }
 
-// Calls use(read(i), i) for a share of [0, count), with several reads in flight.
-template <class Read, class Use>
-DEVICE void for_share(Share share, int count, Read read, Use use) {
+// Calls use(items[i * stride], i) for a share of [0, count), with several reads in flight.
+template <class Item, class Use>
+DEVICE void for_share(Share share, int count, const Item* items, i64 stride, Use use) {
   constexpr int IN_FLIGHT = 8;
   const int step = share.step;
+  i64 at = share.first * stride;
 #pragma unroll 1
   for (int first = share.first; first < count; first += IN_FLIGHT * step) {
-    decltype(read(0)) items[IN_FLIGHT];
+    Item read[IN_FLIGHT];
     unrolled<IN_FLIGHT>([&](int i) {
-      if (first + i * step < count) items[i] = read(first + i * step);
+      if (first + i * step < count) read[i] = items[at];
+      at += step * stride;
     });
     unrolled<IN_FLIGHT>([&](int i) {
-      if (first + i * step < count) use(items[i], first + i * step);
+      if (first + i * step < count) use(read[i], first + i * step);
     });
   }
 }
@@ -86,21 +88,26 @@ DEVICE void reduce_columns(i64 first_column, i64 width, Gather gather, Emit emit
 
 template <int V, class State, class T>
 DEVICE void add_rows(State& state, const T* X, const Chunk& chunk, Share share, i64 width, i64 column) {
-  const T* first = X + (chunk.start + chunk.begin) * width + column;
-  for_share(
-      share, int(chunk.end - chunk.begin), [&](int row) { return load<V>(first + row * width); },
-      [&](Pack<Wide<T>, V> values, int row) { state.add(values, i32(chunk.begin) + row, chunk.length); });
+  auto first = reinterpret_cast<const Pack<T, V>*>(X + (chunk.start + chunk.begin) * width + column);
+  for_share(share, int(chunk.end - chunk.begin), first, u64(width) / V,
+            [&](const Pack<T, V>& values, int row) {
+              Pack<Wide<T>, V> wide;
+              unrolled<V>([&](int v) { wide[v] = widen(values[v]); });
+              state.add(wide, i32(chunk.begin) + row, chunk.length);
+            });
 }
 
+// `partials` has two rows of states for each slot. A sequence of several chunks covers at least half as many
+// slots as it has chunks, so its partial results fit one after the other from this row on.
+DEVICE i64 first_partial_row(i64 start) { return 2 * (start / CHUNK); }
+
 // Where a chunk's result goes: into the outputs if it is the whole sequence, and otherwise into `partials`.
-// That has two rows of states per slot: the slot's chunk, and the first chunk of a sequence whose second
-// chunk is in the slot.
 struct Destination {
   i64 sequence, length, partial_row;
   DEVICE explicit Destination(const Chunk& chunk)
       : sequence(chunk.sequence),
         length(chunk.length),
-        partial_row(chunk.begin > 0 ? 2 * chunk.slot : 2 * (chunk.start / CHUNK + 1) + 1) {}
+        partial_row(first_partial_row(chunk.start) + chunk.begin / CHUNK) {}
 
   template <int V, class State, class T>
   DEVICE void put(State& state, T* Y, i32* which, void* partials, i64 width, i64 column) const {
@@ -123,14 +130,16 @@ __global__ void __launch_bounds__(MAX_THREADS) reduce_short(T* Y, i32* which, vo
   });
 }
 
-// A block takes one chunk. merges[slot] names the sequence whose second chunk is in the slot, or is -1.
+// A block takes one chunk. Unless `merges` is null, merges[slot] gets the sequence whose second chunk is in
+// the slot, or -1.
+// The launch bounds fit as many blocks on a multiprocessor as can be had without spilling registers.
 template <template <class, int> class Reduction, class T, int V>
-__global__ void __launch_bounds__(MAX_THREADS)
+__global__ void __launch_bounds__(MAX_THREADS, V > 4 ? 3 : 4)
     reduce_chunks(T* Y, i32* which, void* partials, i64* merges, const T* X, const i64* offsets,
                   i64 n_sequences, i64 rows, i64 width, i64 n_slots, i64 first_column) {
   using State = Reduction<Wide<T>, V>;
   Chunk chunk = find_chunk(offsets, n_sequences, rows, n_slots);
-  if (chunk.slot >= 0 && blockIdx.y + threadIdx.x + threadIdx.y == 0)
+  if (merges && chunk.slot >= 0 && blockIdx.y + threadIdx.x + threadIdx.y == 0)
     merges[chunk.slot] = chunk.exists && chunk.begin == CHUNK ? chunk.sequence : -1;
   if (!chunk.exists) return;
   Destination destination(chunk);
@@ -140,94 +149,72 @@ __global__ void __launch_bounds__(MAX_THREADS)
       [&](State& state, i64 column) { destination.put<V>(state, Y, which, partials, width, column); });
 }
 
-// One block per slot. The one that holds a sequence's second chunk finishes that sequence.
+// Finishes the sequences of several chunks. There is a block for each entry of `merges`, or if that is null,
+// for each sequence.
 template <template <class, int> class Reduction, class T, int V>
 __global__ void __launch_bounds__(MAX_THREADS)
     merge_chunks(T* Y, i32* which, const void* partials, const i64* merges, const i64* offsets, i64 rows,
                  i64 width, i64 first_column) {
   using State = Reduction<Wide<T>, V>;
-  i64 slot = blockIdx.x, sequence = merges[slot];
+  i64 sequence = merges ? merges[blockIdx.x] : blockIdx.x;
   if (sequence < 0) return;
-  i64 length = offsets ? offsets[sequence + 1] - offsets[sequence] : rows;
+  i64 start = offsets ? offsets[sequence] : 0, length = offsets ? offsets[sequence + 1] - start : rows;
+  if (length <= CHUNK) return;
   reduce_columns<State, V>(
       first_column, width,
       [&](State& state, i64 column) {
-        auto read = [&](i64 chunk) {
-          i64 partial_row = chunk > 0 ? 2 * (slot + chunk - 1) : 2 * slot + 1;
-          return static_cast<const State*>(partials)[(partial_row * width + column) / V];
-        };
-        for_share(share_down_block(), int((length + CHUNK - 1) / CHUNK), read,
-                  [&](const State& partial, i64) { state.merge(partial); });
+        auto first = static_cast<const State*>(partials) + (first_partial_row(start) * width + column) / V;
+        for_share(share_down_block(), int((length + CHUNK - 1) / CHUNK), first, u64(width) / V,
+                  [&](const State& partial, int) { state.merge(partial); });
       },
       [&](State& state, i64 column) { state.finish(Y, which, sequence * width + column, length); });
 }
 
-// The backward passes only write, so a chunk is swept in address order, from the start of a cache line:
-// whatever the width, stores then fill whole sectors. Blocks in y share a chunk.
-// `gradient(at, chunk, row)` is given the place of the sequence's pack in dY, and the row within the
-// sequence.
-template <class T, int V, class Gradient>
-DEVICE void spread_chunk(T* dX, const i64* offsets, i64 n_sequences, i64 rows, i64 width, i64 n_slots,
-                         Gradient gradient) {
-  constexpr int LINE_PACKS = 128 / (V * sizeof(T));
-  Chunk chunk = find_chunk(offsets, n_sequences, rows, n_slots);
-  if (!chunk.exists) return;
-  i64 packs = u64(width) / V, first = (chunk.start + chunk.begin) * packs;
-  u32 stride = gridDim.y * blockDim.x,
-      place = (blockIdx.y * blockDim.x + threadIdx.x + stride - u32(first) % LINE_PACKS) % stride;
-  // A 32-bit division is several times cheaper. Rows that it cannot measure are longer than the stride.
-  u32 divisor = u32(at_most(packs, 0xffffffffll));
-  i64 row = chunk.begin + place / divisor, column = place % divisor;
-  T* target = dX + (first + place) * V;
-#pragma unroll 4
-  for (; row < chunk.end; target += i64(stride) * V) {
-    store<V>(target, gradient(chunk.sequence * width + column * V, chunk, row));
-    row += stride / divisor, column += stride % divisor;
-    if (column >= packs) column -= packs, row++;
-  }
+// What a row of dX is made from. Pack p of the tile comes from pack `shift` + p of dY.
+struct Source {
+  i64 shift, position, length;
+};
+
+// The backward passes only write, so they go by tiles of dX. `gradient(at, source)` is given a place in dY.
+template <int V, int PACKS, class T, class Gradient>
+DEVICE void spread(T* dX, const i64* offsets, i64 n_sequences, i64 rows, i64 width, Gradient gradient) {
+  Tile<V, PACKS> tile(rows, u64(width) / V);
+  const Source* sources = tile.describe_rows(offsets, n_sequences, [&](TileRow row) {
+    return Source{row.sequence * tile.row_packs - row.start, row.position, row.length};
+  });
+  Pack<T, V> packs[PACKS];
+  unrolled<PACKS>([&](int k) {
+    Source source = sources[tile.row(tile.pack(k))];
+    packs[k] = gradient((source.shift + tile.pack(k)) * V, source);
+  });
+  tile.write(dX, packs);
 }
 
-// With SHORT, a thread takes V columns of one sequence's first chunk. Otherwise a block takes a chunk.
-template <class T, int V, bool SHORT, class Gradient>
-DEVICE void spread(T* dX, const i64* offsets, i64 n_sequences, i64 rows, i64 width, i64 n_slots,
-                   Gradient gradient) {
-  if constexpr (SHORT) {
-    if (thread_row() >= n_sequences) return;
-    Chunk chunk = first_chunk(offsets, thread_row());
-    for_thread_columns<V>(width, [&](i64 column) {
-      for (i64 row = 0; row < chunk.end; row++)
-        store<V>(dX + (chunk.start + row) * width + column,
-                 gradient(chunk.sequence * width + column, chunk, row));
-    });
-  } else {
-    spread_chunk<T, V>(dX, offsets, n_sequences, rows, width, n_slots, gradient);
-  }
-}
-
-template <class T, int V, bool MEAN, bool SHORT>
-__global__ void backprop_reduce_sum(T* __restrict__ dX, const T* __restrict__ dY, const i64* offsets,
-                                    i64 n_sequences, i64 rows, i64 width, i64 n_slots) {
-  spread<T, V, SHORT>(dX, offsets, n_sequences, rows, width, n_slots, [&](i64 at, const Chunk& chunk, i64) {
-    auto values = load<V>(dY + at);
+template <class T, int V, bool MEAN, int PACKS>
+__global__ void __launch_bounds__(TILE_THREADS, TILES_AT_ONCE)
+    backprop_reduce_sum(T* dX, const T* dY, const i64* offsets, i64 n_sequences, i64 rows, i64 width) {
+  spread<V, PACKS>(dX, offsets, n_sequences, rows, width, [&](i64 at, Source source) {
+    Pack<T, V> values = load_raw<V>(dY + at);
     if constexpr (MEAN) {
-      Wide<T> length = chunk.length, inverse = fast_inverse(length);
+      Wide<T> length = source.length, inverse = fast_inverse(length);
       // A reciprocal and one correction round as a division does, which would make this compute-bound.
       unrolled<V>([&](int v) {
-        Wide<T> quotient = values[v] * inverse, rest = fma(-quotient, length, values[v]);
-        values[v] = rest == rest ? fma(rest, inverse, quotient) : quotient;
+        Wide<T> quotient = widen(values[v]) * inverse, rest = fma(-quotient, length, widen(values[v]));
+        values[v] = narrow<T>(rest == rest ? fma(rest, inverse, quotient) : quotient);
       });
     }
     return values;
   });
 }
 
-template <class T, int V, class I, bool SHORT>
-__global__ void backprop_reduce_max(T* __restrict__ dX, const T* __restrict__ dY, const I* __restrict__ which,
-                                    const i64* offsets, i64 n_sequences, i64 rows, i64 width, i64 n_slots) {
-  spread<T, V, SHORT>(dX, offsets, n_sequences, rows, width, n_slots, [&](i64 at, const Chunk&, i64 row) {
-    auto values = load<V>(dY + at);
-    auto winners = load_raw<V>(which + at);
-    unrolled<V>([&](int v) { values[v] = i64(winners[v]) == row ? values[v] : 0; });
+template <class T, int V, class I, int PACKS>
+__global__ void __launch_bounds__(TILE_THREADS, TILES_AT_ONCE)
+    backprop_reduce_max(T* dX, const T* dY, const I* which, const i64* offsets, i64 n_sequences, i64 rows,
+                        i64 width) {
+  spread<V, PACKS>(dX, offsets, n_sequences, rows, width, [&](i64 at, Source source) {
+    Pack<T, V> values = load_raw<V>(dY + at);
+    Pack<I, V> winners = load_raw<V>(which + at);
+    unrolled<V>([&](int v) { values[v] = i64(winners[v]) == source.position ? values[v] : T{}; });
     return values;
   });
 }

@@ -4,9 +4,16 @@ from ..device.array_types import Array, Integers, Shape
 from ..device.base import Argument, Device
 from ..device.source import Kernel
 from .support.checks import I32, I64, floats, integers, outside, require_shape
-from .support.grid import THREADS, ceil_div, matrix_launch, pack_size
+from .support.grid import THREADS, WARP, ceil_div, matrix_launch, pack_size
 from .support.mixin import KernelMethods
-from .support.sequences import Sequences, check_host_lengths, check_lengths, one_sequence, upload_lengths
+from .support.sequences import (
+    Sequences,
+    check_host_lengths,
+    check_lengths,
+    one_sequence,
+    tile_launch,
+    upload_lengths,
+)
 
 # CHUNK in kernels/reduce.cu.
 CHUNK = 128
@@ -14,9 +21,11 @@ CHUNK = 128
 _STATE_BYTES = 16
 # A typical sequence has a few dozen rows: more threads down the block than this would mostly idle.
 _ROW_SHARES = 2
+# With this many threads down a block, the partial results of 64 chunks are read in one trip to memory.
+_MERGE_SHARES = 8
 _MAX_GRID_Y = 65535
-# In a backward pass, the threads of a block, and about the most packs that each writes.
-_SPREAD_THREADS, _SPREAD_PACKS = 128, 32
+# In a backward pass, each thread writes this many packs, which pays for its block's search among the offsets.
+_TILE_PACKS = 8
 # Fewer blocks than this are all on the card at once, so it costs nothing to give each sequence its own.
 MANY_SEQUENCES = 4096
 # A block for fewer packs than this takes longer to start than to do its work.
@@ -28,13 +37,10 @@ def _are_short(sequences: Sequences, packs_per_row: int) -> bool:
     return sequences.n >= MANY_SEQUENCES and sequences.rows * packs_per_row <= SHORT_PACKS * sequences.n
 
 
-def _n_slots(sequences: Sequences) -> int:
-    return ceil_div(sequences.rows, CHUNK) if sequences.longest > CHUNK else 0
-
-
-def _chunk_block(packs_per_row: int) -> Shape:
-    across = ceil_div(packs_per_row, ceil_div(packs_per_row, THREADS // _ROW_SHARES))
-    return across, max(_ROW_SHARES, 32 // across)
+def _column_block(packs_per_row: int, shares: int) -> Shape:
+    """`shares` threads go down the block, or more if it would not fill a warp."""
+    across = ceil_div(packs_per_row, ceil_div(packs_per_row, THREADS // shares))
+    return across, max(shares, WARP // across)
 
 
 def _launch_columns(
@@ -54,9 +60,11 @@ def reduce_rows(device: Device, reduction: str, X: Array, sequences: Sequences) 
     which = device.empty(Y.shape, I32) if reduction == "Max" else None
     if Y.size == 0:
         return Y, which
-    V, n_slots, offsets = pack_size(width, X), _n_slots(sequences), sequences.offsets
+    V, offsets = pack_size(width, X), sequences.offsets
+    n_slots = ceil_div(rows, CHUNK) if sequences.longest > CHUNK else 0
     partials = device.empty(2 * n_slots * width * _STATE_BYTES // 8, I64) if n_slots else None
-    merges = device.empty(n_slots, I64) if n_slots else None
+    # The merge takes a block for each sequence or for each slot, whichever are fewer.
+    merges = device.empty(n_slots, I64) if 0 < n_slots < sequences.n else None
     outputs = Y, which, partials, merges
 
     n_blocks = n_slots
@@ -67,17 +75,18 @@ def reduce_rows(device: Device, reduction: str, X: Array, sequences: Sequences) 
     else:
         n_blocks += sequences.n
 
-    block = _chunk_block(width // V)
+    block = _column_block(width // V, _ROW_SHARES)
     kernel = ("reduce", "reduce_chunks", reduction, X.dtype, V)
     inputs = X, offsets, sequences.n, rows, width, n_slots
     _launch_columns(device, kernel, V, n_blocks, block, width, *outputs, *inputs)
 
+    block = _column_block(width // V, _MERGE_SHARES)
     # Very long sequences have many partial results and few blocks, so those blocks are narrow and tall.
     if sequences.longest > 64 * CHUNK:
         across = min(block[0], 8)
         block = across, THREADS // across
-    kernel = ("reduce", "merge_chunks", reduction, X.dtype, V)
-    _launch_columns(device, kernel, V, n_slots, block, width, *outputs, offsets, rows, width)
+    kernel, n_blocks = ("reduce", "merge_chunks", reduction, X.dtype, V), min(n_slots, sequences.n)
+    _launch_columns(device, kernel, V, n_blocks, block, width, *outputs, offsets, rows, width)
     return Y, which
 
 
@@ -88,30 +97,18 @@ def column_sums(device: Device, X: Array) -> Array:
 def spread_rows(
     device: Device, reduction: str, dY: Array, sequences: Sequences, which: Array | None = None
 ) -> Array:
-    """The gradient of `reduce_rows`."""
+    """The gradient of `reduce_rows`, given its second result as `which`."""
     width = dY.shape[1]
     dX = device.empty((sequences.rows, width), dY.dtype)
-    if dX.size == 0:
-        return dX
-    V, n_slots = pack_size(width, dY), _n_slots(sequences)
-    sizes = sequences.offsets, sequences.n, sequences.rows, width, n_slots
-    arguments: tuple[Argument, ...]
-    if reduction == "Max":
-        assert which is not None
-        kernel: Kernel = ("reduce", "backprop_reduce_max", dY.dtype, V, which.dtype)
-        arguments = dX, dY, which, *sizes
+    V, sizes = pack_size(width, dY), (sequences.offsets, sequences.n, sequences.rows, width)
+    # A pack of float16 has twice the values to hold in registers.
+    packs, launch = tile_launch(sequences.rows, width // V, _TILE_PACKS // ceil_div(V, 4))
+    if which is None:
+        kernel: Kernel = ("reduce", "backprop_reduce_sum", dY.dtype, V, reduction == "Mean", packs)
+        device.launch(kernel, *launch, dX, dY, *sizes)
     else:
-        kernel = ("reduce", "backprop_reduce_sum", dY.dtype, V, reduction == "Mean")
-        arguments = dX, dY, *sizes
-
-    n_blocks = n_slots
-    if _are_short(sequences, width // V):
-        device.launch((*kernel, True), *matrix_launch(sequences.n, width // V), *arguments)
-    else:
-        n_blocks += sequences.n
-    if n_blocks:
-        shares = min(ceil_div(dX.size // V, n_blocks * _SPREAD_THREADS * _SPREAD_PACKS), _MAX_GRID_Y)
-        device.launch((*kernel, False), (n_blocks, shares), (_SPREAD_THREADS,), *arguments)
+        kernel = ("reduce", "backprop_reduce_max", dY.dtype, V, which.dtype, packs)
+        device.launch(kernel, *launch, dX, dY, which, *sizes)
     return dX
 
 

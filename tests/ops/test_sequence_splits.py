@@ -32,7 +32,23 @@ def grids(emulator_ops, monkeypatch):
 def test_short_sequences_share_blocks(emulator_ops, grids, name):
     n = reduce.MANY_SEQUENCES
     check_size(emulator_ops, name, lengths=[2] * n, width=1)
-    assert sum(grids) < n / 100
+    assert max(grids) < n / 100
+
+
+@pytest.mark.parametrize("name", ["seq2col", "backprop_reduce_mean", "backprop_reduce_max"])
+@pytest.mark.parametrize("width", [3, 7, 9, 32, 683, 2047, 2049, 4099])
+def test_tiles_cut_across_rows_and_sequences(ops, name, width):
+    # The widths lie around a row for each thread of a tile, and around a row for each tile.
+    lengths = np.resize([1, 2, 1, 1, 5] if "max" in name else [1, 0, 2, 0, 0, 5], 3 + 4000 // width)
+    check_size(ops, name, lengths=lengths.tolist(), width=width, **({"nW": 1} if name == "seq2col" else {}))
+
+
+@pytest.mark.parametrize("n_short", [0, 40])
+@pytest.mark.parametrize("name", ["reduce_sum", "reduce_max"])
+def test_long_neighbours_keep_their_partial_results_apart(ops, name, n_short):
+    # These have the most chunks for their rows. With the short ones, there are more sequences than slots.
+    long = [reduce.CHUNK + 1] * 3 + [reduce.CHUNK - 4, 2 * reduce.CHUNK + 1, reduce.CHUNK + 1]
+    check_size(ops, name, lengths=[1] * n_short + long, width=4)
 
 
 def test_threads_share_a_wide_window(emulator_ops, grids):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy
 
 from ...arrays import offsets_of
-from ...device.array_types import Array, Integers
+from ...device.array_types import Array, Integers, Shape
 from ...device.base import Device
 from ...device.report import Report
 from .checks import I32, I64, host_integers, integers, on_host
@@ -20,6 +20,8 @@ _MAX_SCAN_BLOCKS = 512
 _SUMMARY_WORDS = 3
 # TOO_LONG in kernels/sequences.cuh.
 TOO_LONG = 2**40
+# TILE_THREADS in kernels/tiles.cuh.
+_TILE_THREADS = 256
 
 
 class Sequences(NamedTuple):
@@ -45,14 +47,14 @@ def _scan(device: Device, lengths: Array, report: Report) -> Array:
     rereads = n <= MAX_REREAD_LENGTHS
     max_blocks = _MAX_REREADING_BLOCKS if rereads else _MAX_SCAN_BLOCKS
     span = _SCAN_THREADS * max(1, ceil_div(n, _SCAN_THREADS * max_blocks))
-    grid, block = (max(1, ceil_div(n, span)),), (_SCAN_THREADS,)
+    n_spans, block = ceil_div(n, span), (_SCAN_THREADS,)
     offsets, spans = device.empty(n + 1, I64), None
     if not rereads:
-        spans = device.empty(grid[0] * _SUMMARY_WORDS, I64)
+        spans = device.empty(n_spans * _SUMMARY_WORDS, I64)
         kernel = ("sequences", "summarize_spans", lengths.dtype, _SCAN_THREADS)
-        device.launch(kernel, grid, block, spans, lengths, n, span)
+        device.launch(kernel, (n_spans,), block, spans, lengths, n, span)
     kernel = ("sequences", "scan_lengths", lengths.dtype, _SCAN_THREADS)
-    device.launch(kernel, grid, block, offsets, report.address, lengths, spans, n, span)
+    device.launch(kernel, (n_spans + 1,), block, offsets, report.address, lengths, spans, n, span)
     return offsets
 
 
@@ -103,6 +105,13 @@ def _judge(shortest: int, longest: int, total: int, rows: int | None, allow_empt
         raise IndexError(f"lengths must sum up to the number of rows, but one of them is {longest}")
     if rows is not None and total != rows:
         raise IndexError(f"lengths must sum up to the number of rows, {rows}, but they sum to {total}")
+
+
+def tile_launch(rows: int, packs_per_row: int, packs: int) -> tuple[int, tuple[Shape, Shape]]:
+    """For kernels/tiles.cuh: the packs for each thread, which are fewer in narrow rows, and the launch."""
+    if packs_per_row < packs:
+        packs = 1
+    return packs, ((ceil_div(rows * packs_per_row, _TILE_THREADS * packs),), (_TILE_THREADS,))
 
 
 def find_owners(device: Device, sequences: Sequences) -> Array:
