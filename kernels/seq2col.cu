@@ -1,57 +1,60 @@
 // Windows over rows: Y (rows, 2 * window + 1, width) holds each row of X (rows, width) between its
-// neighbours, with zeros for those outside its sequence. Null `owners` means one sequence.
-// A thread takes V columns of one row, for the whole window, except in `seq2col_wide`.
-#include "common.cuh"
+// neighbours, with zeros for those outside its sequence. Null `offsets` or `owners` mean one sequence.
+#include "tiles.cuh"
 
-// Calls use(slot, values) for each slot of the row's window, with read(neighbour, slot) or zeros.
-// Three slots load before any is used, which covers the usual window in one trip to memory.
-template <class Values, class Read, class Use>
-DEVICE void for_window(i64 row, i64 rows, i64 window, const i32* owners, Read read, Use use) {
-  constexpr int IN_FLIGHT = 3;
-  i32 own = owners ? owners[row] : 0;
-  for (i64 first = 0; first <= 2 * window; first += IN_FLIGHT) {
-    Values values[IN_FLIGHT];
-    i32 owner[IN_FLIGHT];
-    unrolled<IN_FLIGHT>([&](int i) {
-      i64 slot = at_most(first + i, 2 * window), neighbour = clamp(row + slot - window, 0ll, rows - 1);
-      values[i] = read(neighbour, slot);
-      owner[i] = owners ? owners[neighbour] : 0;
-    });
-    unrolled<IN_FLIGHT>([&](int i) {
-      bool in_sequence = u64(row + first + i - window) < u64(rows) && owner[i] == own;
-      if (first + i <= 2 * window) use(first + i, in_sequence ? values[i] : Values{});
-    });
-  }
-}
+// Some packs of a tile, from `begin` up to `end`.
+struct alignas(8) Run {
+  int begin, end;
+};
 
-template <class T, int V>
-__global__ void seq2col(T* Y, const T* X, const i32* owners, i64 rows, i64 width, i64 window) {
-  i64 row = thread_row(), slots = 2 * window + 1;
-  if (row >= rows) return;
-  for_thread_columns<V>(width, [&](i64 column) {
-    for_window<Pack<T, V>>(
-        row, rows, window, owners,
-        [&](i64 neighbour, i64) { return load_raw<V>(X + neighbour * width + column); },
-        [&](i64 slot, Pack<T, V> values) {
-          store_raw<V>(Y + (row * slots + slot) * width + column, values);
-        });
+// A row of Y is one run of X, less what lies outside the sequence. A block takes a tile of Y.
+template <class T, int V, int PACKS>
+__global__ void __launch_bounds__(TILE_THREADS, TILES_AT_ONCE)
+    seq2col(T* Y, const T* X, const i64* offsets, i64 n_sequences, i64 rows, i64 width, i64 window) {
+  i64 slot_packs = u64(width) / V, side = window * slot_packs;
+  Tile<V, PACKS> tile(rows, slot_packs + 2 * side);
+  // These loads come first, so that they arrive during the search.
+  Pack<T, V> packs[PACKS];
+  unrolled<PACKS>([&](int k) {
+    i64 first = tile.first_pack - (2 * tile.first_row + 1) * side;
+    u64 at = first + tile.pack(k) - tile.row(tile.pack(k)) * (2 * side);
+    packs[k] = load_raw<V>(X + (at < u64(rows * slot_packs) ? at : 0) * V);
   });
+  const Run* in_sequence = tile.describe_rows(offsets, n_sequences, [&](TileRow row) {
+    i64 begin = row.start + side - row.position * slot_packs, end = begin + row.length * slot_packs;
+    return Run{int(clamp(begin, 0ll, i64(tile.size))), int(clamp(end, 0ll, i64(tile.size)))};
+  });
+  unrolled<PACKS>([&](int k) {
+    Run run = in_sequence[tile.row(tile.pack(k))];
+    if (tile.pack(k) < run.begin || tile.pack(k) >= run.end) packs[k] = {};
+  });
+  tile.write(Y, packs);
 }
 
-// Each row gathers from the windows that it appears in, so no two threads write to one place.
+// A thread takes V columns of one row, and gathers from the windows that the row appears in.
+// Three slots load before any is used, which covers the usual window in one trip to memory.
 template <class T, int V>
 __global__ void backprop_seq2col(T* dX, const T* dY, const i32* owners, i64 rows, i64 width, i64 window) {
   using Values = Pack<Wide<T>, V>;
+  constexpr int IN_FLIGHT = 3;
   i64 row = thread_row(), slots = 2 * window + 1;
   if (row >= rows) return;
   for_thread_columns<V>(width, [&](i64 column) {
+    i32 own = owners ? owners[row] : 0;
     Values sum = {};
-    for_window<Values>(
-        row, rows, window, owners,
-        [&](i64 neighbour, i64 slot) {
-          return load<V>(dY + (neighbour * slots + 2 * window - slot) * width + column);
-        },
-        [&](i64, Values term) { sum += term; });
+    for (i64 first = 0; first < slots; first += IN_FLIGHT) {
+      Values terms[IN_FLIGHT];
+      i32 owner[IN_FLIGHT];
+      unrolled<IN_FLIGHT>([&](int i) {
+        i64 slot = at_most(first + i, 2 * window), neighbour = clamp(row + slot - window, 0ll, rows - 1);
+        terms[i] = load<V>(dY + (neighbour * slots + 2 * window - slot) * width + column);
+        owner[i] = owners ? owners[neighbour] : 0;
+      });
+      unrolled<IN_FLIGHT>([&](int i) {
+        bool in_sequence = u64(row + first + i - window) < u64(rows) && owner[i] == own;
+        if (first + i < slots) sum += in_sequence ? terms[i] : Values{};
+      });
+    }
     store<V>(dX + row * width + column, sum);
   });
 }

@@ -5,10 +5,12 @@ from ..device.base import Device
 from .support.checks import floats, whole_number
 from .support.grid import matrix_launch, pack_size
 from .support.mixin import KernelMethods
-from .support.sequences import Sequences, check_lengths, find_owners, one_sequence
+from .support.sequences import Sequences, check_lengths, find_owners, one_sequence, tile_launch
 
 # Up to this many neighbours on each side, a thread is soon done with all the slots of a window.
 MAX_NARROW_WINDOW = 8
+# The loads that each thread of the forward pass has in flight.
+_TILE_PACKS = 8
 
 
 def _owners(device: Device, sequences: Sequences) -> Array | None:
@@ -17,11 +19,12 @@ def _owners(device: Device, sequences: Sequences) -> Array | None:
 
 def seq2col(device: Device, X: Array, window: int, sequences: Sequences) -> Array:
     rows, width = X.shape
-    shape, V, owners = (rows, (2 * window + 1) * width), pack_size(width, X), _owners(device, sequences)
+    shape, V = (rows, (2 * window + 1) * width), pack_size(width, X)
     if window <= MAX_NARROW_WINDOW:
         Y = device.empty(shape, X.dtype)
-        launch = matrix_launch(rows, width // V)
-        device.launch(("seq2col", "seq2col", X.dtype, V), *launch, Y, X, owners, rows, width, window)
+        packs, launch = tile_launch(rows, shape[1] // V, _TILE_PACKS)
+        kernel = ("seq2col", "seq2col", X.dtype, V, packs)
+        device.launch(kernel, *launch, Y, X, sequences.offsets, sequences.n, rows, width, window)
         return Y
     # Where no sequence can fill half of a window, clearing the memory is the quickest way to write the rest.
     if 0 < sequences.longest <= window // 2:
@@ -29,8 +32,8 @@ def seq2col(device: Device, X: Array, window: int, sequences: Sequences) -> Arra
     else:
         Y, reach = device.empty(shape, X.dtype), window
     launch = matrix_launch(rows, (2 * reach + 1) * width // V)
-    kernel = ("seq2col", "seq2col_wide", X.dtype, V)
-    device.launch(kernel, *launch, Y, X, owners, sequences.offsets, rows, width, window, reach)
+    arguments = Y, X, _owners(device, sequences), sequences.offsets, rows, width, window, reach
+    device.launch(("seq2col", "seq2col_wide", X.dtype, V), *launch, *arguments)
     return Y
 
 
