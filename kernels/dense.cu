@@ -1,4 +1,5 @@
 // What layers of dense rows need beside their matrix products.
+#include "column_sums.cuh"
 #include "dropout.cuh"
 #include "elementwise.cuh"
 
@@ -39,22 +40,8 @@ __global__ void place_columns(float* Y, const float* X, i64 rows, i64 width, i64
       width, [&](i64 column) { Y[row * y_width + first_column + column] = X[row * width + column]; });
 }
 
-// Adds the column sums of X (rows, width) to up to three gradients: `run` columns each to `first` and
-// `second`, and the rest to `third`. Null ones are skipped. A block is ACROSS columns by DOWN shares of rows.
 template <int ACROSS, int DOWN>
 __global__ void __launch_bounds__(ACROSS* DOWN)
     add_column_sums(float* first, float* second, float* third, const float* X, i64 rows, i64 width, i64 run) {
-  __shared__ float shares[DOWN][ACROSS];
-  i64 column = i64(blockIdx.x) * ACROSS + threadIdx.x;
-  float sum = 0;
-  if (column < width) {
-#pragma unroll 8
-    for (i64 row = threadIdx.y; row < rows; row += DOWN) sum += X[row * width + column];
-  }
-  shares[threadIdx.y][threadIdx.x] = sum;
-  __syncthreads();
-  float* target = column < run ? first : column < 2 * run ? second : third;
-  if (threadIdx.y > 0 || column >= width || !target) return;
-  for (int y = 1; y < DOWN; y++) sum += shares[y][threadIdx.x];
-  target[column < 2 * run ? column % run : column - 2 * run] += sum;
+  ColumnSums{first, second, third, X, rows, width, run}.add<ACROSS, DOWN>(blockIdx.x);
 }

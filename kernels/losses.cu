@@ -115,6 +115,25 @@ __global__ void __launch_bounds__(BLOCK)
   write_share(shares, squares);
 }
 
+// The loss of spaCy's text and span classifiers. Both matrices are (rows, n_classes), and threads take single
+// values. A truth is 0, 1 or UNKNOWN. gradient = (guesses - truths) * weight, and the loss is its sum of
+// squares. The weight is 0 for an unknown truth, `last_weight` in a row of the last class, and otherwise 1.
+__global__ void __launch_bounds__(BLOCK)
+    binary_errors(float* gradient, float* shares, const float* guesses, const u8* truths, i64 size,
+                  i64 n_classes, double last_weight) {
+  // The same in ops/fused/losses.py.
+  constexpr u8 UNKNOWN = 2;
+  double squares = 0;
+  for (i64 i = thread_index(); i < size; i += thread_count()) {
+    bool is_last_class = truths[i - i % n_classes + n_classes - 1] == 1;
+    float weight = truths[i] == UNKNOWN ? 0 : is_last_class ? float(last_weight) : 1;
+    float d = (guesses[i] - float(truths[i] == 1)) * weight;
+    gradient[i] = d;
+    squares += d * d;
+  }
+  write_share(shares, squares);
+}
+
 // thinc adds this to every value, so that a row of zeros has a direction.
 constexpr float NUDGE = 1e-8f;
 

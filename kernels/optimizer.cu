@@ -7,7 +7,11 @@
 struct Tensor {
   float *weights, *gradient, *mom1, *mom2, *averages;
   i64 size;
-  double learn_rate, average_rate;
+};
+
+// These depend on how many steps a tensor has had.
+struct Rates {
+  double learning, averaging;
 };
 
 template <int THREADS, int PER_THREAD, class F>
@@ -53,14 +57,15 @@ __global__ void __launch_bounds__(THREADS)
 }
 
 // In thinc's order: L2, clipping (unless `squares` is null), Adam, weight decay, averages. Clears the
-// gradient.
+// gradient. `own_rates` has those of each tensor, or is null if all take the two that follow it.
 template <int THREADS, int PER_THREAD>
 __global__ void __launch_bounds__(THREADS)
     adam_step(const double* squares, const Tensor* tensors, const i64* first_chunks, i64 n_tensors,
-              i64 most_chunks, double l2, double max_norm, double rate1, double rate2, double eps,
-              double decay) {
+              i64 most_chunks, const Rates* own_rates, double learn_rate, double average_rate, double l2,
+              double max_norm, double rate1, double rate2, double eps, double decay) {
   i64 t = sequence_of(blockIdx.x, first_chunks, n_tensors), chunk = blockIdx.x - first_chunks[t];
   Tensor tensor = tensors[t];
+  Rates rates = own_rates ? own_rates[t] : Rates{learn_rate, average_rate};
   float w[PER_THREAD], g[PER_THREAD], m[PER_THREAD], v[PER_THREAD], average[PER_THREAD];
   for_chunk<THREADS, PER_THREAD>(chunk, tensor.size, [&](int k, i64 i) {
     w[k] = tensor.weights[i], g[k] = tensor.gradient[i], m[k] = tensor.mom1[i], v[k] = tensor.mom2[i];
@@ -73,11 +78,11 @@ __global__ void __launch_bounds__(THREADS)
         sqrt(end - first > most_chunks ? squares[first] : sum_of_chunks<THREADS>(squares, first, end));
     if (norm > max_norm) scale = float(max_norm / norm);
   }
-  Adam<float> adam{float(rate1), float(rate2), float(eps), float(tensor.learn_rate), 1};
+  Adam<float> adam{float(rate1), float(rate2), float(eps), float(rates.learning), 1};
   for_chunk<THREADS, PER_THREAD>(chunk, tensor.size, [&](int k, i64 i) {
     adam.step(w[k], (l2 ? g[k] + float(l2) * w[k] : g[k]) * scale, m[k], v[k]);
     if (decay) w[k] -= float(decay) * w[k];
     tensor.weights[i] = w[k], tensor.gradient[i] = 0, tensor.mom1[i] = m[k], tensor.mom2[i] = v[k];
-    if (tensor.averages) tensor.averages[i] = moved_average(average[k], w[k], float(tensor.average_rate));
+    if (tensor.averages) tensor.averages[i] = moved_average(average[k], w[k], float(rates.averaging));
   });
 }

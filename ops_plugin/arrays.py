@@ -12,7 +12,7 @@ def lengths_of(items: Sequence[Sized]) -> numpy.ndarray:
 def offsets_of(lengths: numpy.ndarray | Sequence[int]) -> numpy.ndarray:
     """Where each sequence starts, and where the last one ends."""
     offsets = numpy.zeros(len(lengths) + 1, numpy.int64)
-    numpy.cumsum(lengths, dtype=numpy.int64, out=offsets[1:])
+    numpy.add.accumulate(lengths, dtype=numpy.int64, out=offsets[1:])
     return offsets
 
 

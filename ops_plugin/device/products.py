@@ -3,21 +3,29 @@
 from .base import Device, Matrix
 
 # TILE, DEPTH and THREADS in kernels/products.cu.
-_TILE, _DEPTH, _THREADS = 32, 64, 256
+TILE, DEPTH, THREADS = 32, 64, 256
 # The panels that a multiprocessor gets through in about the time of such a call.
-_MOST_PANELS = 32
+MOST_PANELS = 32
 
 
 def small_product(
-    device: Device, m: int, n: int, k: int, out: Matrix, a: Matrix, b: Matrix, accumulate: bool
+    device: Device,
+    m: int,
+    n: int,
+    k: int,
+    out: Matrix,
+    a: Matrix,
+    b: Matrix,
+    accumulate: bool,
+    bias: int | None = None,
 ) -> bool:
-    """As `Device.gemm` in float32. Does nothing, and gives False, if the product is not small."""
-    grid = -(-m // _TILE), -(-n // _TILE)
+    """As `Device.gemm` in float32, plus the row at `bias`. Does nothing, and gives False, unless small."""
+    grid = -(-m // TILE), -(-n // TILE)
     # Starting a tile and storing it take about as long as a panel does.
-    panels_per_tile = -(-k // _DEPTH) + 1
-    if -(-grid[0] * grid[1] // device.multiprocessors) * panels_per_tile > _MOST_PANELS:
+    panels_per_tile = -(-k // DEPTH) + 1
+    if -(-grid[0] * grid[1] // device.multiprocessors) * panels_per_tile > MOST_PANELS:
         return False
     matrices = out[0], out[1], a[0], a[1], b[0], b[1]
     kernel = "products", "small_product", a[2], b[2]
-    device.launch(kernel, grid, (_THREADS,), *matrices, m, n, k, int(accumulate))
+    device.launch(kernel, grid, (THREADS,), *matrices, m, n, k, int(accumulate), bias)
     return True

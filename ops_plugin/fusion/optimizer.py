@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from itertools import pairwise
+from operator import is_
 from typing import Any, NamedTuple
+from weakref import ref
 
 from thinc.model import Model
 from thinc.optimizers import Optimizer
@@ -11,7 +13,7 @@ from thinc.shims import Shim
 
 from ..device.array_types import Array, Shape
 from ..device.base import Device
-from ..ops.fused.optimizer import Settings, Tensor, adam_step
+from ..ops.fused.optimizer import Rates, Settings, Tensor, TensorTable
 from ..ops.support.checks import F32
 from ..ops.support.mixin import KernelMethods
 from ..ops.support.views import memory_bounds
@@ -19,25 +21,29 @@ from ..ops.updates import average_rate
 from ..upstream.thinc_internals import (
     has_proxy,
     layers_with_state,
-    stored_gradient,
-    stored_parameter,
+    stored_gradients,
+    weak_key_of,
     with_only_parameters,
 )
 from .parameters import is_usable, resident
-from .record import device_of, on_card_of, own_forward
+from .record import device_of, on_card_of, own_forward, record_of
 from .residence import SPARSE_LINEAR, bring_state_along
-from .shims import Extent, ShimParameters, in_one_stream, parameters_of
+from .shims import ShimParameters, in_one_stream, parameters_of
 
 Key = tuple[int, str]
+# A parameter that has a gradient: its layer, its key, its weights and that gradient.
+_Due = tuple[Model, Key, Array, Array]
 
 
-class _Due(NamedTuple):
-    """A parameter that has a gradient."""
+class _LastStep(NamedTuple):
+    """A step that our kernel took alone. It holds no array, so `to_cpu` or the optimizer can free them."""
 
-    node: Model
-    key: Key
-    weights: Array
-    gradient: Array
+    table: TensorTable
+    arrays: list[ref[Array]]
+
+    def fits(self, device: Device, arrays: list[Array]) -> bool:
+        is_alike = self.table.device is device and len(arrays) == len(self.arrays)
+        return is_alike and all(map(is_, [old() for old in self.arrays], arrays))
 
 
 class FusedUpdateModel(Model):
@@ -64,7 +70,7 @@ def finish_update(model: Model, optimizer: Optimizer) -> None:
                 bring_state_along(node, optimizer)
         is_local = isinstance(model.ops, KernelMethods) and not any(map(has_proxy, nodes))
         if is_local and _is_plain_adam(optimizer):
-            _update(device_of(model), nodes, optimizer)
+            _update(model, nodes, optimizer)
         else:
             Model.finish_update(model, optimizer)
 
@@ -73,61 +79,81 @@ def _is_plain_adam(optimizer: Optimizer) -> bool:
     return type(optimizer) is Optimizer and not optimizer.use_radam and optimizer.b1 > 0 and optimizer.b2 > 0
 
 
-def _update(device: Device, nodes: Sequence[Model], optimizer: Optimizer) -> None:
-    shims: list[tuple[Shim, ShimParameters]] = []
+def _update(model: Model, nodes: Sequence[Model], optimizer: Optimizer) -> None:
+    device, shims = device_of(model), []
     for node in nodes:
         for shim in node.shims:
             if parameters := parameters_of(device, shim):
                 shims.append((shim, parameters))
             else:
                 shim.finish_update(optimizer)
-    due = [
-        _Due(node, (node.id, name), stored_parameter(node, name), gradient)
-        for node in nodes
-        for name in node.param_names
-        if (gradient := stored_gradient(node, name)) is not None
-    ]
-    extents = [extent for _, parameters in shims for extent in parameters.extents]
+    due, last_steps, model_key = stored_gradients(nodes), record_of(model).updates, weak_key_of(model)
+    last = None if shims else last_steps.get(model_key)
+    if last and last.fits(device, _arrays_of(due, optimizer)):
+        return _take_step(last.table, [key for _, key, _, _ in due], optimizer)
     with in_one_stream(device) if shims else nullcontext():
         # Tied weights are stepped one after another in thinc. In one launch they would race.
-        if _share_memory(device, due, extents, optimizer):
+        if _share_memory(device, [parameters for _, parameters in shims], due, optimizer):
             for shim, _ in shims:
                 shim.finish_update(optimizer)
             for each in due:
                 _step_in_thinc(optimizer, *each)
-        else:
-            _step_together(device, shims, due, optimizer)
+        elif tensors := _step_or_describe(device, shims, due, optimizer):
+            table = TensorTable(device, list(tensors.values()))
+            _take_step(table, list(tensors), optimizer)
+            if not shims and len(tensors) == len(due):
+                last_steps[model_key] = _LastStep(table, list(map(ref, _arrays_of(due, optimizer))))
 
 
-def _step_together(
+def _arrays_of(due: Sequence[_Due], optimizer: Optimizer) -> list[Any]:
+    """All that a step reads or writes. State that the optimizer lacks is a value that no array can be."""
+    arrays: list[Any] = [array for each in due for array in each[2:]]
+    for store in (optimizer.mom1, optimizer.mom2, optimizer.averages):
+        if store is not None:
+            arrays += [store.get(key, key) for _, key, _, _ in due]
+    return arrays
+
+
+def _step_or_describe(
     device: Device, shims: Sequence[tuple[Shim, ShimParameters]], due: Sequence[_Due], optimizer: Optimizer
-) -> None:
-    tensors = []
+) -> dict[Key, Tensor]:
+    """Describes the parameters that suit our kernel, and has thinc step the others."""
+    tensors = {}
     for shim, parameters in shims:
         with_only_parameters(shim, parameters.thincs).finish_update(optimizer)
-        tensors += [_count_and_describe(device, optimizer, *each) for each in parameters.ours]
+        tensors.update({each.key: _describe(device, optimizer, *each) for each in parameters.ours})
     for each in due:
         if _suits_the_kernel(device, each):
             _, key, weights, gradient = each
             addresses = device.address(weights), device.address(gradient)
-            tensors.append(
-                _count_and_describe(device, optimizer, key, *addresses, weights.shape, weights.size)
-            )
+            tensors[key] = _describe(device, optimizer, key, *addresses, weights.shape, weights.size)
         else:
             _step_in_thinc(optimizer, *each)
-    if tensors:
-        adam_step(device, tensors, _settings(optimizer))
+    return tensors
+
+
+def _take_step(table: TensorTable, keys: Sequence[Key], optimizer: Optimizer) -> None:
+    counts = [optimizer.nr_update[key] + 1 for key in keys]
+    optimizer.nr_update.update(zip(keys, counts, strict=True))
+    rates = [_rates(optimizer, count) for count in (counts if len(set(counts)) > 1 else counts[:1])]
+    table.adam_step(rates, _settings(optimizer))
 
 
 def _step_in_thinc(optimizer: Optimizer, node: Model, key: Key, weights: Any, gradient: Any) -> None:
     node.set_param(key[1], optimizer(key, weights, gradient)[0])
 
 
-def _share_memory(device: Device, due: Sequence[_Due], in_shims: list[Extent], optimizer: Optimizer) -> bool:
-    """Whether any two weights or gradients overlap. Under `use_params`, weights are their own averages."""
+def _share_memory(
+    device: Device, shims: Sequence[ShimParameters], due: Sequence[_Due], optimizer: Optimizer
+) -> bool:
+    """Whether any two weights, gradients or moments overlap."""
+    # A deep copy of a layer keeps its id, and so has the same state in the optimizer.
+    keys = [key for _, key, _, _ in due] + [each.key for shim in shims for each in shim.ours]
+    # Under `use_params`, weights are their own averages.
     averages = optimizer.averages or {}
-    if any(each.weights is averages.get(each.key) for each in due):
+    if len(set(keys)) < len(keys) or any(weights is averages.get(key) for _, key, weights, _ in due):
         return True
+    in_shims = [extent for shim in shims for extent in shim.extents]
     arrays = [array for each in due for array in each[2:] if isinstance(array, device.array_type)]
     extents = sorted([memory_bounds(device, array) for array in arrays] + in_shims)
     return any(start < end for (_, end), (start, _) in pairwise(extents))
@@ -153,12 +179,11 @@ def _state_address(device: Device, store: dict[Key, Any], key: Key, shape: Shape
     return device.address(store[key])
 
 
-def _count_and_describe(
+def _describe(
     device: Device, optimizer: Optimizer, key: Key, weights: int, gradient: int, shape: Shape, size: int
 ) -> Tensor:
-    """Counts one more step for the parameter at these addresses, and gives what the kernel needs for it."""
+    """Takes the addresses of the weights and the gradient."""
     averages = optimizer.averages
-    t = optimizer.nr_update[key] = optimizer.nr_update[key] + 1
     return (
         weights,
         gradient,
@@ -166,9 +191,13 @@ def _count_and_describe(
         _state_address(device, optimizer.mom2, key, (size,), size),
         0 if averages is None else _state_address(device, averages, key, shape, size),
         size,
-        optimizer.learn_rate * (1 - optimizer.b2**t) ** 0.5 / (1 - optimizer.b1**t),
-        average_rate(t),
     )
+
+
+def _rates(optimizer: Optimizer, count: int) -> Rates:
+    """For a parameter's step of this number, from 1 on."""
+    corrected = optimizer.learn_rate * (1 - optimizer.b2**count) ** 0.5 / (1 - optimizer.b1**count)
+    return float(corrected), float(average_rate(count))
 
 
 def _settings(optimizer: Optimizer) -> Settings:

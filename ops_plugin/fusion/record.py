@@ -25,6 +25,8 @@ class Record:
         self.tf32 = precision != "float32"
         # By the `weak_key_of` the layer that each is for, since `Model.copy` shares forward functions.
         self.plans: WeakKeyDictionary[object, Any] = WeakKeyDictionary()
+        # By the same keys, what the optimizer's last step can pass on to its next.
+        self.updates: WeakKeyDictionary[object, Any] = WeakKeyDictionary()
 
     def __reduce__(self) -> tuple[Callable[..., "Record"], tuple[str]]:
         return Record, (self.precision,)

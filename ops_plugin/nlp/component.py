@@ -104,6 +104,10 @@ class Stage:
         """For a stage that works doc by doc, a value that stays equal for as long as its rules do."""
         return object()
 
+    def _only_reads_examples(self) -> bool:
+        """Whether its `update` is sure to leave the docs as they are, and to keep no example."""
+        return False
+
     def _may_retry(self, error: Exception) -> bool:
         """Whether spaCy's class gets the batch after `_run` has raised this. If not, the error stands."""
         return not is_out_of_memory(error)

@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from typing import Any
 
+import spacy.language
 from spacy.language import Language
 from spacy.tokens import Doc
 from spacy.training import Example
+from thinc.api import Optimizer
 
 Component = Callable[[Doc], Doc]
 
@@ -83,6 +85,23 @@ def makes_docs_as_spacy_does(nlp: Language) -> bool:
     return all(
         is_spacys_own(getattr(method, "__func__", method)) for method in (nlp.make_doc, nlp._ensure_doc)
     )
+
+
+def default_optimizer(nlp: Language) -> Optimizer:
+    """What `nlp.update` steps with if it is given no optimizer."""
+    if nlp._optimizer is None:
+        nlp._optimizer = nlp.create_optimizer()
+    return nlp._optimizer
+
+
+def with_plain_floats(losses: dict[str, float]) -> dict[str, float]:
+    """The copy of the losses that `nlp.update` returns."""
+    return spacy.language._replace_numpy_floats(losses)
+
+
+def check_categories(textcat: Any, examples: Iterable[Example]) -> None:
+    """Raises a ValueError unless each gold category is 0 or 1, and exclusive ones have at most one 1."""
+    textcat._validate_categories(examples)
 
 
 def has_own_alignment(example: Any) -> bool:

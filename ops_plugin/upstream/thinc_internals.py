@@ -69,12 +69,34 @@ def stored_gradient(node: Model, name: str) -> Array | None:
     return gradient
 
 
-def layers_with_state(model: Model) -> list[Model]:
-    """The layers that have parameters or shims, in the order of `walk`."""
+def stored_gradients(nodes: Sequence[Model]) -> list[tuple[Model, tuple[int, str], Any, Any]]:
+    """For each parameter that has a gradient: its layer, its key in an optimizer, its value, and that."""
+    return [
+        (node, key, node._params._params[key], gradient)
+        for node in nodes
+        for name in node._has_params
+        if (gradient := node._params._grads.get(key := (node.id, name))) is not None
+    ]
+
+
+def _all_layers(model: Model) -> list[Model]:
+    """In the order of `walk`, but a layer that is shared comes more than once."""
     nodes = [model]
     for node in nodes:
         nodes += node._layers
-    return list(dict.fromkeys([node for node in nodes if node._has_params or node._shims]))
+    return nodes
+
+
+def layers_with_state(model: Model) -> list[Model]:
+    """The layers that have parameters or shims, in the order of `walk`."""
+    return list(dict.fromkeys([node for node in _all_layers(model) if node._has_params or node._shims]))
+
+
+def set_dropout_rate(model: Model, rate: float) -> None:
+    """thinc's function of this name takes four times as long."""
+    for node in _all_layers(model):
+        if "dropout_rate" in node._attrs:
+            node._attrs["dropout_rate"] = rate
 
 
 def move_to_backend(node: Model, ops: Ops) -> None:

@@ -10,9 +10,10 @@ from ops_plugin import accelerate
 from ops_plugin.ops.dropout import draw
 from ops_plugin.ops.fused import losses, optimizer, spans
 from ops_plugin.ops.fused.classes import TIED, best_classes
-from ops_plugin.ops.fused.dense import drop_out
+from ops_plugin.ops.fused.dense import bias_sums, drop_out
 from ops_plugin.ops.fused.embed import Lookup
 from ops_plugin.ops.fused.floret import Hashing, floret_vectors
+from ops_plugin.ops.fused.product import Product
 from ops_plugin.ops.support.packing import upload_together
 
 from .compare import assert_close, exercise, host, noise, place, randomize, weights
@@ -136,6 +137,41 @@ def check_spans(ops):
         pooled = spans.pool_spans(device, device.upload(X), runs, spans.POOLINGS[::-1], 1, 4)
         expected = [np.hstack([S.max(0), S.mean(0), S.sum(0), S[-1], S[0]]) for S in (X[2:4], X[3:5], X)]
         assert_close(host(pooled), np.array(expected))
+        check_ngram_gradients(device, X)
+
+
+def check_ngram_gradients(device, X):
+    """For texts of 2, 0 and 7 rows, and n-grams of 3 and 1."""
+    counts, starts, lengths = [0, 2, 0, 0, 5, 7], [0, 0, 2, 2, 2, 2], [3, 1] * 3
+    buffer, addresses = upload_together(device, *map(np.int64, (np.cumsum([0, *counts]), starts, lengths)))
+    runs, width = spans.DeviceRuns(addresses, 6, 14, buffer), X.shape[1]
+    which, dY, expected = device.empty((14, width), "int32"), noise(14, 5 * width), np.zeros_like(X)
+    spans.pool_spans(device, device.upload(X), runs, spans.POOLINGS, 0, 14, which)
+    dX = spans.backprop_pooled_ngrams(device, X.shape, device.upload(dY), which, runs, 2, spans.POOLINGS)
+    all_rows = [
+        slice(at + i, at + i + n)
+        for at, n, count in zip(starts, lengths, counts, strict=True)
+        for i in range(count)
+    ]
+    for rows, (first, last, total, mean, top) in zip(all_rows, dY.reshape(14, 5, width), strict=True):
+        expected[rows.start] += first
+        expected[rows.stop - 1] += last
+        expected[rows] += total + mean / len(X[rows]) + top * (X[rows] == X[rows].max(axis=0))
+    assert_close(host(dX), expected)
+
+
+def check_products(ops):
+    """The sizes end inside tiles. The long ones are too much for our own kernels."""
+    device = ops._device
+    for rows, nO, nI in ((70, 35, 33), (1, 1, 1), (2, 4, 6200), (2, 3, 6200), (6200, 3, 3)):
+        X, W, b, dZ = noise(rows, nI), noise(nO, nI, seed=1) / nI, noise(nO), noise(rows, nO, seed=2) / rows
+        at_X, at_W, at_b, at_dZ, dW, db = map(device.upload, (X, W, b, dZ, W, b))
+        product = Product(device.address(at_W), nO, nI, False)
+        Z, dX = (
+            product.forward(device, at_X, at_b),
+            product.backprop(device, dW, at_dZ, at_X, bias_sums(device, db, at_dZ)),
+        )
+        assert_close(host([Z, dX, dW, db]), [X @ W.T + b, dZ @ W, W + dZ.T @ X, b + dZ.sum(axis=0)])
 
 
 def check_losses(ops):
@@ -148,6 +184,10 @@ def check_losses(ops):
         outcome, report = losses.categorical(device, parts, truths, [7, 7, 900], 900, both)
         assert not report.read().has_bad_index
         assert_close(host(outcome), host(expected))
+    truths = (np.arange(guesses.size) % 7 % 3).astype("uint8").reshape(guesses.shape)
+    errors = (guesses - (truths == 1)) * (truths != losses.UNKNOWN) * np.where(truths[:, -1:] == 1, 0.5, 1)
+    loss, found = losses.binary_errors(device, device.upload(guesses), truths, 0.5)
+    assert_close([loss, host(found)], [float(np.square(errors).sum()), errors.astype("float32")])
     for width in (3, losses.NARROW_ROW + 1, losses.WARP_ROW + 1):
         pair = noise(3, width), noise(3, width, seed=1)
         assert_close(
@@ -178,5 +218,6 @@ LAUNCHERS = {
     "classes": check_classes,
     "floret": check_floret,
     "spans": check_spans,
+    "layer_products": check_products,
     "losses": check_losses,
 }

@@ -1,5 +1,6 @@
 """The fused optimizer step."""
 
+import copy
 import gc
 import weakref
 
@@ -87,7 +88,69 @@ def test_two_launches_and_no_wait():
         add_gradients(model, number)
         counts = counted(lambda: model.finish_update(optimizer))
         assert counts["launches"] == 2
-        assert (counts["uploads"], counts["waits"]) == (1, 0)
+        assert counts["waits"] == 0
+
+
+def test_later_steps_upload_nothing():
+    activate("emulator")
+    model, optimizer = accelerate(build()), Adam(api.warmup_linear(0.1, 2, 9))
+    step(model, optimizer, 1)
+    add_gradients(model, 2)
+    assert counted(lambda: model.finish_update(optimizer))["uploads"] == 0
+
+
+def replace_weights(model, optimizer):
+    for node, name in parameters(model):
+        node.set_param(name, node.get_param(name) * 2)
+
+
+def replace_gradients(model, optimizer):
+    for node, name in parameters(model):
+        node.set_grad(name, node.get_grad(name) + 1)
+
+
+def tie_weights(model, optimizer):
+    model.layers[-1].set_param("b", model.layers[0].get_param("b"))
+
+
+CHANGES = {
+    "new weights": replace_weights,
+    "new gradients": replace_gradients,
+    "tied weights": tie_weights,
+    "a layer less": lambda model, optimizer: model.layers.pop(),
+    "a moment forgotten": lambda model, optimizer: optimizer.mom2.pop((model.layers[0].id, "W")),
+    "a count reset": lambda model, optimizer: optimizer.nr_update.pop((model.layers[0].id, "W")),
+    "averages forgotten": lambda model, optimizer: optimizer.averages.clear(),
+    "averages turned off": lambda model, optimizer: setattr(optimizer, "averages", None),
+    "another optimizer": lambda model, optimizer: step(model, beta_safe(OPTIMIZERS["L2"]), 7),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_a_change_between_steps_counts(device, change):
+    def run(prepare):
+        model, optimizer = prepare(build()), beta_safe(OPTIMIZERS["default"])
+        step(model, optimizer, 1)
+        step(model, optimizer, 2)
+        change(model, optimizer)
+        step(model, optimizer, 3)
+        return state(model, optimizer)
+
+    expected = run(restore)
+    activate(device)
+    assert_close(run(accelerate), expected)
+
+
+def test_deep_copies_of_a_layer_share_their_state_as_in_thinc(device):
+    def run(prepare):
+        layer, optimizer = api.Linear(7, 7).initialize(), beta_safe(OPTIMIZERS["default"])
+        model = prepare(randomize(api.chain(layer, copy.deepcopy(layer))))
+        step(model, optimizer)
+        return state(model, optimizer)
+
+    expected = run(restore)
+    activate(device)
+    assert_close(run(accelerate), expected)
 
 
 def test_a_large_tensor_has_its_norm_added_up_once_with_the_same_bits(device, monkeypatch):

@@ -11,8 +11,9 @@ from thinc.model import Model
 from ...device.array_types import Array
 from ...device.base import Device
 from ...ops.dropout import KEEP_ALL, draw
-from ...ops.fused.blocks import BlockWeights, Product, Trace, backprop_block, finish_block, row_teamwork
-from ...ops.fused.dense import IDENTITY, Activation
+from ...ops.fused.blocks import BlockWeights, Trace, backprop_block, finish_block, row_teamwork
+from ...ops.fused.dense import IDENTITY, Activation, add_column_sums
+from ...ops.fused.product import Product
 from ...ops.fused.spacing import Spacing, close_up, no_spacing, space_out
 from ...ops.support.checks import F32
 from ...upstream.thinc_internals import parameter_reader
@@ -241,7 +242,7 @@ class Blocks(Step):
             gradient(device, norm, "b") if norm else None,
             gradient(device, layer, "b") if layer else None,
         )
-        dZ, by_residual = backprop_block(
+        dZ, by_residual, sums = backprop_block(
             device,
             (*dY, next_window),
             weights,
@@ -252,9 +253,10 @@ class Blocks(Step):
             block.has_residual,
         )
         if layer is None or product is None:
+            add_column_sums(device, sums)
             return _Gradient(by_residual, dZ)
-        product.add_gradient(device, gradient(device, layer, "W"), dZ, recorded.read_input(device))
-        return _Gradient(by_residual, product.input_gradient(device, dZ))
+        dW = gradient(device, layer, "W")
+        return _Gradient(by_residual, product.backprop(device, dW, dZ, recorded.read_input(device), sums))
 
 
 def starting_at(nodes: Sequence[Model]) -> Blocks | None:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from thinc.model import Model
 
 from ...device.array_types import Array
-from ...ops.fused.dense import add_bias, apply_activation, backprop_activation, backprop_bias
-from ...ops.gemm import matmul
+from ...ops.fused.dense import apply_activation, backprop_activation, bias_sums
+from ...ops.fused.product import Product
 from ...ops.softmax import launch_softmax
 from ...ops.support.slices import ALWAYS_HELD, Slicing
 from ..batch import Batch, Form
@@ -28,21 +28,24 @@ class Affine(Step):
         outputs = parameter_shape(self.device, self.node, "b")
         return len(outputs) == 1 and parameter_shape(self.device, self.node, "W") == (*outputs, X.width)
 
+    def _product(self, W: Array) -> Product:
+        n_outputs, n_inputs = W.shape
+        return Product(self.device.address(W), n_outputs, n_inputs, self.tf32)
+
     def _multiply(self, batch: Batch, temperature: float) -> Result:
-        device, node, tf32 = self.device, self.node, self.tf32
+        device, node = self.device, self.node
         # As in thinc, the backward pass reads the input where it lies, and not a copy.
         X, W = batch.matrix, parameter(device, node, "W")
-        Y = add_bias(device, matmul(device, X, W, trans_b=True, tf32=tf32), parameter(device, node, "b"))
+        Y = self._product(W).forward(device, X, parameter(device, node, "b"))
         shape = Y.shape
 
         def backprop(d_output: Value) -> Value:
             dY = gradient_rows(device, d_output, shape)
             if temperature != 1:
                 dY = device.compute("divide", dY, temperature)
-            backprop_bias(device, gradient(device, node, "b"), dY)
-            dW = gradient(device, node, "W")
-            matmul(device, dY, device.dense(X), trans_a=True, out=dW, accumulate=True, tf32=tf32)
-            return input_gradient(device, matmul(device, dY, W, tf32=tf32), None, d_output)
+            dW, sums = gradient(device, node, "W"), bias_sums(device, gradient(device, node, "b"), dY)
+            dX = self._product(W).backprop(device, dW, dY, device.dense(X), sums)
+            return input_gradient(device, dX, None, d_output)
 
         return Batch.of(device, Y), backprop
 

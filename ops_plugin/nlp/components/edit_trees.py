@@ -1,13 +1,12 @@
 """The trainable lemmatizer, whose classes are trees of edits that turn a word into its lemma."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from types import SimpleNamespace
 
 import numpy
 import spacy.pipeline
 from spacy.attrs import IDS, LEMMA, ORTH
-from spacy.training import Example
 
 from ...fusion.batch import Batch
 from ...fusion.exchange import Value, export
@@ -15,8 +14,9 @@ from ...ops.ends import take_rows
 from ...ops.fused.classes import TIED, best_classes
 from ...upstream.spacy_internals import Component, lemmatizer_guesses
 from ..component import Unsaved
-from ..tokens.columns import Tokens, as_tokens
+from ..tokens.columns import Tokens
 from ..tokens.distinct import Memo, hash_inputs, once_each
+from ..tokens.examples import ExampleBatch
 from .token_classifier import MISSING, TokenClassifier, are_scores_of, slabs_of
 
 # The attributes of a token that are the ids of strings. `Doc.to_array` knows them by the same names.
@@ -46,8 +46,8 @@ class _KnownLemmas:
 class EditTreeLemmatizer(TokenClassifier, spacy.pipeline.EditTreeLemmatizer):
     _writes = _gold_attributes = (LEMMA,)
 
-    def _truth_keys(self, examples: Sequence[Example], gold: numpy.ndarray) -> numpy.ndarray:
-        return numpy.column_stack([as_tokens([example.predicted for example in examples]).column(ORTH), gold])
+    def _truth_keys(self, examples: ExampleBatch, gold: numpy.ndarray) -> numpy.ndarray:
+        return numpy.column_stack([examples.predicted.column(ORTH), gold])
 
     def _truth_finder(self) -> Callable[..., int]:
         strings = self.vocab.strings

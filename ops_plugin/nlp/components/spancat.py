@@ -10,30 +10,32 @@ from spacy.ml.extract_spans import forward as extract_spans_forward
 from spacy.pipeline.spancat import ngram_suggester, preset_spans_suggester
 from spacy.tokens import Doc
 from spacy.training import Example
-from thinc.api import Ops
+from thinc.api import Ops, Optimizer
 from thinc.types import Ragged
 
 from ...arrays import lengths_of
+from ...device.array_types import Array
 from ...device.recorder import NotRecordable
-from ...fusion.batch import Form
+from ...fusion.batch import Batch, Form
 from ...fusion.exchange import adopt, export, is_batch
 from ...fusion.parameters import is_usable
 from ...fusion.planner import in_sequence, kind_at, plan_for
 from ...fusion.record import device_of, on_card_of
+from ...ops.fused.losses import binary_errors
 from ...ops.fused.spans import DeviceRuns
-from ...ops.support.checks import F32, I64
-from ...ops.updates import sum_of_squares
+from ...ops.support.checks import I64
 from ...upstream.thinc_internals import thinc_forward
 from ..host_ops import HOST_OPS
-from ..layers.spans import RecordedRuns
+from ..layers.spans import Ngrams, RecordedRuns
 from ..runner.replay import Replayed
 from ..tokens.columns import Tokens
+from ..tokens.examples import ExampleBatch
 from ..tokens.padded_tokens import Collector, PaddedTokens, padded_offsets
 from ..tokens.spans import SpanRuns
-from ..training.alignment import frozen
+from ..training.alignment import GoldSpans, aligned_spans_at_once, frozen
 from ..training.example_cache import Arrays
 from .span_choice import SpanChoice
-from .trainable import Trainable
+from .trainable import BatchUpdating
 
 Suggester = Callable[..., Ragged]
 
@@ -63,12 +65,19 @@ def _gold_spans(example: Example, key: str) -> Arrays:
     return bounds, numpy.array([span.label for span in spans], "uint64")
 
 
-def _find_rows(bounds: numpy.ndarray, counts: numpy.ndarray, spans: Ragged) -> numpy.ndarray:
+def _rows_among_ngrams(gold: GoldSpans, spans: SpanRuns, sizes: list[int]) -> numpy.ndarray:
+    """As `_find_rows`, with no search."""
+    place_of, (starts, stops) = {size: place for place, size in enumerate(sizes)}, gold.bounds.T
+    places = numpy.array([place_of.get(size, -1) for size in (stops - starts).tolist()], I64)
+    return numpy.where(places < 0, -1, spans.offsets[gold.owners * len(sizes) + places] + starts)
+
+
+def _find_rows(gold: GoldSpans, spans: Ragged) -> numpy.ndarray:
     """Each one's row among the spans, or -1. As in spaCy, a span that is suggested twice has the last."""
-    both = numpy.concatenate([spans.data, bounds])
+    both = numpy.concatenate([spans.data, gold.bounds])
     both -= both.min()
-    docs, base = numpy.arange(len(counts)), both.max() + 1
-    owners = numpy.concatenate([docs.repeat(numpy.asarray(spans.lengths)), docs.repeat(counts)])
+    docs, base = numpy.arange(len(spans.lengths)), both.max() + 1
+    owners = numpy.concatenate([docs.repeat(numpy.asarray(spans.lengths)), gold.owners])
     keys = (owners * base + both[:, 0]) * base + both[:, 1]
     suggested, wanted = numpy.split(keys, [len(spans.data)])
     order = suggested.argsort(kind="stable")
@@ -76,7 +85,9 @@ def _find_rows(bounds: numpy.ndarray, counts: numpy.ndarray, spans: Ragged) -> n
     return numpy.where(suggested[rows] == wanted, rows, -1)
 
 
-class SpanCategorizer(Trainable, Replayed, spacy.pipeline.SpanCategorizer):
+class SpanCategorizer(BatchUpdating, Replayed, spacy.pipeline.SpanCategorizer):
+    _update_name = "SpanCategorizer.update"
+
     @property
     def _ngram_sizes(self) -> list[int] | None:
         sizes = _setting_of(vars(self)["suggester"], ngram_suggester, "sizes")
@@ -178,36 +189,66 @@ class SpanCategorizer(Trainable, Replayed, spacy.pipeline.SpanCategorizer):
             return self._set_on_docs(tokens, (spans.export(), scores))
         tokens.write_spans(self.key, choice.from_host(scores))
 
+    def _only_reads_examples(self) -> bool:
+        """A suggester of the user's may do anything."""
+        return bool(self._ngram_sizes or self._preset_key) and super()._only_reads_examples()
+
+    def _takes_update(self, tokens: Tokens) -> bool:
+        sizes = self._ngram_sizes
+        return bool(sizes and min(sizes) <= tokens.lengths.max(initial=0) and self._takes_spans_on_host())
+
+    def _update(self, examples: ExampleBatch, sgd: Optimizer | None, losses: dict[str, float]) -> None:
+        tokens, sizes = examples.predicted, self._ngram_sizes or []
+        spans = Ngrams.of_ngrams(tokens.offsets, sizes)
+        with on_card_of(self.model):
+            scores, backprop = self._begin_update(self.model, tokens, (tokens, spans))
+            if is_batch(scores, Form.MATRIX) and scores.shape == (spans.n_spans, self._n_classes):
+                gold = self._aligned_gold(examples)
+                loss, d_scores = self._loss(scores.rows, gold, _rows_among_ngrams(gold, spans, sizes))
+                backprop(Batch.of(scores.device, d_scores))
+            else:
+                loss, d_scores = self.get_loss(examples, (spans.export(), export(scores)))
+                backprop(d_scores)
+        if sgd is not None:
+            self.finish_update(sgd)
+        losses[self.name] += loss
+
+    @property
+    def _n_classes(self) -> int:
+        return len(self.labels) + self.add_negative_label
+
     def get_loss(self, examples: Iterable[Example], spans_scores: tuple[Ragged, Any]) -> tuple[float, Any]:
-        examples, (spans, scores) = list(examples), spans_scores
+        examples, (spans, scores) = ExampleBatch.of(examples), spans_scores
         if self._obstacle():
             return super().get_loss(examples, spans_scores)
         with on_card_of(self.model):
             device, spans = device_of(self.model), _on_host(spans)
-            shape = len(spans.data), len(self.labels) + self.add_negative_label
+            shape = len(spans.data), self._n_classes
             fits = is_usable(device, scores) and scores.shape == shape and scores.size
             if not fits or len(spans.lengths) != len(examples) or spans.lengths.sum() != len(scores):
                 return super().get_loss(examples, spans_scores)
-            targets = numpy.zeros(shape, F32)
-            targets[self._gold_cells(examples, spans)] = 1
-            if self.add_negative_label:
-                targets[:, -1] = ~targets.any(axis=1)
-            d_scores = device.compute("subtract", scores, device.upload(targets))
-            if self.add_negative_label and (weight := self.cfg["negative_weight"]) != 1:
-                weights = numpy.where(targets[:, -1:], F32.type(weight), F32.type(1))
-                d_scores = device.compute("multiply", d_scores, device.upload(weights))
-            return sum_of_squares(device, device.dense(d_scores)), d_scores
+            gold = self._aligned_gold(examples)
+            return self._loss(device.dense(scores), gold, _find_rows(gold, spans))
 
-    def _gold_cells(self, examples: Sequence[Example], spans: Ragged) -> tuple[numpy.ndarray, numpy.ndarray]:
-        """The row and the class of each gold span that was suggested."""
+    def _aligned_gold(self, examples: ExampleBatch) -> GoldSpans:
+        if gold := aligned_spans_at_once(examples, self.key):
+            return gold
         make = partial(_gold_spans, key=self.key)
         bounds, labels = zip(
             *[self._golds.recall(each, make, [], self.key) for each in examples], strict=True
         )
-        rows = _find_rows(numpy.concatenate(bounds), lengths_of(bounds), spans)
-        found = numpy.concatenate(labels)[rows >= 0].tolist()
-        classes = {label: i for i, label in enumerate(self.labels)}
-        return rows[rows >= 0], numpy.array([classes[self.vocab.strings[label]] for label in found], I64)
+        owners = numpy.arange(len(examples)).repeat(lengths_of(bounds))
+        return GoldSpans(owners, numpy.concatenate(bounds), numpy.concatenate(labels))
+
+    def _loss(self, scores: Array, gold: GoldSpans, rows: numpy.ndarray) -> tuple[float, Array]:
+        """`rows` has each gold span's row of the scores, or -1 if it was not suggested."""
+        numbers, strings = {label: i for i, label in enumerate(self.labels)}, self.vocab.strings
+        classes = numpy.array([numbers[strings[label]] for label in gold.labels[rows >= 0].tolist()], I64)
+        truths, rows, weight = numpy.zeros(scores.shape, "uint8"), rows[rows >= 0], 1.0
+        truths[rows, classes] = 1
+        if self.add_negative_label:
+            truths[:, -1], truths[rows, -1], weight = 1, 0, self.cfg["negative_weight"]
+        return binary_errors(device_of(self.model), scores, truths, weight)
 
     def set_annotations(self, docs: Any, indices_scores: Any) -> None:
         spans, scores = indices_scores

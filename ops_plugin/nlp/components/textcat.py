@@ -3,20 +3,46 @@
 import numpy
 import spacy.pipeline
 import spacy.pipeline.textcat_multilabel
+from thinc.api import Optimizer
 
+from ...fusion.batch import Batch, Form
+from ...fusion.exchange import Value, export, is_batch
+from ...fusion.record import on_card_of
+from ...ops.fused.losses import UNKNOWN, binary_errors
+from ...upstream.spacy_internals import check_categories
 from ..tokens.columns import Tokens
-from .trainable import ChoosingOnHost
+from ..tokens.examples import ExampleBatch
+from .trainable import BatchUpdating, ChoosingOnHost
 
 
-class _Categorizing(ChoosingOnHost):
+class _Categorizing(ChoosingOnHost, BatchUpdating):
     __slots__ = ()
-    _scores_each_token = False
+    _scores_each_token, _update_name = False, "TextCategorizer.update"
 
     def _write_scores(self, tokens: Tokens, scores: numpy.ndarray) -> None:
         labels = self._stock.labels
         if scores.shape != (len(tokens), len(labels)) or scores.dtype.kind != "f":
             return self._set_on_docs(tokens, scores)
         tokens.write_cats([dict(zip(labels, row, strict=True)) for row in scores.tolist()])
+
+    def _update(self, examples: ExampleBatch, sgd: Optimizer | None, losses: dict[str, float]) -> None:
+        check_categories(self, examples)
+        with on_card_of(self.model):
+            scores, backprop = self._begin_update(self.model, examples.predicted)
+            loss, d_scores = self._loss(examples, scores)
+            backprop(d_scores)
+        if sgd is not None:
+            self._stock.finish_update(sgd)
+        losses[self.name] += loss
+
+    def _loss(self, examples: ExampleBatch, scores: Value) -> tuple[float, Value]:
+        labels, absent = self._stock.labels, UNKNOWN if self._stock.support_missing_values else 0
+        if not is_batch(scores, Form.MATRIX) or scores.shape != (len(examples), len(labels)):
+            return self._stock.get_loss(examples, export(scores))
+        golds = [example.reference.cats for example in examples]
+        truths = numpy.array([[cats.get(label, absent) for label in labels] for cats in golds], "uint8")
+        total, d_scores = binary_errors(scores.device, scores.rows, truths)
+        return total / truths.size, Batch.of(scores.device, d_scores)
 
 
 class TextCategorizer(_Categorizing, spacy.pipeline.TextCategorizer):  # type: ignore[misc]

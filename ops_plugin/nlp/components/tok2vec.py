@@ -6,7 +6,6 @@ from functools import partial
 import numpy
 import spacy.pipeline
 from spacy.tokens import Doc
-from spacy.training import Example
 from thinc.api import Optimizer
 
 from ...arrays import lengths_of
@@ -24,6 +23,7 @@ from ...upstream.spacy_internals import Component
 from ..layers.listener import Listener, StableTensors
 from ..runner.replay import Replayed
 from ..tokens.columns import Tokens, batch_id
+from ..tokens.examples import ExampleBatch
 from ..tokens.padded_tokens import Collector, PaddedTokens
 from .trainable import BatchUpdating
 
@@ -90,13 +90,15 @@ class Tok2Vec(BatchUpdating, Replayed, spacy.pipeline.Tok2Vec):
             if replacement_of(listener) is None:
                 fuse_layer(listener, Listener, Record("float32"))
 
-    def _update(self, examples: list[Example], sgd: Optimizer | None, losses: dict[str, float]) -> None:
-        docs, total = [example.predicted for example in examples], list[Array]()
+    def _update(self, examples: ExampleBatch, sgd: Optimizer | None, losses: dict[str, float]) -> None:
+        tokens, total = examples.predicted, list[Array]()
         with on_card_of(self.model):
-            device, (vectors, backprop) = device_of(self.model), plan_for(self.model).run(docs, True)
+            device, (vectors, backprop) = device_of(self.model), self._begin_update(self.model, tokens)
             tensors = export(vectors)
         lengths = lengths_of(tensors)
         layout, shape = Layout(Form.LIST, Lengths(device, lengths)), (int(lengths.sum()), tensors[0].shape[1])
+        is_fresh = is_batch(vectors, Form.LIST) and vectors.original is None
+        is_ours = is_fresh and vectors.ownership is Ownership.OURS
 
         def with_total(gradients: Value) -> Array:
             # As in spaCy, the component's loss is the sum of the squares of what its listeners send back.
@@ -120,8 +122,8 @@ class Tok2Vec(BatchUpdating, Replayed, spacy.pipeline.Tok2Vec):
                 self.finish_update(sgd)
             return d_docs
 
-        number, listeners = batch_id(docs), self.listeners
+        number, listeners = batch_id(tokens), self.listeners
         for of_component in self.listener_map.values():
-            given: Value = StableTensors(tensors) if len(of_component) == 1 else tensors
+            given: Value = StableTensors(tensors, vectors) if is_ours and len(of_component) == 1 else tensors
             for listener in of_component:
                 listener.receive(number, given, add_and_backprop if listener is listeners[-1] else add)

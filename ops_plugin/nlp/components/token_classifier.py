@@ -1,32 +1,32 @@
 """What the components that give each token a class share: choices and loss, a batch at a time."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
 import numpy
 from spacy.errors import Errors
-from spacy.tokens import Doc
 from spacy.training import Example, validate_examples
 from thinc.api import Optimizer
 
-from ...arrays import lengths_of
 from ...device.recorder import NotRecordable
 from ...fusion.batch import Batch, Form
 from ...fusion.exchange import Value, adopt, export, is_batch
 from ...fusion.planner import plan_for
 from ...fusion.record import device_of, on_card_of
-from ...fusion.step import Result
 from ...fusion.steps.blocks import slab_rows
 from ...ops.fused.classes import best_classes, find_best_classes
 from ...ops.fused.losses import Truths, checked_categorical
 from ...ops.support.checks import I32
-from ...upstream.spacy_internals import tagger_guesses
+from ...upstream.spacy_internals import Component, tagger_guesses
+from ..component import Unsaved
 from ..runner.replay import Replayed
 from ..tokens.columns import Attribute, Tokens
+from ..tokens.distinct import Compute, Memo, hash_inputs, once_each
+from ..tokens.examples import ExampleBatch
 from ..tokens.padded_tokens import Collector, PaddedTokens
-from ..training.alignment import aligned
+from ..training.alignment import aligned, aligned_at_once
 from .trainable import BatchUpdating, Trainable
 
 # The truth of a token that has no gold class.
@@ -44,15 +44,14 @@ class TokenClassifier(Trainable, Replayed):
         """A function from a token's `_truth_keys` to its truth. A KeyError leaves the loss to spaCy."""
         raise NotImplementedError
 
-    def _truth_keys(self, examples: Sequence[Example], gold: numpy.ndarray) -> numpy.ndarray:
+    def _once_each(self, keys: numpy.ndarray, compute: Compute) -> numpy.ndarray:
+        return once_each(keys, compute)
+
+    def _truth_keys(self, examples: ExampleBatch, gold: numpy.ndarray) -> numpy.ndarray:
         return gold
 
     def _smoothing(self) -> float:
         return 0.0
-
-    def _run_model(self, docs: Tokens | Sequence[Doc], is_train: bool) -> Result:
-        scores, backprop = plan_for(self.model).run(docs, is_train)
-        return adopt(device_of(self.model), scores), backprop
 
     def _write_classes(self, tokens: Tokens, classes: numpy.ndarray) -> None:
         """Takes each token's best class."""
@@ -67,7 +66,8 @@ class TokenClassifier(Trainable, Replayed):
 
     def _run(self, tokens: Tokens, batch_size: int) -> None:
         with on_card_of(self.model):
-            self._write_scores(tokens, self._run_model(tokens, False)[0])
+            scores = plan_for(self.model).run(tokens, False)[0]
+            self._write_scores(tokens, adopt(device_of(self.model), scores))
 
     def _record(self, padded: PaddedTokens) -> Collector:
         scores = self._record_model(self.model, padded)
@@ -77,14 +77,23 @@ class TokenClassifier(Trainable, Replayed):
         find_best_classes(padded.recorder, best.address, scores.rows)
         return lambda given: partial(self._write_classes, given, best.on_host[: given.n_tokens].copy())
 
-    def _find_truths(self, examples: Sequence[Example]) -> numpy.ndarray | None:
+    def _aligned_one_by_one(self, examples: Sequence[Example]) -> Iterable[numpy.ndarray]:
         align = partial(aligned, attributes=self._gold_attributes)
         found = [self._golds.recall(example, align, self._gold_attributes) for example in examples]
-        gold, is_known = (numpy.concatenate(parts) for parts in zip(*found, strict=True))
+        return map(numpy.concatenate, zip(*found, strict=True))
+
+    def _find_truths(self, examples: ExampleBatch) -> numpy.ndarray | None:
+        at_once = aligned_at_once(examples, self._gold_attributes)
+        gold, is_known = at_once or self._aligned_one_by_one(examples)
         has_truth, truths = is_known.all(axis=1), numpy.full(len(gold), MISSING, I32)
-        keys = self._truth_keys(examples, gold)[has_truth]
+        keys = self._truth_keys(examples, gold)[has_truth].T
+
+        def compute(places: numpy.ndarray) -> list[int]:
+            # What is worked out once for each key must not be negative.
+            return [truth - MISSING for truth in map(self._truth_finder(), *keys[:, places].tolist())]
+
         try:
-            truths[has_truth] = list(map(cache(self._truth_finder()), *keys.T.tolist()))
+            truths[has_truth] += self._once_each(hash_inputs(keys), compute).astype(I32)
         except KeyError:
             return None
         return truths
@@ -96,9 +105,9 @@ class TokenClassifier(Trainable, Replayed):
             return False
         return n_classes == len(self._stock.labels)
 
-    def _loss(self, examples: Sequence[Example], scores: Value, is_update: bool) -> tuple[float, Value]:
+    def _loss(self, examples: ExampleBatch, scores: Value, is_update: bool) -> tuple[float, Value]:
         """Scores that are NaN or are no probabilities go to spaCy's code, which has an error for each."""
-        truths = self._find_truths(examples) if are_scores_of(scores, lengths_of(examples)) else None
+        truths = self._find_truths(examples) if are_scores_of(scores, examples.predicted.lengths) else None
         if truths is not None and self._suits_the_kernel(scores, truths):
             device, smoothing = scores.device, float(self._smoothing())
             right, wrong = 1 - smoothing, smoothing / max(scores.width - 1, 1)
@@ -117,7 +126,7 @@ class TokenClassifier(Trainable, Replayed):
         validate_examples(examples, f"{type(self).__name__}.get_loss")
         with on_card_of(self.model):
             scores = adopt(device_of(self.model), scores)
-            loss, d_scores = self._loss(list(examples), scores, is_update=False)
+            loss, d_scores = self._loss(ExampleBatch.of(examples), scores, is_update=False)
             return loss, export(d_scores)
 
 
@@ -145,9 +154,24 @@ class ArgmaxClassifier(TokenClassifier, BatchUpdating):
     __slots__ = ()
     _update_name = "Tagger.update"
 
-    def _update(self, examples: list[Example], sgd: Optimizer | None, losses: dict[str, float]) -> None:
+    @cached_property
+    def _known_truths(self) -> Unsaved[tuple[object, Memo]]:
+        return Unsaved()
+
+    def _release(self) -> Component:
+        vars(self).pop("_known_truths", None)
+        return super()._release()
+
+    def _once_each(self, keys: numpy.ndarray, compute: Compute) -> numpy.ndarray:
+        """A gold value has the same truth in every step, until the labels change."""
+        settings, known = (self._stock.labels, self.cfg.get("neg_prefix")), self._known_truths
+        if known.value is None or known.value[0] != settings:
+            known.value = settings, Memo()
+        return known.value[1].get(keys, compute)
+
+    def _update(self, examples: ExampleBatch, sgd: Optimizer | None, losses: dict[str, float]) -> None:
         with on_card_of(self.model):
-            scores, backprop = self._run_model([example.predicted for example in examples], True)
+            scores, backprop = self._begin_update(self.model, examples.predicted)
             loss, d_scores = self._loss(examples, scores, is_update=True)
             backprop(d_scores)
         if sgd not in (None, False):

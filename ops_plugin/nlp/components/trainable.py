@@ -5,19 +5,22 @@ from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy
-from spacy.tokens import Doc
 from spacy.training import Example, validate_examples
-from thinc.api import Optimizer, set_dropout_rate
+from thinc.api import Model, Optimizer
 
 from ...device.recorder import NotRecordable
-from ...fusion.exchange import export
+from ...fusion.exchange import Value, adopt, export
 from ...fusion.planner import plan_for
-from ...fusion.record import on_card_of
+from ...fusion.record import device_of, on_card_of
+from ...fusion.step import Result
 from ...upstream.spacy_internals import Component
+from ...upstream.thinc_internals import set_dropout_rate
 from ..host_ops import HOST_OPS
 from ..runner.bases import ModelStage
 from ..runner.replay import Replayed
-from ..tokens.columns import Tokens, has_tokens
+from ..runner.streams import has_own
+from ..tokens.columns import Tokens
+from ..tokens.examples import ExampleBatch
 from ..tokens.padded_tokens import Collector, PaddedTokens
 from ..training.example_cache import ExampleCache
 
@@ -33,6 +36,18 @@ class Trainable(ModelStage):
     def _release(self) -> Component:
         vars(self).pop("_golds", None)
         return super()._release()
+
+    def _trains_in_our_code(self) -> bool:
+        return not (has_own(self, "update") or has_own(self, "get_loss") or self._obstacle())
+
+    def _begin_update(self, model: Model, tokens: Tokens, X: Value = None) -> Result:
+        """The model's input is the tokens, unless there is an `X` that holds them."""
+        plan = plan_for(model)
+        Y, backprop = plan.run(tokens if X is None else X, True)
+        if not plan.is_fused:
+            # A layer that we do not know may have changed the docs.
+            tokens.reread()
+        return adopt(device_of(model), Y), backprop
 
     def _scores_on_host(self, X: object) -> numpy.ndarray:
         """For a model that gives one matrix for the whole batch."""
@@ -77,10 +92,14 @@ class BatchUpdating(Trainable):
     # What spaCy's errors call its `update`.
     _update_name: ClassVar[str]
 
-    def _takes_update(self, docs: list[Doc]) -> bool:
-        return has_tokens(docs)
+    def _only_reads_examples(self) -> bool:
+        with on_card_of(self.model):
+            return self._trains_in_our_code() and plan_for(self.model).is_fused
 
-    def _update(self, examples: list[Example], sgd: Optimizer | None, losses: dict[str, float]) -> None:
+    def _takes_update(self, tokens: Tokens) -> bool:
+        return tokens.n_tokens > 0
+
+    def _update(self, examples: ExampleBatch, sgd: Optimizer | None, losses: dict[str, float]) -> None:
         """Adds to the component's entry in `losses`."""
         raise NotImplementedError
 
@@ -93,10 +112,11 @@ class BatchUpdating(Trainable):
         losses: dict[str, float] | None = None,
     ) -> dict[str, float]:
         validate_examples(examples, self._update_name)
-        if self._obstacle() or not self._takes_update([example.predicted for example in examples]):
+        batch = ExampleBatch.of(examples)
+        if self._obstacle() or has_own(self, "get_loss") or not self._takes_update(batch.predicted):
             return self._stock.update(examples, drop=drop, sgd=sgd, losses=losses)
         losses = {} if losses is None else losses
         losses.setdefault(self.name, 0.0)
         set_dropout_rate(self.model, drop)
-        self._update(list(examples), sgd, losses)
+        self._update(batch, sgd, losses)
         return losses

@@ -16,12 +16,22 @@ from ...fusion.record import own_forward
 from ...fusion.step import Result, Step, no_backprop
 from ...ops.support.checks import F32, host_array
 from ...upstream.spacy_internals import listened_batch
-from ..tokens.columns import Tokens, batch_id
+from ..tokens.columns import Tokens, as_docs, batch_id
 from ..tokens.padded_tokens import PaddedTokens
 
 
 class StableTensors(list[Array]):
-    """Vectors for a component's only listener. No other layer can reach them before its backward pass."""
+    """Vectors for a component's only listener. No other layer can reach them before its backward pass.
+
+    They are views of `batch`, and the backprop that comes with them takes a `Batch`.
+    """
+
+    def __init__(self, views: Sequence[Array], whole: Batch) -> None:
+        super().__init__(views)
+        self.batch = Batch(whole.device, whole.matrix, whole.shape, whole.layout, Ownership.STABLE)
+
+    def __reduce__(self) -> tuple[type, tuple[list[Array]]]:
+        return list, (list(self),)
 
 
 def record_copy(padded: PaddedTokens, width: int, make_listener: Callable[[], Step]) -> Batch:
@@ -64,14 +74,16 @@ class Listener(Step):
             if Listener not in X.vectors:
                 X.vectors[Listener] = record_copy(X, self.node.get_dim("nO"), partial(Listener, self.nodes))
             return X.vectors[Listener], no_backprop
-        if isinstance(X, Tokens):
+        if isinstance(X, Tokens) and not is_train:
             return self._vectors_of(X), no_backprop
         tensors, backprop = self._listen(X, is_train)
-        vectors = adopt(self.device, list(tensors) if type(tensors) is StableTensors else tensors)
+        if type(tensors) is StableTensors:
+            if tensors.batch.device is self.device and self.is_fused:
+                return tensors.batch, backprop
+            tensors = list(tensors)
+        vectors = adopt(self.device, tensors)
         if type(vectors) is not Batch:
             vectors = self._on_device(tensors)
-        elif vectors.ownership is Ownership.SHARED and type(tensors) is StableTensors:
-            vectors.ownership = Ownership.STABLE
         return vectors, lambda dY: backprop(export(dY))
 
     def _vectors_of(self, tokens: Tokens) -> Value:
@@ -85,12 +97,13 @@ class Listener(Step):
             tokens.vectors = vectors
         return vectors
 
-    def _listen(self, docs: Sequence[Doc], is_train: bool) -> Result:
+    def _listen(self, X: Tokens | Sequence[Doc], is_train: bool) -> Result:
         if is_train and self.is_fused:
             # spaCy's own check of the batch makes an object of each token.
             number, tensors, backprop = listened_batch(self.node)
-            if number is not None and number == batch_id(docs):
+            if number is not None and number == batch_id(X):
                 return tensors, backprop
+        docs = as_docs(X)
         tensors, backprop = own_forward(self.node)(self.node, docs, is_train=is_train)
         if self.is_fused and list(map(len, tensors)) != list(map(len, docs)):
             tensors = list(map(_rows_of_tokens, tensors, docs))

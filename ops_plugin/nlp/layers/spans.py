@@ -16,8 +16,8 @@ from ...fusion.planner import kind_at, plan_for
 from ...fusion.record import kind_of
 from ...fusion.step import Note, Plan, Result, Step, no_backprop
 from ...ops.ends import take_rows
-from ...ops.fused.spans import MOST_POOLINGS, POOLINGS, DeviceRuns, pool_spans
-from ...ops.support.checks import F32, I64, host_array
+from ...ops.fused.spans import MOST_POOLINGS, POOLINGS, DeviceRuns, backprop_pooled_ngrams, pool_spans
+from ...ops.support.checks import F32, I32, I64, host_array
 from ...ops.support.packing import upload_together
 from ...ops.tables import add_rows
 from ...upstream.thinc_internals import thinc_forward
@@ -30,6 +30,10 @@ _POOLING_OF = {thinc_forward(f"reduce_{name}"): name for name in POOLINGS}
 class _Spans(NamedTuple):
     starts: numpy.ndarray  # among all the batch's rows
     lengths: numpy.ndarray
+
+
+class Ngrams(SpanRuns):
+    """Runs that `of_ngrams` has made, for which a backward pass knows where each token's spans are."""
 
 
 class RecordedRuns(StandIn):
@@ -103,21 +107,36 @@ class PooledSpans(Step):
 
     def run(self, X: Value, is_train: bool) -> Result:
         device, vectors, spans = self.device, adopt(self.device, X[0]), X[1]
-        if is_train or not is_batch(vectors, Form.RAGGED):
+        if (is_train and type(spans) is not Ngrams) or not is_batch(vectors, Form.RAGGED):
             return self._in_turn.run(X, is_train)
         if type(spans) is RecordedRuns:
             runs = spans.runs
-        elif type(spans) is SpanRuns and _are_rows_of(vectors, spans):
+        elif isinstance(spans, SpanRuns) and _are_rows_of(vectors, spans):
             buffer, addresses = upload_together(device, spans.offsets, spans.starts, spans.lengths)
             runs = DeviceRuns(addresses, len(spans.starts), spans.n_spans, buffer)
         else:
             return self._in_turn.run(X, is_train)
+        if is_train:
+            return self._train(vectors, spans, runs)
         rows, poolings = vectors.rows, self._poolings
 
         def pool(start: int, stop: int) -> Array:
             return pool_spans(device, rows, runs, poolings, start, stop)
 
         return Batch(device, pool, (runs.n_spans, len(poolings) * vectors.width)), no_backprop
+
+    def _train(self, vectors: Batch, spans: Ngrams, runs: DeviceRuns) -> Result:
+        device, poolings, x_shape, layout = self.device, self._poolings, vectors.shape, vectors.layout
+        which = device.empty((runs.n_spans, vectors.width), I32) if "max" in poolings else None
+        Y = pool_spans(device, vectors.rows, runs, poolings, 0, runs.n_spans, which)
+        y_shape, n_sizes = Y.shape, runs.n_runs // len(vectors.lengths)
+
+        def backprop(dY: Value) -> tuple[Value, Ngrams]:
+            d_pooled = gradient_rows(device, dY, y_shape)
+            dX = backprop_pooled_ngrams(device, x_shape, d_pooled, which, runs, n_sizes, poolings)
+            return input_gradient(device, dX, layout, dY), spans
+
+        return Batch.of(device, Y), backprop
 
 
 def _are_rows_of(vectors: Batch, spans: SpanRuns) -> bool:

@@ -1,4 +1,4 @@
-"""Gives an accelerated pipeline a class whose `pipe` and `__call__` see all its components at once."""
+"""Gives an accelerated pipeline a class whose `pipe`, `__call__` and `update` see all its components."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
@@ -7,6 +7,8 @@ from typing import Any, SupportsIndex, cast
 from spacy.errors import Errors
 from spacy.language import Language
 from spacy.tokens import Doc
+from spacy.training import Example
+from thinc.api import Optimizer
 
 from ...fusion.in_use import InUse
 from ...upstream.spacy_internals import ensure_doc, is_spacys_own, take_context
@@ -15,6 +17,7 @@ from ..tokens.columns import Tokens
 from .inputs import Inputs
 from .run import run
 from .streams import Member, has_own, stream
+from .updating import only_reads_examples, update
 
 ComponentOptions = dict[str, dict[str, Any]]
 
@@ -64,6 +67,26 @@ class Runner(Language):
         # A `yield from` would close the caller's own generator with this one.
         for doc in docs:
             yield (doc, take_context(doc)) if as_tuples else doc
+
+    def update(
+        self,
+        examples: Iterable[Example],
+        _: object = None,
+        *,
+        drop: float = 0.0,
+        sgd: Optimizer | None = None,
+        losses: dict[str, float] | None = None,
+        component_cfg: ComponentOptions | None = None,
+        exclude: Iterable[str] = (),
+        annotates: Iterable[str] = (),
+    ) -> dict[str, float]:
+        has_options = _ is not None or component_cfg is not None or annotates
+        is_usual = type(examples) is list and examples and not has_options
+        with InUse(self):
+            if is_usual and is_spacys_own(Language.update) and only_reads_examples(self):
+                return update(self, examples, drop, sgd, {} if losses is None else losses, exclude)
+        options: Any = {"component_cfg": component_cfg, "exclude": exclude, "annotates": annotates}
+        return Language.update(self, examples, _, drop=drop, sgd=sgd, losses=losses, **options)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         """The class was made at run time, so a pickle cannot name it."""

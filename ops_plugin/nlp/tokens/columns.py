@@ -197,4 +197,8 @@ def as_docs(X: Tokens | Sequence[Doc]) -> Sequence[Doc]:
 
 def batch_id(X: Tokens | Sequence[Doc]) -> int:
     """The number by which a listener knows its batch, without making an object of each token."""
-    return sum(as_tokens(X).column(ORTH).tolist()) if len(X) else 0
+    if not len(X):
+        return 0
+    # The sum has more than 64 bits.
+    words = as_tokens(X).column(ORTH)
+    return (int((words >> 32).sum()) << 32) + int(words.astype("uint32").sum())

@@ -5,13 +5,14 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy
-from spacy.attrs import IS_SPACE, LENGTH, ORTH
+from spacy.attrs import IS_SPACE, LENGTH, ORTH, SPACY
 from spacy.tokens import Doc, Span
 from spacy.training import Alignment, Example
 
+from ...arrays import lengths_of, offsets_of
 from ...ops.support.checks import I64
-from ...upstream.spacy_internals import has_own_alignment
 from ..tokens.columns import Attribute
+from ..tokens.examples import ExampleBatch, is_plain
 
 _SPELLING: list[Attribute] = [ORTH, LENGTH, IS_SPACE]
 # The columns of a spelling.
@@ -28,6 +29,20 @@ class _Overlaps(NamedTuple):
     last: numpy.ndarray
 
 
+class _Words(NamedTuple):
+    ids: numpy.ndarray
+    # Where each word starts among the letters of them all, and where the last one ends.
+    offsets: numpy.ndarray
+
+
+class GoldSpans(NamedTuple):
+    """For each span: its example's place, its start and stop among the predicted tokens, and its label."""
+
+    owners: numpy.ndarray
+    bounds: numpy.ndarray
+    labels: numpy.ndarray
+
+
 def aligned(example: Example, attributes: Sequence[Attribute]) -> tuple[numpy.ndarray, numpy.ndarray]:
     """The values, (tokens, attributes), and whether each is known."""
     if type(example) not in (Example, FrozenExample):
@@ -40,7 +55,70 @@ def aligned(example: Example, attributes: Sequence[Attribute]) -> tuple[numpy.nd
     overlaps = _find_overlaps(example, predicted, reference)
     if overlaps is None:
         return _aligned_by_spacy(example, attributes, Example)
-    shape = len(predicted), len(attributes)
+    return _gold_over(overlaps, gold, len(predicted))
+
+
+def aligned_at_once(
+    examples: ExampleBatch, attributes: Sequence[Attribute]
+) -> tuple[numpy.ndarray, numpy.ndarray] | None:
+    """What `aligned` gives, end to end. None unless each example's docs spell the same text."""
+    overlaps = _overlaps_of_batch(examples)
+    return overlaps and _gold_over(overlaps, examples.reference.rows(attributes), examples.predicted.n_tokens)
+
+
+def aligned_spans_at_once(examples: ExampleBatch, key: str) -> GoldSpans | None:
+    """As `get_aligned_spans_y2x` gives them, with overlaps. None unless each example's docs have one text."""
+    predicted, reference = examples.predicted, examples.reference
+    if not _overlaps_of_batch(examples):
+        return None
+    letters, gold_letters = offsets_of(predicted.column(LENGTH)), offsets_of(reference.column(LENGTH))
+    spaces, gold_spaces = (
+        letters[1:][predicted.column(SPACY) > 0],
+        gold_letters[1:][reference.column(SPACY) > 0],
+    )
+    if not numpy.array_equal(spaces, gold_spaces):
+        return None
+    groups = [example.reference.spans.get(key, ()) for example in examples]
+    spans = [span for group in groups for span in group]
+    owners = numpy.arange(len(groups)).repeat(lengths_of(groups))
+    gold_bounds = numpy.array([(span.start, span.end) for span in spans], I64).reshape(-1, 2)
+    wanted = gold_letters[gold_bounds + reference.offsets[owners, None]]
+    starts, stops = letters.searchsorted(wanted[:, 0], "right") - 1, letters.searchsorted(wanted[:, 1])
+    bounds = numpy.column_stack([starts, stops])
+    is_kept, is_wider = wanted[:, 0] < wanted[:, 1], (letters[bounds] != wanted).any(axis=1)
+    bounds -= predicted.offsets[owners, None]
+    # spaCy keeps a span that cuts through a token if all that the token adds is whitespace.
+    for i in numpy.flatnonzero(is_kept & is_wider).tolist():
+        start, stop = bounds[i].tolist()
+        is_kept[i] = _bare_text(examples[owners[i]].predicted[start:stop]) == _bare_text(spans[i])
+    labels = numpy.array([span.label for span in spans], "uint64")
+    return GoldSpans(owners[is_kept], bounds[is_kept], labels[is_kept])
+
+
+def _bare_text(span: Span) -> str:
+    return span.text.lower().strip().replace(" ", "")
+
+
+def _overlaps_of_batch(examples: ExampleBatch) -> _Overlaps | None:
+    """Takes each side's docs as one doc. That is sound if they end at the same letters."""
+    predicted, reference = examples.predicted, examples.reference
+    if not all(map(is_plain, examples)) or len(predicted.vocabs) != 1 or len(reference.vocabs) != 1:
+        return None
+    words, gold_words = predicted.column(ORTH), reference.column(ORTH)
+    if predicted.bounds == reference.bounds and words.tobytes() == gold_words.tobytes():
+        tokens = numpy.arange(len(words))
+        return _Overlaps(tokens, tokens, tokens)
+    letters, gold_letters = offsets_of(predicted.column(LENGTH)), offsets_of(reference.column(LENGTH))
+    if letters[predicted.bounds].tolist() != gold_letters[reference.bounds].tolist():
+        return None
+    tokens = numpy.arange(len(words))
+    return _overlaps_of_words(examples[0], tokens, _Words(words, letters), _Words(gold_words, gold_letters))
+
+
+def _gold_over(
+    overlaps: _Overlaps, gold: numpy.ndarray, n_tokens: int
+) -> tuple[numpy.ndarray, numpy.ndarray]:
+    shape = n_tokens, gold.shape[1]
     values, known = numpy.zeros(shape, gold.dtype), numpy.zeros(shape, bool)
     values[overlaps.tokens], known[overlaps.tokens] = gold[overlaps.first], _are_unanimous(gold, overlaps)
     return values, known
@@ -89,23 +167,27 @@ def _find_overlaps(example: Example, predicted: numpy.ndarray, reference: numpy.
     tokens = numpy.arange(len(predicted)) if keeps_spaces else numpy.flatnonzero(predicted[:, _IS_SPACE] == 0)
     if len(tokens) < len(predicted) and not _differ_only_in_spaces(example, predicted, reference):
         return None
-    predicted = predicted[tokens]
-    if not len(predicted) or not len(reference):
-        return None
-    ends, gold_ends = predicted[:, _LENGTH].cumsum(), reference[:, _LENGTH].cumsum()
-    if ends[-1] != gold_ends[-1]:
-        return None
-    first, last = gold_ends.searchsorted(ends - predicted[:, _LENGTH], "right"), gold_ends.searchsorted(ends)
-    # Most tokens are the same word in the same place, so only the rest have to be spelled out.
-    is_shared = (predicted[:, _WORD] == reference[last, _WORD]) & (ends == gold_ends[last])
-    is_gold_shared = numpy.zeros(len(reference), bool)
-    is_gold_shared[last[is_shared]] = True
-    rest = _spell(example.predicted, predicted[~is_shared])
-    return (
-        _Overlaps(tokens, first, last)
-        if rest == _spell(example.reference, reference[~is_gold_shared])
-        else None
+    words, gold = (
+        _Words(rows[:, _WORD], offsets_of(rows[:, _LENGTH])) for rows in (predicted[tokens], reference)
     )
+    return _overlaps_of_words(example, tokens, words, gold)
+
+
+def _overlaps_of_words(
+    example: Example, tokens: numpy.ndarray, words: _Words, gold: _Words
+) -> _Overlaps | None:
+    """`tokens` has the number of each of the `words`. The example gives only the two vocabularies."""
+    ends, gold_ends = words.offsets[1:], gold.offsets[1:]
+    if not len(ends) or not len(gold_ends) or ends[-1] != gold_ends[-1]:
+        return None
+    first, last = gold_ends.searchsorted(words.offsets[:-1], "right"), gold_ends.searchsorted(ends)
+    # Most tokens are the same word in the same place, so only the rest have to be spelled out.
+    is_shared = (words.ids == gold.ids[last]) & (ends == gold_ends[last])
+    is_gold_shared = numpy.zeros(len(gold_ends), bool)
+    is_gold_shared[last[is_shared]] = True
+    rest = _spell(example.predicted, words.ids[~is_shared])
+    is_same_text = rest == _spell(example.reference, gold.ids[~is_gold_shared])
+    return _Overlaps(tokens, first, last) if is_same_text else None
 
 
 def _differ_only_in_spaces(example: Example, predicted: numpy.ndarray, reference: numpy.ndarray) -> bool:
@@ -114,13 +196,13 @@ def _differ_only_in_spaces(example: Example, predicted: numpy.ndarray, reference
     spaCy would align a token of whitespace with whitespace inside a gold token. It also lowers the texts
     first, and a Greek sigma's lower case depends on whether whitespace follows.
     """
-    letters = "".join(_spell(example.predicted, predicted).lower().split())
-    return letters == _spell(example.reference, reference).lower()
+    letters = "".join(_spell(example.predicted, predicted[:, _WORD]).lower().split())
+    return letters == _spell(example.reference, reference[:, _WORD]).lower()
 
 
-def _spell(doc: Doc, spelling: numpy.ndarray) -> str:
+def _spell(doc: Doc, words: numpy.ndarray) -> str:
     strings = doc.vocab.strings
-    return "".join([strings[word] for word in spelling[:, _WORD].tolist()])
+    return "".join([strings[word] for word in words.tolist()])
 
 
 class FrozenExample(Example):
@@ -160,6 +242,4 @@ class FrozenExample(Example):
 
 
 def frozen(example: Example) -> Example:
-    """Subclasses stay as they are, and so do examples that have an alignment, which may be the user's own."""
-    is_plain = type(example) is Example and not has_own_alignment(example)
-    return FrozenExample(example.predicted, example.reference) if is_plain else example
+    return FrozenExample(example.predicted, example.reference) if is_plain(example) else example

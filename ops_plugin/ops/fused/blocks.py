@@ -5,11 +5,10 @@ from typing import NamedTuple
 from ...device.array_types import Array
 from ...device.base import Device
 from ...device.source import Kernel
-from ..gemm import factor
 from ..support.checks import F32
 from ..support.grid import ceil_div
 from ..support.slices import Slicing, Teamwork, held_teamwork, launch_slices, resident_teams
-from .dense import IDENTITY, Activation, add_column_sums
+from .dense import IDENTITY, Activation, ColumnSums
 from .spacing import rows_of_either
 
 # The backward pass holds eight arrays of this many values in registers.
@@ -18,34 +17,6 @@ _VALUES_PER_THREAD = 12
 _MIN_ROWS_PER_TEAM = 4
 # The winning piece is stored in a byte.
 MAX_PIECES = 256
-
-
-class Product(NamedTuple):
-    """A block's matrix of weights, (n_outputs, n_inputs), by its address."""
-
-    address: int
-    n_outputs: int
-    n_inputs: int
-    tf32: bool
-
-    def forward(self, device: Device, X: Array) -> Array:
-        """X may be a view."""
-        at, nO, nI, tf32 = self
-        Z, (X, left) = device.empty((len(X), nO), F32), factor(device, X, F32, False)
-        device.gemm(F32, len(X), nO, nI, (device.address(Z), nO, False), left, (at, nI, True), False, tf32)
-        return Z
-
-    def add_gradient(self, device: Device, dW: Array, dZ: Array, X: Array) -> None:
-        (_, nO, nI, tf32), address = self, device.address
-        factors = (address(dZ), nO, True), (address(X), nI, False)
-        device.gemm(F32, nO, nI, len(X), (address(dW), nI, False), *factors, True, tf32)
-
-    def input_gradient(self, device: Device, dZ: Array) -> Array:
-        (at, nO, nI, tf32), address = self, device.address
-        dX = device.empty((len(dZ), nI), F32)
-        factors = (address(dZ), nO, False), (at, nI, False)
-        device.gemm(F32, len(dZ), nI, nO, (address(dX), nI, False), *factors, False, tf32)
-        return dX
 
 
 class BlockWeights(NamedTuple):
@@ -67,6 +38,9 @@ class Trace(NamedTuple):
     Z: Array | None = None
 
 
+_NO_TRACE = Trace()
+
+
 def row_teamwork(width: int) -> Teamwork | None:
     """None if a row does not fit a team's registers."""
     return held_teamwork(width, 1 if width % 4 else 4, _VALUES_PER_THREAD)
@@ -84,7 +58,7 @@ def finish_block(
 ) -> tuple[Array, Trace]:
     """`windows` are those of `residual` and of the result."""
     rows, (width, pieces, bias, G, b) = len(Z), weights
-    Y, trace = device.empty((rows, (2 * windows[1] + 1) * width), F32), Trace()
+    Y, trace = device.empty((rows, (2 * windows[1] + 1) * width), F32), _NO_TRACE
     if is_train:
         trace = Trace(
             None if G is None else device.empty((rows, width), F32),
@@ -109,10 +83,10 @@ def backprop_block(
     dropout: tuple[int, int, float],
     gradients: tuple[Array | None, Array | None, Array | None],
     has_residual: bool,
-) -> tuple[Array, Array | None]:
-    """`dY` is a plain part, a windowed part and its window. Adds to the `gradients` of G, b and the bias.
+) -> tuple[Array, Array | None, ColumnSums]:
+    """`dY` is a plain part, a windowed part and its window.
 
-    Returns the gradients of Z and of the residual.
+    Returns the gradients of Z and of the residual, and what to add to the `gradients` of G, b and the bias.
     """
     (d_plain, d_windowed, window), (width, pieces, bias, G, _) = dY, weights
     rows = rows_of_either(d_plain, d_windowed)
@@ -125,5 +99,4 @@ def backprop_block(
     arguments = dZ, d_total, partials, d_plain, d_windowed, *trace, bias, G, window, *dropout
     kernel: Kernel = ("blocks", "backprop_block", pieces, *activation.template_arguments)
     launch_slices(device, kernel, slicing, plan, *arguments, *activation.parameters, n_teams=n_teams)
-    add_column_sums(device, partials, gradients, width)
-    return dZ, d_total
+    return dZ, d_total, ColumnSums(*gradients, partials, n_teams, (2 + pieces) * width, width)

@@ -12,7 +12,7 @@ from ..support.elementwise import launch_map, map_dense
 from ..support.grid import ceil_div, flat_launch, matrix_launch, pack_size
 
 # Eight columns fill a memory sector, and narrow blocks spread few columns over many multiprocessors.
-_SUM_BLOCK = (8, 64)
+SUMS_ACROSS, _SUMS_DOWN = 8, 64
 # Past this many rows, such a block's walk down them takes longer than sharing them among blocks does.
 _MOST_ROWS_PER_BLOCK = 16384
 
@@ -75,13 +75,29 @@ def side_by_side(device: Device, parts: Sequence[Array]) -> Array:
     return Y
 
 
-def add_column_sums(device: Device, X: Array, targets: tuple[Array | None, ...], run: int) -> None:
-    """The first two targets take `run` columns each, and the third the rest. Any may be None."""
-    grid = (ceil_div(X.shape[1], _SUM_BLOCK[0]),)
-    device.launch(("dense", "add_column_sums", *_SUM_BLOCK), grid, _SUM_BLOCK, *targets, X, *X.shape, run)
+class ColumnSums(NamedTuple):
+    """The fields of the struct in kernels/column_sums.cuh."""
+
+    first: Array | None
+    second: Array | None
+    third: Array | None
+    X: Array
+    rows: int
+    width: int
+    run: int
+
+
+def add_column_sums(device: Device, sums: ColumnSums) -> None:
+    launch = (ceil_div(sums.width, SUMS_ACROSS),), (SUMS_ACROSS * _SUMS_DOWN,)
+    device.launch(("dense", "add_column_sums", SUMS_ACROSS, _SUMS_DOWN), *launch, *sums)
+
+
+def bias_sums(device: Device, d_bias: Array, dY: Array) -> ColumnSums:
+    if len(dY) > _MOST_ROWS_PER_BLOCK:
+        dY = column_sums(device, dY).reshape(1, -1)
+    rows, width = dY.shape
+    return ColumnSums(None, None, d_bias, dY, rows, width, 0)
 
 
 def backprop_bias(device: Device, d_bias: Array, dY: Array) -> None:
-    if len(dY) > _MOST_ROWS_PER_BLOCK:
-        dY = column_sums(device, dY).reshape(1, -1)
-    add_column_sums(device, dY, (None, None, d_bias), 0)
+    add_column_sums(device, bias_sums(device, d_bias, dY))

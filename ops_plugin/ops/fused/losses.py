@@ -25,6 +25,9 @@ MAX_BLOCKS = ENOUGH_BLOCKS
 # The widest rows for which a cosine takes four threads, and a warp. Wider ones take a block.
 NARROW_ROW, WARP_ROW = 32, 2048
 
+# The truth of a class that does not count. The same in `binary_errors` of kernels/losses.cu.
+UNKNOWN = 2
+
 _TRUTH_TYPES = {F32: "float", I32: "i32", I64: "i64"}
 
 
@@ -85,6 +88,17 @@ def checked_categorical(device: Device, guesses: Array, truths: Truths) -> tuple
     loss = float(device.download(total))
     report.dismiss()
     return loss, gradient
+
+
+def binary_errors(
+    device: Device, guesses: Array, truths: numpy.ndarray, last_weight: float = 1.0
+) -> tuple[float, Array]:
+    """The sum of the squared errors, and the errors, with one wait. `truths` has a byte for each guess."""
+    blocks = _blocks_for(truths.size)
+    gradient, shares = device.empty(truths.shape, F32), device.empty(blocks, F32)
+    arguments = guesses, device.upload(truths), truths.size, truths.shape[1], float(last_weight)
+    device.launch(("losses", "binary_errors"), (blocks,), (BLOCK,), gradient, shares, *arguments)
+    return sum(device.download(shares).tolist()), gradient
 
 
 def l2_distance(device: Device, guesses: Array, truths: Array, divisor: int, wanted: Wanted) -> Outcome:

@@ -1,4 +1,4 @@
-"""One Adam step for many tensors, in an upload and two launches, or three if a tensor is very large."""
+"""One Adam step for many tensors, in two launches, or three if a tensor is very large."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,7 +7,8 @@ import numpy
 
 from ...arrays import offsets_of
 from ...device.base import Device
-from ..support.checks import F64
+from ...device.source import Kernel
+from ..support.checks import F64, I64
 from ..support.grid import THREADS
 from ..support.packing import upload_together
 
@@ -16,9 +17,10 @@ _PER_THREAD = 8
 # With more chunks than this, a block would load more sums for the norm than it loads weights.
 MOST_CHUNKS = THREADS * _PER_THREAD
 # `Tensor` in kernels/optimizer.cu: the addresses of the weights, gradient, two moments and averages (or 0),
-# then the size, the learning rate with its bias correction, and the rate of the averages.
-Tensor = tuple[int, int, int, int, int, int, float, float]
-_TENSOR = numpy.dtype("i8,i8,i8,i8,i8,i8,f8,f8")
+# and then the size.
+Tensor = tuple[int, int, int, int, int, int]
+# The learning rate with its bias correction, and the rate of the averages.
+Rates = tuple[float, float]
 
 
 class Settings(NamedTuple):
@@ -30,20 +32,28 @@ class Settings(NamedTuple):
     decay: float
 
 
-def adam_step(device: Device, tensors: Sequence[Tensor], settings: Settings) -> None:
-    table = numpy.array(tensors, _TENSOR)
-    n_chunks = -(-table["f5"] // (THREADS * _PER_THREAD))
-    first_chunks = offsets_of(n_chunks)
-    _buffer, addresses = upload_together(device, table, first_chunks)
-    launch, squares = ((int(first_chunks[-1]),), (THREADS,)), None
-    if settings.max_norm:
-        squares = device.empty(launch[0], F64)
-        kernel = ("optimizer", "gradient_squares", THREADS, _PER_THREAD)
-        device.launch(kernel, *launch, squares, *addresses, len(table), settings.l2)
-        if n_chunks.max() > MOST_CHUNKS:
-            block_per_tensor = (len(table),), (THREADS,)
-            device.launch(
-                ("optimizer", "total_squares", THREADS), *block_per_tensor, squares, addresses[1], MOST_CHUNKS
-            )
-    kernel = ("optimizer", "adam_step", THREADS, _PER_THREAD)
-    device.launch(kernel, *launch, squares, *addresses, len(table), MOST_CHUNKS, *settings)
+class TensorTable:
+    """Tensors, described on the device. It serves for as many steps as they stay where they are."""
+
+    def __init__(self, device: Device, tensors: Sequence[Tensor]) -> None:
+        table = numpy.array(tensors, I64)
+        n_chunks = -(-table[:, -1] // (THREADS * _PER_THREAD))
+        first_chunks = offsets_of(n_chunks)
+        self._buffer, self._addresses = upload_together(device, table, first_chunks)
+        self._n_tensors, self._n_chunks, self._most_chunks = len(table), int(first_chunks[-1]), n_chunks.max()
+        self.device = device
+
+    def adam_step(self, rates: Sequence[Rates], settings: Settings) -> None:
+        """Takes rates for each tensor, or one pair for them all."""
+        device, tensors = self.device, (*self._addresses, self._n_tensors)
+        launch, squares = ((self._n_chunks,), (THREADS,)), None
+        if settings.max_norm:
+            squares = device.empty(self._n_chunks, F64)
+            kernel: Kernel = ("optimizer", "gradient_squares", THREADS, _PER_THREAD)
+            device.launch(kernel, *launch, squares, *tensors, settings.l2)
+            if self._most_chunks > MOST_CHUNKS:
+                kernel, block_per_tensor = ("optimizer", "total_squares", THREADS), (self._n_tensors,)
+                device.launch(kernel, block_per_tensor, (THREADS,), squares, self._addresses[1], MOST_CHUNKS)
+        own_rates = device.upload(numpy.array(rates, F64)) if len(rates) > 1 else None
+        kernel = ("optimizer", "adam_step", THREADS, _PER_THREAD)
+        device.launch(kernel, *launch, squares, *tensors, MOST_CHUNKS, own_rates, *rates[0], *settings)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy
 
-from ...device.array_types import Array
+from ...device.array_types import Array, Shape
 from ...device.base import Device
 from ..support.checks import F32, I32
 from ..support.grid import flat_launch, matrix_launch, pack_size
@@ -27,17 +27,46 @@ class DeviceRuns(NamedTuple):
     buffer: Array | None = None
 
 
+def _packed(poolings: Sequence[str]) -> tuple[int, int]:
+    """The kernels' `poolings` and `n_parts`."""
+    kinds = sum(POOLINGS.index(name) << _POOLING_BITS * part for part, name in enumerate(poolings))
+    return kinds, len(poolings)
+
+
 def pool_spans(
-    device: Device, X: Array, runs: DeviceRuns, poolings: Sequence[str], start: int, stop: int
+    device: Device,
+    X: Array,
+    runs: DeviceRuns,
+    poolings: Sequence[str],
+    start: int,
+    stop: int,
+    which: Array | None = None,
 ) -> Array:
     """A row for each of these spans, with its poolings side by side. No span may be empty."""
     n_spans, width = stop - start, X.shape[1]
     Y, V = device.empty((n_spans, len(poolings) * width), F32), pack_size(width, X)
-    kinds = sum(POOLINGS.index(name) << _POOLING_BITS * part for part, name in enumerate(poolings))
-    sizes = runs.n_runs, start, n_spans, width, kinds, len(poolings)
+    sizes = runs.n_runs, start, n_spans, width, *_packed(poolings)
     launch = matrix_launch(n_spans, width // V)
-    device.launch(("spans", "pool_spans", V), *launch, Y, X, *runs.addresses, *sizes)
+    device.launch(("spans", "pool_spans", V), *launch, Y, which, X, *runs.addresses, *sizes)
     return Y
+
+
+def backprop_pooled_ngrams(
+    device: Device,
+    shape: Shape,
+    dY: Array,
+    which: Array | None,
+    runs: DeviceRuns,
+    n_sizes: int,
+    poolings: Sequence[str],
+) -> Array:
+    """The gradient of rows of this shape, where the runs are each text's n-grams of `n_sizes` sizes."""
+    (rows, width), dX = shape, device.empty(shape, F32)
+    V = pack_size(width, dX)
+    sizes = runs.n_runs, n_sizes, rows, width, *_packed(poolings)
+    launch = matrix_launch(rows, width // V)
+    device.launch(("spans", "backprop_pooled_ngrams", V), *launch, dX, dY, which, *runs.addresses, *sizes)
+    return dX
 
 
 def top_scores(device: Device, scores: Array) -> numpy.ndarray:

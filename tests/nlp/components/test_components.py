@@ -215,6 +215,8 @@ def test_device_calls_do_not_grow_with_the_docs(pipes, unfused, monkeypatch):
 
     activate("emulator")
     nlp = accelerate(p.initialized(p.blank(pipes, "default")))
+    # A shared tok2vec takes its first step in the second update.
+    calls(1)
     calls(1)
     fused = calls(2)
     assert calls(7) == fused

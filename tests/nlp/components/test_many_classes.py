@@ -169,7 +169,7 @@ def test_scores_of_thousands_of_labels_come_in_slabs(device, normalize, monkeypa
 
 def test_a_tagger_with_thousands_of_labels_is_replayed(monkeypatch):
     # The emulator has so few multiprocessors that this product would count as a large one.
-    monkeypatch.setattr("ops_plugin.device.products._MOST_PANELS", 1000)
+    monkeypatch.setattr("ops_plugin.device.products.MOST_PANELS", 1000)
     activate("emulator")
     nlp = accelerate(wide_tagger())
     tags = [[token.tag_ for token in nlp("the dog")] for _ in range(3)]

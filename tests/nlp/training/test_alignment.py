@@ -1,13 +1,23 @@
 """Gold values in bulk, against `Example.get_aligned`."""
 
+from collections import Counter
+
+import numpy as np
 import spacy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from spacy.attrs import SENT_START, TAG
-from spacy.tokens import Doc
+from spacy.tokens import Doc, Span
 from spacy.training import Alignment, Example
 
-from ops_plugin.nlp.training.alignment import FrozenExample, aligned, frozen
+from ops_plugin.nlp.tokens.examples import ExampleBatch
+from ops_plugin.nlp.training.alignment import (
+    FrozenExample,
+    aligned,
+    aligned_at_once,
+    aligned_spans_at_once,
+    frozen,
+)
 
 VOCAB = spacy.blank("xx").vocab  # a bare Vocab knows no whitespace
 
@@ -59,3 +69,59 @@ def test_a_users_alignment_is_kept():
     docs, alignment = (Doc(VOCAB, ["colour"]), Doc(VOCAB, ["color"])), Alignment.from_indices([[0]], [[0]])
     assert frozen(Example(*docs, alignment=alignment)).alignment is alignment
     assert type(frozen(Example(*docs))) is FrozenExample
+
+
+@st.composite
+def cut_up(draw, text):
+    """A doc with exactly this text. A space may be a token, be part of one or follow one."""
+    words, spaces = [], []
+    for letter in text:
+        if words and not spaces[-1] and draw(st.integers(0, 2)):
+            if letter == " " and draw(st.integers(0, 4)):
+                spaces[-1] = True
+            else:
+                words[-1] += letter
+        else:
+            words, spaces = [*words, letter], [*spaces, False]
+    return Doc(VOCAB, words, spaces, tags=[draw(st.sampled_from(["X", "X", "Y", ""])) for _ in words])
+
+
+@st.composite
+def example_with_spans(draw):
+    text = draw(st.text("aΣ \n", max_size=7))
+    cut = tokenized if draw(st.integers(0, 9)) == 9 else cut_up
+    predicted, reference = draw(cut(text)), draw(cut(text))
+    bounds = st.lists(st.integers(0, len(reference)), min_size=2, max_size=2).map(sorted)
+    reference.spans["key"] = [
+        Span(reference, *each, f"L{each}") for each in draw(st.lists(bounds, max_size=4))
+    ]
+    return Example(predicted, reference)
+
+
+def test_a_batch_aligns_as_its_examples_do():
+    n_taken = Counter()
+
+    @SETTINGS
+    @given(st.lists(example_with_spans(), min_size=1, max_size=3))
+    def check(examples):
+        found = aligned_at_once(ExampleBatch(examples), [TAG])
+        spans = aligned_spans_at_once(ExampleBatch(examples), "key")
+        if found:
+            n_taken["tags"] += 1
+            tags = [tag for example in examples for tag in example.get_aligned(TAG)]
+            assert np.where(found[1], found[0], None)[:, 0].tolist() == tags
+        if spans:
+            n_taken["spans"] += len(spans.owners)
+            assert list(zip(*(column.tolist() for column in spans), strict=True)) == [
+                (place, [span.start, span.end], span.label)
+                for place, example in enumerate(examples)
+                for span in example.get_aligned_spans_y2x(example.reference.spans["key"], allow_overlap=True)
+            ]
+
+    check()
+    assert min(n_taken["tags"], n_taken["spans"]) > 100
+
+
+def test_letters_that_cross_into_the_next_doc_are_not_aligned():
+    examples = [Example(Doc(VOCAB, [x]), Doc(VOCAB, [y])) for x, y in (("ab", "a"), ("c", "bc"))]
+    assert aligned_at_once(ExampleBatch(examples), [TAG]) is None

@@ -6,9 +6,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy
-from spacy.tokens import Doc
 from spacy.training import Example, validate_examples
-from thinc.api import Optimizer, set_dropout_rate
+from thinc.api import Optimizer
 
 from ....arrays import lengths_of, offsets_of, ranges
 from ....fusion.batch import Batch
@@ -19,7 +18,9 @@ from ....ops.fused.exploring import Cut, Exploration, Learned
 from ....ops.fused.oracle import Lessons, Oracle
 from ....ops.support.checks import I32
 from ....upstream.spacy_internals import other_objectives
-from ...tokens.columns import as_tokens, has_tokens
+from ....upstream.thinc_internals import set_dropout_rate
+from ...tokens.columns import Tokens
+from ...tokens.examples import ExampleBatch
 from ...training.example_cache import Arrays
 from . import state_scorer
 from .decoding import ClassesT, Decoding, Snapshot
@@ -58,6 +59,12 @@ class Training(Decoding[ClassesT]):
     def _check_steps(self, learned: Learned) -> None:
         """Raises spaCy's error, if it has one, for a state in which every move loses something."""
 
+    def _only_reads_examples(self) -> bool:
+        if other_objectives(self) or not self._trains_in_our_code():
+            return False
+        with on_card_of(self.model):
+            return plan_for(encoder_of(self.model)).is_fused
+
     def update(
         self,
         examples: Iterable[Example],
@@ -67,26 +74,27 @@ class Training(Decoding[ClassesT]):
         losses: dict[str, float] | None = None,
     ) -> dict[str, float]:
         validate_examples(examples, "Parser.update")
-        examples = list(examples)
+        examples = ExampleBatch.of(examples)
         by_spacy = partial(self._stock.update, examples, drop=drop, sgd=sgd, losses=losses)
-        docs = [example.predicted for example in examples]
-        if self._obstacle() or not has_tokens(docs):
+        tokens = examples.predicted
+        if self._obstacle() or not tokens.n_tokens:
             return by_spacy()
         with on_card_of(self.model):
             self._add_gold_labels(examples)
-            presets = as_tokens(docs).rows(self._preset_attributes)
-            if (snapshot := self._take_snapshot(docs, presets)) is None:
+            presets = tokens.rows(self._preset_attributes)
+            if (snapshot := self._take_snapshot(tokens, presets)) is None:
                 return by_spacy()
             losses = {} if losses is None else losses
             losses.setdefault(self.name, 0.0)
             for objective in other_objectives(self):
-                objective.update(examples, drop=drop, sgd=sgd)
+                objective.update(list(examples), drop=drop, sgd=sgd)
+                tokens.reread()
             tests = map(self._gold_test, examples)
             usable = [_Usable(i, examples[i], has_gold) for i, has_gold in enumerate(tests) if has_gold()]
             if not usable:
                 return losses
             set_dropout_rate(self.model, drop)
-            loss = self._backprop(docs, [each for each in usable if len(each.example)], snapshot, presets)
+            loss = self._backprop(tokens, [each for each in usable if len(each.example)], snapshot, presets)
         if loss is not None:
             losses[self.name] += loss
             if sgd not in (None, False):
@@ -99,7 +107,7 @@ class Training(Decoding[ClassesT]):
         return int(random.uniform(size // 2, size * 2)) if size >= 1 else None
 
     def _backprop(
-        self, docs: list[Doc], usable: list[_Usable], snapshot: Snapshot, presets: numpy.ndarray
+        self, tokens: Tokens, usable: list[_Usable], snapshot: Snapshot, presets: numpy.ndarray
     ) -> float | None:
         """Adds to the gradients and gives the loss, or None if there is nothing to learn from."""
         model, weights, cut_size = self.model, snapshot.weights, self._draw_cut_size()
@@ -109,10 +117,10 @@ class Training(Decoding[ClassesT]):
         long = [each for each in usable if cut_size is not None and len(each.example) >= cut_size]
         short = [each for each in usable if cut_size is None or len(each.example) < cut_size]
         classes = snapshot.classes
-        lessons = self._lessons(long + short, lengths_of(docs), self._encode(classes, presets))
+        lessons = self._lessons(long + short, tokens.lengths, self._encode(classes, presets))
         self._encode_gold(classes, lessons)
         oracle = Oracle(device, self._system, len(weights.W), classes.actions, lessons, len(long))
-        encoded, backprop_vectors = plan_for(encoder_of(model)).run(docs, True)
+        encoded, backprop_vectors = self._begin_update(encoder_of(model), tokens)
         vectors = token_vectors(device, encoded, len(presets), weights)
 
         cuts = [Cut(len(long) + i, 0) for i in range(len(short))]

@@ -48,7 +48,7 @@ class CuratedTransformer(TransformerStage, transformer.CuratedTransformer):
         if not self.frozen:
             finish_update(self.model, sgd)
 
-    def _takes_update(self, docs: list[Doc]) -> bool:
+    def _takes_update(self, tokens: Tokens) -> bool:
         """The package's own step would fail on a batch without tokens, which ours skips."""
         return True
 

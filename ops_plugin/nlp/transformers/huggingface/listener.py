@@ -46,7 +46,7 @@ class Listener(PoolingListener):
             if listened_batch(self.node)[0] is None:
                 # A frozen transformer leaves its output on the docs.
                 DataRealigner().follow_tokens(as_docs(docs))
-            return _input_in(self.device, *own_forward(self.node)(self.node, docs, is_train=True))
+            return _input_in(self.device, *own_forward(self.node)(self.node, as_docs(docs), is_train=True))
         return shared_by_batch(docs, self._read_docs)
 
     def _read_docs(self, docs: Sequence[Doc]) -> PieceRows | None:
