@@ -43,17 +43,26 @@ class Ownership(Enum):
 class Lengths:
     """The lengths of a batch's sequences. They cross between host and device only when needed, and once."""
 
-    __slots__ = ("_device", "_for_thinc", "_on_host", "_sequences")
+    __slots__ = ("_device", "_for_thinc", "_on_host", "_sequences", "_total")
 
     def __init__(self, device: Device, on_host: numpy.ndarray | None, for_thinc: Array | None = None) -> None:
         self._device, self._on_host, self._for_thinc = device, on_host, for_thinc
         self._sequences: Sequences | None = None
+        self._total: int | None = None
 
     @property
     def on_host(self) -> numpy.ndarray:
         if self._on_host is None:
             self._on_host = host_array(self._device, self._for_thinc).astype(I64)
         return self._on_host
+
+    @property
+    def total(self) -> int:
+        """Their sum, or -1 if they are not a vector of counts. Nothing checks that when a `Ragged` is made."""
+        if self._total is None:
+            lengths = self.on_host
+            self._total = int(lengths.sum()) if lengths.ndim == 1 and lengths.min(initial=0) >= 0 else -1
+        return self._total
 
     @property
     def for_thinc(self) -> Array:
@@ -75,9 +84,8 @@ class Lengths:
         return self._on_host is None and self.for_thinc.size > _MOST_FETCHED_LENGTHS
 
     def cover(self, n_rows: int) -> bool:
-        """Whether they divide up exactly this many rows. Nothing checks that when a `Ragged` is made."""
-        lengths = self.on_host
-        return lengths.ndim == 1 and lengths.sum() == n_rows and lengths.min(initial=0) >= 0
+        """Whether they divide up exactly this many rows."""
+        return self.total == n_rows
 
 
 class Layout(NamedTuple):

@@ -19,14 +19,15 @@ from thinc.api import (
 
 N_PIXELS, N_DIGITS = 784, 10
 N_WORDS, N_TAGS, N_TOPICS = 5000, 17, 4
+DROPOUT, HASH_SEED = 0.2, 1
 
 
 def mlp() -> Model:
-    return chain(Relu(32, N_PIXELS, dropout=0.2), Relu(32, 32, dropout=0.2), Softmax(N_DIGITS, 32))
+    return chain(Relu(32, N_PIXELS, dropout=DROPOUT), Relu(32, 32, dropout=DROPOUT), Softmax(N_DIGITS, 32))
 
 
 def cnn_tagger() -> Model:
-    embed = HashEmbed(32, N_WORDS, seed=1)
+    embed = HashEmbed(32, N_WORDS, seed=HASH_SEED)
     return with_array(chain(embed, expand_window(1), Relu(32, 96), Relu(32, 32), Softmax(N_TAGS, 32)))
 
 

@@ -7,7 +7,7 @@ import numpy
 from numpy.random import Generator, default_rng
 from thinc.api import CategoricalCrossentropy, Model, SequenceCategoricalCrossentropy
 
-from . import models
+from . import models, torch_models
 from .models import N_DIGITS, N_PIXELS, N_TAGS, N_TOPICS, N_WORDS
 
 # Inputs and one-hot truths. Each is an array, or a list with one for each sequence.
@@ -59,23 +59,34 @@ def _subtract(guesses: list, truths: list) -> list:
 
 class Task(NamedTuple):
     make_model: Callable[[], Model]
+    torch_model: Callable[[Model], torch_models.TorchModel]
     make_batch: Callable[[Generator, int], Batch]
     # Makes the function from guesses and truths to the gradient.
     make_loss: Callable[[], Callable[[Any, Any], Any]]
     # The plugin must learn as well as the second side.
-    sides: tuple[str, ...] = ("ours", "cpu", "stock")
+    sides: tuple[str, ...] = ("ours", "cpu", "stock", "torch")
 
 
 TASKS = {
-    "MLP": Task(models.mlp, noisy_digits, lambda: CategoricalCrossentropy().get_grad),
+    "MLP": Task(models.mlp, torch_models.Mlp, noisy_digits, lambda: CategoricalCrossentropy().get_grad),
     "attention classifier": Task(
-        models.attention_classifier, sentences_with_a_keyword, lambda: CategoricalCrossentropy().get_grad
+        models.attention_classifier,
+        torch_models.AttentionClassifier,
+        sentences_with_a_keyword,
+        lambda: CategoricalCrossentropy().get_grad,
     ),
     "CNN tagger": Task(
-        models.cnn_tagger, tagged_sentences, lambda: SequenceCategoricalCrossentropy().get_grad
+        models.cnn_tagger,
+        torch_models.CnnTagger,
+        tagged_sentences,
+        lambda: SequenceCategoricalCrossentropy().get_grad,
     ),
     # Stock's LSTM crashes, and the gradients of thinc's on the CPU are wrong.
     "BiLSTM tagger": Task(
-        models.bilstm_tagger, tagged_sentences, lambda: _subtract, ("ours", "torch", "cpu")
+        models.bilstm_tagger,
+        torch_models.BilstmTagger,
+        tagged_sentences,
+        lambda: _subtract,
+        ("ours", "torch", "cpu"),
     ),
 }

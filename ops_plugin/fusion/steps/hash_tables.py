@@ -70,7 +70,7 @@ def embed(
     described = [(parameter(device, layer, "E"), layer.attrs["seed"], column) for layer, column in tables]
     dropout = draw(layers[0].attrs.get("dropout_rate")) if is_train else KEEP_ALL
     lookup = Lookup(device, described, ids, dropout)
-    shape = int(layout.lengths.on_host.sum()), len(tables) * described[0][0].shape[1]
+    shape = layout.lengths.total, len(tables) * described[0][0].shape[1]
 
     def backprop(dY: Value) -> list[object]:
         lookup.backprop(_stacked_gradients(device, layers), gradient_rows(device, dY, shape))

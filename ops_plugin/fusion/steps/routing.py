@@ -39,7 +39,7 @@ class Routing(Step):
     def _to_sequences(self, matrix: Value, layout: Layout) -> Value:
         matrix = adopt(self.device, matrix)
         is_list = layout.form is Form.LIST
-        if is_batch(matrix, Form.MATRIX) and (not is_list or matrix.n_rows == layout.lengths.on_host.sum()):
+        if is_batch(matrix, Form.MATRIX) and (not is_list or layout.lengths.cover(matrix.n_rows)):
             return matrix.viewed(layout)
         if not is_list and are_ids(self.device, matrix):
             return RaggedIds(matrix, layout)
@@ -157,7 +157,7 @@ class WithArray(Routing):
         batch, lengths = adopt(self.device, matrix), layout.lengths.on_host
         # thinc gives views, and an unknown layer may have kept the matrix to see what happens to them.
         if self._inner.is_fused and is_batch(batch, Form.MATRIX) and batch.n_rows == spacing.rows:
-            closed = self.device.empty((int(lengths.sum()), batch.width), F32)
+            closed = self.device.empty((layout.lengths.total, batch.width), F32)
             return Batch.of(self.device, close_up(self.device, closed, batch.rows, spacing, 0), layout)
         return self.node.ops.unflatten(export(matrix), cast(Ints1d, lengths), pad=self._pad)
 

@@ -21,7 +21,7 @@ _START, _END = range(2)
 
 
 class SpanFinder(ChoosingOnHost, spacy.pipeline.SpanFinder):
-    _scores_each_token = True
+    _scores_each_token = _update_only_reads = True
 
     def _write_scores(self, tokens: Tokens, scores: numpy.ndarray) -> None:
         if scores.shape != (tokens.n_tokens, 2):

@@ -201,7 +201,7 @@ class SpanCategorizer(BatchUpdating, Replayed, spacy.pipeline.SpanCategorizer):
         tokens, sizes = examples.predicted, self._ngram_sizes or []
         spans = Ngrams.of_ngrams(tokens.offsets, sizes)
         with on_card_of(self.model):
-            scores, backprop = self._begin_update(self.model, tokens, (tokens, spans))
+            scores, backprop = self._begin_update(tokens, (tokens, spans))
             if is_batch(scores, Form.MATRIX) and scores.shape == (spans.n_spans, self._n_classes):
                 gold = self._aligned_gold(examples)
                 loss, d_scores = self._loss(scores.rows, gold, _rows_among_ngrams(gold, spans, sizes))

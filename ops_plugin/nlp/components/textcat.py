@@ -28,7 +28,7 @@ class _Categorizing(ChoosingOnHost, BatchUpdating):
     def _update(self, examples: ExampleBatch, sgd: Optimizer | None, losses: dict[str, float]) -> None:
         check_categories(self, examples)
         with on_card_of(self.model):
-            scores, backprop = self._begin_update(self.model, examples.predicted)
+            scores, backprop = self._begin_update(examples.predicted)
             loss, d_scores = self._loss(examples, scores)
             backprop(d_scores)
         if sgd is not None:

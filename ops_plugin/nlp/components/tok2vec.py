@@ -93,7 +93,7 @@ class Tok2Vec(BatchUpdating, Replayed, spacy.pipeline.Tok2Vec):
     def _update(self, examples: ExampleBatch, sgd: Optimizer | None, losses: dict[str, float]) -> None:
         tokens, total = examples.predicted, list[Array]()
         with on_card_of(self.model):
-            device, (vectors, backprop) = device_of(self.model), self._begin_update(self.model, tokens)
+            device, (vectors, backprop) = device_of(self.model), self._begin_update(tokens)
             tensors = export(vectors)
         lengths = lengths_of(tensors)
         layout, shape = Layout(Form.LIST, Lengths(device, lengths)), (int(lengths.sum()), tensors[0].shape[1])

@@ -1,5 +1,6 @@
 """What the components that give each token a class share: choices and loss, a batch at a time."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from itertools import pairwise
@@ -39,6 +40,7 @@ class TokenClassifier(Trainable, Replayed):
     __slots__ = ()
     # The attributes of the reference that decide the truth.
     _gold_attributes: Sequence[Attribute]
+    _update_only_reads = True
 
     def _truth_finder(self) -> Callable[..., int]:
         """A function from a token's `_truth_keys` to its truth. A KeyError leaves the loss to spaCy."""
@@ -113,7 +115,7 @@ class TokenClassifier(Trainable, Replayed):
             right, wrong = 1 - smoothing, smoothing / max(scores.width - 1, 1)
             labels = Truths([device.upload(truths)], MISSING, right, wrong, may_negate=True)
             loss, d_scores = checked_categorical(device, scores.rows, labels)
-            if not numpy.isnan(loss):
+            if not math.isnan(loss):
                 return loss, Batch.of(device, d_scores, scores.layout)
         scores = export(scores)
         if is_update and any(self.model.ops.xp.isnan(each.sum()) for each in scores):
@@ -171,7 +173,7 @@ class ArgmaxClassifier(TokenClassifier, BatchUpdating):
 
     def _update(self, examples: ExampleBatch, sgd: Optimizer | None, losses: dict[str, float]) -> None:
         with on_card_of(self.model):
-            scores, backprop = self._begin_update(self.model, examples.predicted)
+            scores, backprop = self._begin_update(examples.predicted)
             loss, d_scores = self._loss(examples, scores, is_update=True)
             backprop(d_scores)
         if sgd not in (None, False):

@@ -28,6 +28,8 @@ from ..training.example_cache import ExampleCache
 class Trainable(ModelStage):
     __slots__ = ()
     cfg: dict[str, Any]
+    # Whether its `update`, be that spaCy's or ours, changes no doc unless its model does.
+    _update_only_reads: ClassVar[bool] = False
 
     @cached_property
     def _golds(self) -> ExampleCache:
@@ -37,17 +39,24 @@ class Trainable(ModelStage):
         vars(self).pop("_golds", None)
         return super()._release()
 
-    def _trains_in_our_code(self) -> bool:
-        return not (has_own(self, "update") or has_own(self, "get_loss") or self._obstacle())
+    def _model_of_docs(self) -> Model:
+        """The part of its model that gets the docs."""
+        return self.model
 
-    def _begin_update(self, model: Model, tokens: Tokens, X: Value = None) -> Result:
+    def _only_reads_examples(self) -> bool:
+        if not self._update_only_reads or has_own(self, "update") or has_own(self, "get_loss"):
+            return False
+        with on_card_of(self.model):
+            return not self._obstacle() and plan_for(self._model_of_docs()).is_fused
+
+    def _begin_update(self, tokens: Tokens, X: Value = None) -> Result:
         """The model's input is the tokens, unless there is an `X` that holds them."""
-        plan = plan_for(model)
+        plan = plan_for(self._model_of_docs())
         Y, backprop = plan.run(tokens if X is None else X, True)
         if not plan.is_fused:
             # A layer that we do not know may have changed the docs.
             tokens.reread()
-        return adopt(device_of(model), Y), backprop
+        return adopt(device_of(self.model), Y), backprop
 
     def _scores_on_host(self, X: object) -> numpy.ndarray:
         """For a model that gives one matrix for the whole batch."""
@@ -91,10 +100,7 @@ class BatchUpdating(Trainable):
     __slots__ = ()
     # What spaCy's errors call its `update`.
     _update_name: ClassVar[str]
-
-    def _only_reads_examples(self) -> bool:
-        with on_card_of(self.model):
-            return self._trains_in_our_code() and plan_for(self.model).is_fused
+    _update_only_reads = True
 
     def _takes_update(self, tokens: Tokens) -> bool:
         return tokens.n_tokens > 0

@@ -16,12 +16,9 @@ class TransformerStage(BatchUpdating):
 
     __slots__ = ()
     _update_name = "Transformer.update"
-    _steps_its_model = True
+    _steps_its_model, _update_only_reads = True, False
     # Whether the package's `__call__` passes an error to the component's handler. Its `pipe` never does.
     _call_uses_handler: ClassVar[bool] = False
-
-    def _only_reads_examples(self) -> bool:
-        return False
 
     def _queue_annotations(self, tokens: Tokens) -> None:
         """It replaces the batch's `pieces`."""

@@ -46,7 +46,7 @@ def test_each_column_is_read_once_and_no_doc_is_copied():
 
 def test_the_docs_are_left_as_they_were(device):
     activate(device)
-    nlp = accelerate(p.initialized(p.blank(p.SHARED)))
+    nlp = accelerate(p.initialized(p.blank([*p.SHARED, p.span_finder(p.LISTENER)])))
     examples = p.examples(nlp)
     before = [(example.x.to_bytes(), example.y.to_bytes()) for example in examples]
     nlp.update(examples)

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy
 from spacy.training import Example, validate_examples
-from thinc.api import Optimizer
+from thinc.api import Model, Optimizer
 
 from ....arrays import lengths_of, offsets_of, ranges
 from ....fusion.batch import Batch
-from ....fusion.planner import plan_for
 from ....fusion.record import device_of, on_card_of, record_of
 from ....ops.dropout import draw
 from ....ops.fused.exploring import Cut, Exploration, Learned
@@ -39,6 +38,8 @@ class _Usable(NamedTuple):
 
 
 class Training(Decoding[ClassesT]):
+    _update_only_reads = True
+
     def _gold_test(self, example: Example) -> HasGold:
         return partial(self.moves.has_gold, example)
 
@@ -59,11 +60,11 @@ class Training(Decoding[ClassesT]):
     def _check_steps(self, learned: Learned) -> None:
         """Raises spaCy's error, if it has one, for a state in which every move loses something."""
 
+    def _model_of_docs(self) -> Model:
+        return encoder_of(self.model)
+
     def _only_reads_examples(self) -> bool:
-        if other_objectives(self) or not self._trains_in_our_code():
-            return False
-        with on_card_of(self.model):
-            return plan_for(encoder_of(self.model)).is_fused
+        return not other_objectives(self) and super()._only_reads_examples()
 
     def update(
         self,
@@ -120,7 +121,7 @@ class Training(Decoding[ClassesT]):
         lessons = self._lessons(long + short, tokens.lengths, self._encode(classes, presets))
         self._encode_gold(classes, lessons)
         oracle = Oracle(device, self._system, len(weights.W), classes.actions, lessons, len(long))
-        encoded, backprop_vectors = self._begin_update(encoder_of(model), tokens)
+        encoded, backprop_vectors = self._begin_update(tokens)
         vectors = token_vectors(device, encoded, len(presets), weights)
 
         cuts = [Cut(len(long) + i, 0) for i in range(len(short))]
