@@ -58,7 +58,7 @@ class Lengths:
 
     @property
     def total(self) -> int:
-        """Their sum, or -1 if they are not a vector of counts. Nothing checks that when a `Ragged` is made."""
+        """Their sum, or -1 if they are no vector of counts. Nothing checks that when a `Ragged` is made."""
         if self._total is None:
             lengths = self.on_host
             self._total = int(lengths.sum()) if lengths.ndim == 1 and lengths.min(initial=0) >= 0 else -1

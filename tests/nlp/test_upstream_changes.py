@@ -112,6 +112,7 @@ def test_spacy_has_each_private_attribute():
         for factory in ("tagger", "trainable_lemmatizer", "parser", "span_finder", "span_ruler", "lemmatizer")
     ]
     owners += [nlp.get_pipe("span_ruler").matcher, RussianLemmatizer(nlp.vocab, None)]
+    owners += [nlp.add_pipe("textcat"), spacy.language]
     used = private_attributes(spacy_internals) - {"_get_aligned_sent_starts", "_pipe"} | {"_init_gold_batch"}
     assert [name for name in used if not any(hasattr(owner, name) for owner in owners)] == []
     assert {"_multiprocessing_pipe", "_has_gpu_model", "from_config", "config"} <= vars(Language).keys()

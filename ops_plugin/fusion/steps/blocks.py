@@ -59,9 +59,9 @@ class _Recorded(NamedTuple):
     # The window that X has yet to be given.
     window: int = 0
 
-    def read_input(self, device: Device) -> Array:
+    def with_windows(self, device: Device) -> Array:
         X = device.dense(self.X)
-        return space_out(device, X, no_spacing(len(X)), 0, len(X), self.window) if self.window else X
+        return space_out(device, X, no_spacing(len(X)), 0, len(X), self.window)
 
 
 class _Gradient(NamedTuple):
@@ -256,7 +256,13 @@ class Blocks(Step):
             add_column_sums(device, sums)
             return _Gradient(by_residual, dZ)
         dW = gradient(device, layer, "W")
-        return _Gradient(by_residual, product.backprop(device, dW, dZ, recorded.read_input(device), sums))
+        if not recorded.window:
+            return _Gradient(by_residual, product.backprop(device, dW, dZ, device.dense(recorded.X), sums))
+        # One product at a time lets the gradient of the windows take over their memory.
+        add_column_sums(device, sums)
+        del sums
+        product.add_gradient(device, dW, dZ, recorded.with_windows(device))
+        return _Gradient(by_residual, product.input_gradient(device, dZ))
 
 
 def starting_at(nodes: Sequence[Model]) -> Blocks | None:

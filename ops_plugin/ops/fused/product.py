@@ -7,6 +7,7 @@ from ...device.base import Device
 from ...device.products import DEPTH, MOST_PANELS, THREADS, TILE, small_product
 from ..gemm import factor
 from ..support.checks import F32
+from ..support.grid import ceil_div
 from .dense import SUMS_ACROSS, ColumnSums, add_bias, add_column_sums
 
 # One launch for the backward pass stands in for two products and a sum, so it may take as long as all three.
@@ -31,19 +32,28 @@ class Product(NamedTuple):
         device.gemm(F32, *product, tf32)
         return Z if bias is None else add_bias(device, Z, bias)
 
+    def add_gradient(self, device: Device, dW: Array, dZ: Array, X: Array) -> None:
+        (_, nO, nI, tf32), address = self, device.address
+        factors = (address(dZ), nO, True), (address(X), nI, False)
+        device.gemm(F32, nO, nI, len(X), (address(dW), nI, False), *factors, True, tf32)
+
+    def input_gradient(self, device: Device, dZ: Array) -> Array:
+        (at, nO, nI, tf32), address = self, device.address
+        dX = device.empty((len(dZ), nI), F32)
+        factors = (address(dZ), nO, False), (at, nI, False)
+        device.gemm(F32, len(dZ), nI, nO, (address(dX), nI, False), *factors, False, tf32)
+        return dX
+
     def backprop(self, device: Device, dW: Array, dZ: Array, X: Array, sums: ColumnSums) -> Array:
-        """Adds to dW and to the targets of `sums`, and gives the gradient of X. The arrays are dense."""
-        (at, nO, nI, tf32), rows = self, len(dZ)
-        dX = device.empty((rows, nI), F32)
-        if n_tiles := _backward_tiles(device, rows, nO, nI):
-            grid = (n_tiles + -(-sums.width // SUMS_ACROSS),)
-            kernel = "products", "backprop_product", SUMS_ACROSS
-            device.launch(kernel, grid, (THREADS,), dX, dW, dZ, X, at, rows, nO, nI, *sums)
-            return dX
-        add_column_sums(device, sums)
-        at_dX, at_dW, at_dZ, at_X = map(device.address, (dX, dW, dZ, X))
-        device.gemm(F32, nO, nI, rows, (at_dW, nI, False), (at_dZ, nO, True), (at_X, nI, False), True, tf32)
-        device.gemm(F32, rows, nI, nO, (at_dX, nI, False), (at_dZ, nO, False), (at, nI, False), False, tf32)
+        """Both of those and the `sums`, in one launch if they are small. The arrays are dense."""
+        (at, nO, nI, _), rows = self, len(dZ)
+        if not (n_tiles := _backward_tiles(device, rows, nO, nI)):
+            add_column_sums(device, sums)
+            self.add_gradient(device, dW, dZ, X)
+            return self.input_gradient(device, dZ)
+        dX, grid = device.empty((rows, nI), F32), (n_tiles + ceil_div(sums.width, SUMS_ACROSS),)
+        kernel = "products", "backprop_product", SUMS_ACROSS
+        device.launch(kernel, grid, (THREADS,), dX, dW, dZ, X, at, rows, nO, nI, *sums)
         return dX
 
 
