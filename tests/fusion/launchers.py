@@ -64,6 +64,9 @@ def check_attention(ops):
 
     for width in (8, 7):
         check_trains(ops, lambda w=width: build(w), api.Ragged(noise(9, width), np.array([4, 0, 5], "int32")))
+    for width, lengths in ((7, [4, 0, 300, 1]), (260, [9, 3]), (8, [1025, 5])):
+        X = api.Ragged(noise(sum(lengths), width), np.array(lengths, "int32"))
+        check_trains(ops, lambda w=width: api.chain(build(w), api.reduce_sum()), X)
     # A sequence that is too long to be replayed takes another kernel.
     check_trains(ops, lambda: build(8), api.Ragged(noise(1030, 8), np.array([1025, 5], "int32")))
 
