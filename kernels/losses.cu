@@ -115,6 +115,25 @@ __global__ void __launch_bounds__(BLOCK)
   write_share(shares, squares);
 }
 
+// The loss of spaCy's text and span classifiers. Both matrices are (rows, n_classes), and threads take single
+// values. A truth is 0, 1 or UNKNOWN. gradient = (guesses - truths) * weight, and the loss is its sum of
+// squares. The weight is 0 for an unknown truth, `last_weight` in a row of the last class, and otherwise 1.
+__global__ void __launch_bounds__(BLOCK)
+    binary_errors(float* gradient, float* shares, const float* guesses, const u8* truths, i64 size,
+                  i64 n_classes, double last_weight) {
+  // The same in ops/fused/losses.py.
+  constexpr u8 UNKNOWN = 2;
+  double squares = 0;
+  for (i64 i = thread_index(); i < size; i += thread_count()) {
+    bool is_last_class = truths[i - i % n_classes + n_classes - 1] == 1;
+    float weight = truths[i] == UNKNOWN ? 0 : is_last_class ? float(last_weight) : 1;
+    float d = (guesses[i] - float(truths[i] == 1)) * weight;
+    gradient[i] = d;
+    squares += d * d;
+  }
+  write_share(shares, squares);
+}
+
 // spaCy's loss for pretraining on characters. `guesses` has 256 scores for each of `bytes`, and the target is
 // 1 for that byte's own score and 0 for the others. gradient = (guesses - targets) / divisor, but the loss
 // is the sum of squares before that division. Threads take single values.

@@ -112,6 +112,7 @@ def test_spacy_has_each_private_attribute():
         for factory in ("tagger", "trainable_lemmatizer", "parser", "span_finder", "span_ruler", "lemmatizer")
     ]
     owners += [nlp.get_pipe("span_ruler").matcher, RussianLemmatizer(nlp.vocab, None)]
+    owners += [nlp.add_pipe("textcat"), spacy.language]
     imported = {name for _, name in spacy_internals.PRIVATE_IMPORTS.values()}
     used = private_attributes(spacy_internals) - imported | {"_init_gold_batch"}
     assert [name for name in used if not any(hasattr(owner, name) for owner in owners)] == []

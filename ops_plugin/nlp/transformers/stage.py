@@ -16,7 +16,7 @@ class TransformerStage(BatchUpdating):
 
     __slots__ = ()
     _update_name = "Transformer.update"
-    _steps_its_model = True
+    _steps_its_model, _update_only_reads = True, False
     # Whether the package's `__call__` passes an error to the component's handler. Its `pipe` never does.
     _call_uses_handler: ClassVar[bool] = False
 
