@@ -93,7 +93,8 @@ class TableMaker:
         """A reader that has found a text faulty can put its error in the text's place."""
         self.n_words, self.first_failure = 0, None
         batches = []
-        for batch, self._next_batch in pairwise(chain(self._batches(texts), [[]])):
+        for batch, following in pairwise(chain(self._batches(texts), [[]])):
+            self._next_batch = following
             batches += self._rows(batch)
         return pyarrow.Table.from_batches(batches, self.schema)
 

@@ -2,23 +2,21 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
-from operator import attrgetter
 from typing import Any, TypeGuard
 
 import numpy
 from thinc.types import Ragged
 
-from ..arrays import lengths_of, split_on_host
+from ..arrays import split_on_host
 from ..device.array_types import Array
 from ..device.base import Device
 from ..device.recorder import refuse_to_record
+from ..ops.support.array_lists import lengths_if_alike
 from ..ops.support.checks import F32, F64, I64, host_array, require_floats, require_shape
 from .batch import Batch, Form, Layout, Lengths, Ownership, RaggedIds
 
 # Whatever passes between layers: a `Batch`, one of thinc's types, docs, or whatever a custom layer gives.
 Value = Any
-
-_dtype_of, _shape_of = attrgetter("dtype"), attrgetter("shape")
 
 
 class StandIn:
@@ -76,15 +74,11 @@ def adopt(device: Device, value: Value) -> Value:
 def _adopt_list(device: Device, arrays: list[Any]) -> Batch | None:
     if not arrays or type(arrays[0]) is not device.array_type or arrays[0].dtype != F32:
         return None
-    if len(set(map(type, arrays))) > 1:
-        return None
     if len(arrays) == 1:
         return _adopt_only_array(device, arrays[0])
-    shapes, dtypes = set(map(_shape_of, arrays)), list(map(_dtype_of, arrays))
-    widths = {shape[1:] for shape in shapes}
-    if len(widths) > 1 or arrays[0].ndim != 2 or dtypes.count(F32) < len(dtypes):
+    if arrays[0].ndim != 2 or not (listed := lengths_if_alike(device, arrays)):
         return None
-    lengths = lengths_of(arrays)
+    lengths = numpy.array(listed, I64)
     shape = int(lengths.sum()), arrays[0].shape[1]
     if 0 in shape:
         return None
@@ -107,6 +101,9 @@ def adjacent_rows(device: Device, arrays: Sequence[Array], shape: tuple[int, ...
     """One view of all these arrays, if each starts where the last one ends. None of them may be empty."""
     if len(arrays) == 1:
         return arrays[0]
+    # A list that is not one run of rows nearly always shows it at once.
+    if device.address(arrays[0]) + arrays[0].nbytes != device.address(arrays[1]):
+        return None
     addresses = list(map(device.address, arrays))
     if addresses != list(accumulate([array.nbytes for array in arrays[:-1]], initial=addresses[0])):
         return None

@@ -257,3 +257,14 @@ def test_wrappers_see_every_call(device, wrap_first):
     api.with_nvtx_range(model)
     assert_close(exercise(accelerate(model) if wrap_first else model, X), expected)
     assert seen == ["forward", "forward", "back", "forward", "back"]
+
+
+def test_sparse_linear_reads_input_that_is_on_the_device_where_it_lies():
+    activate("emulator")
+    model = accelerate(randomize(api.SparseLinear_v2(3, length=50).initialize()))
+    keys, values, lengths = np.arange(12, dtype="uint64"), noise(12), np.array([4, 0, 6], "int32")
+    X, converted = (place(model.ops, (k, values, lengths)) for k in (keys, keys.astype("int64")))
+    assert host(model.predict(X)).tobytes() == host(model.predict(converted)).tobytes()
+    assert counted(lambda: model.predict(X)) == {"launches": 2, "waits": 1}
+    with pytest.raises(IndexError, match="lengths"):
+        model.predict(place(model.ops, (keys, values, 2 * lengths)))

@@ -1,18 +1,18 @@
-"""A linear layer over hashed keys, whose input is made on the host."""
+"""A linear layer over hashed keys, whose input is usually made on the host."""
 
 from typing import Any
 
 import numpy
 from thinc.model import Model
 
-from ...device.array_types import Array
+from ...device.array_types import Array, EitherArray
 from ...device.base import Device
 from ...device.recorder import refuse_to_record
 from ...ops.fused.dense import backprop_bias
 from ...ops.fused.sparse import SparseInput
 from ...ops.support.checks import F32, host_array, host_integers
 from ...ops.support.mixin import KernelMethods
-from ...ops.support.sequences import check_host_lengths
+from ...ops.support.sequences import Sequences, check_host_lengths, check_lengths
 from ..batch import Batch
 from ..exchange import Value, export, gradient_rows
 from ..parameters import gradient, resident
@@ -28,12 +28,7 @@ class SparseLinear(Step):
         return True
 
     def run(self, X: Value, is_train: bool) -> Result:
-        keys, values, lengths = (host_array(self.device, array) for array in X)
-        n_keys = int(host_integers("lengths", lengths, 1).sum())
-        # As in thinc, keys that are left over are ignored.
-        keys, values = keys[:n_keys].astype("uint64", copy=False), values[:n_keys].astype(F32, copy=False)
-        lengths = check_host_lengths(lengths, min(len(keys), len(values)))
-        Y, backprop_weights = multiply(self.device, self.node, keys, values, lengths)
+        Y, backprop_weights = multiply(self.device, self.node, *(self._on_device(*X) or self._on_host(X)))
 
         def backprop(dY: Value) -> Value:
             # A `with_cpu` that is not fused hands down its gradient on the host.
@@ -41,6 +36,24 @@ class SparseLinear(Step):
             return X
 
         return Y, backprop
+
+    def _on_device(self, keys: Any, values: Any, lengths: Any) -> tuple[Array, Array, Sequences] | None:
+        """Input that is ready for the kernel stays where it is, which takes one wait and not three."""
+        device = self.device
+        if not type(keys) is type(values) is type(lengths) is device.array_type:
+            return None
+        if (keys.ndim, values.ndim, keys.dtype, values.dtype) != (1, 1, numpy.uint64, F32) or not keys.size:
+            return None
+        sequences = check_lengths(device, lengths)
+        fits = sequences.rows <= min(len(keys), len(values))
+        return (device.dense(keys), device.dense(values), sequences) if fits else None
+
+    def _on_host(self, X: Value) -> tuple[numpy.ndarray, numpy.ndarray, numpy.ndarray]:
+        keys, values, lengths = (host_array(self.device, array) for array in X)
+        n_keys = int(host_integers("lengths", lengths, 1).sum())
+        # As in thinc, keys that are left over are ignored.
+        keys, values = keys[:n_keys].astype("uint64", copy=False), values[:n_keys].astype(F32, copy=False)
+        return keys, values, check_host_lengths(lengths, min(len(keys), len(values)))
 
 
 def _resident_parameter(device: Device, node: Model, name: str) -> Array:
@@ -65,14 +78,20 @@ def weights_of(device: Device, node: Model) -> tuple[Array, Array, tuple[int, in
 
 
 def multiply(
-    device: Device, node: Model, keys: numpy.ndarray, values: numpy.ndarray | None, lengths: numpy.ndarray
+    device: Device,
+    node: Model,
+    keys: EitherArray,
+    values: EitherArray | None,
+    lengths: numpy.ndarray | Sequences,
 ) -> Result:
     """Without `values`, each key counts once."""
     W, b, shape = weights_of(device, node)
     sparse = SparseInput(device, keys, values, lengths, shape)
+    Y = sparse.multiply(W, b)
+    y_shape = Y.shape
 
     def backprop(dY: Value) -> list[object]:
-        dY = gradient_rows(device, dY, (len(lengths), len(b)))
+        dY = gradient_rows(device, dY, y_shape)
         sparse.backprop(gradient(device, node, "W"), dY)
         backprop_bias(device, gradient(device, node, "b"), dY)
         # `restore` may have moved the layer to the host since the forward pass.
@@ -80,5 +99,4 @@ def multiply(
             move_with_state(node, node.ops)
         return []
 
-    Y = sparse.multiply(W, b)
     return Batch.of(device, Y) if Y.size else Y, backprop
