@@ -36,6 +36,8 @@ PYTHON, CONFIGS = (
 
 @pytest.mark.parametrize("code", PYTHON.values(), ids=PYTHON)
 def test_python_examples(device, trained_folder, monkeypatch, code):
+    for library in {"datasets", "polars"}.intersection(code.split()):
+        pytest.importorskip(library)
     choose, load = activation._choose_target, spacy.load
     monkeypatch.setattr(activation, "_choose_target", lambda _, gpu_id: choose(device, gpu_id))
     monkeypatch.setattr(spacy, "load", lambda _, **options: load(trained_folder, **options))

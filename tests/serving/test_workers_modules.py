@@ -3,6 +3,9 @@
 import json
 import subprocess
 import sys
+from importlib import import_module
+
+from ops_plugin.serving.workers.module_data import ModuleData
 
 WORDS = """
 import logging, threading
@@ -145,3 +148,17 @@ def test_workers_get_all_the_data_that_the_code_names_and_import_the_rest(tmp_pa
     assert len(found) == 21
     assert found == {way: ["Ann"] for way in found}
     assert others == {"unnamed": ["as imported"]}
+
+
+def test_a_library_that_is_installed_beside_the_users_modules_keeps_its_own_state(tmp_path, monkeypatch):
+    """`pip install --target` does that."""
+    source = "STATE = []\ndef read():\n    return STATE\n"
+    for name in ("a_library/__init__.py", "one_file.py", "a_library_of_mine.py"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(source)
+    (tmp_path / "a_library-1.dist-info").mkdir()
+    records = "../../bin/tool,,\na_library/__init__.py,,\none_file.py,,\n"
+    (tmp_path / "a_library-1.dist-info" / "RECORD").write_text(records)
+    monkeypatch.syspath_prepend(tmp_path)
+    functions = [import_module(name).read for name in ("a_library", "one_file", "a_library_of_mine")]
+    assert [str(place) for place, _ in ModuleData(functions, []).values] == ["a_library_of_mine.STATE"]

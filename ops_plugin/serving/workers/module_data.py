@@ -8,6 +8,8 @@ import dis
 import inspect
 import io
 import logging
+import os
+import re
 import site
 import sys
 import warnings
@@ -15,6 +17,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from enum import EnumMeta
 from importlib import import_module
+from importlib.metadata import distributions
 from importlib.util import resolve_name
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple, NoReturn
@@ -149,6 +152,20 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
             yield from _instructions(constant)
 
 
+def _installed_paths() -> tuple[str, ...]:
+    """The path of every installed module starts with one of these.
+
+    `pip install --target` fills a folder that may hold the user's own modules too, so its records decide.
+    """
+    usual = (*site.getsitepackages(), site.getusersitepackages())
+    paths = set(usual)
+    for package in distributions(path=[folder for folder in sys.path if folder not in usual]):
+        # A record starts with a file's path. Those of scripts lead out of the folder, and start with a dot.
+        names = set(re.findall(r"^\w[^,/]*/?", package.read_text("RECORD") or "", re.MULTILINE))
+        paths.update(os.path.join(os.path.abspath(str(package.locate_file(""))), name) for name in names)
+    return tuple(paths)
+
+
 class ModuleData:
     """Follows the names in all of the user's code that `root` holds.
 
@@ -161,7 +178,7 @@ class ModuleData:
         self.values: Values = []
         self.stand_ins: dict[int, object] = {}
         self._packages = {_package_of(getattr(each, "__module__", None)) for each in authors}
-        self._libraries = (*site.getsitepackages(), site.getusersitepackages())
+        self._libraries = _installed_paths()
         self._sent_anyway = list(sent_anyway)
         self._read: dict[int, object] = {}
         self._visited: set[Place] = set()
