@@ -6,9 +6,9 @@
 #pragma once
 #include "sequences.cuh"
 
-constexpr int TILE_THREADS = 256;
+constexpr int TILE_THREADS = 128;
 // With this many blocks on a multiprocessor, there are registers for all of a thread's loads at once.
-constexpr int TILES_AT_ONCE = 4;
+constexpr int TILES_AT_ONCE = 8;
 
 struct TileRow {
   i64 start;                       // in packs from the tile's start, so the first row's may be negative

@@ -8,7 +8,7 @@ from .support.grid import ceil_div, flat_launch
 from .support.mixin import KernelMethods
 
 # Enough independent draws to hide the generator's multiply latency.
-_PACKS = 4
+_PACKS = 2
 
 KEEP_ALL = (0, 0, 1.0)
 

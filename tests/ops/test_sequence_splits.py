@@ -1,5 +1,7 @@
 """The ops over sequences share their work well, and keep their checks, whatever the shape."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
@@ -29,14 +31,15 @@ def grids(emulator_ops, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["reduce_sum", "backprop_reduce_sum"])
-def test_short_sequences_share_blocks(emulator_ops, grids, name):
-    n = reduce.MANY_SEQUENCES
-    check_size(emulator_ops, name, lengths=[2] * n, width=1)
-    assert max(grids) < n / 100
+def test_short_sequences_take_at_most_a_thread_for_each_row(emulator_ops, name):
+    device, n = emulator_ops._device, reduce.MANY_SEQUENCES
+    with mock.patch.object(device, "launch", wraps=device.launch) as launch:
+        check_size(emulator_ops, name, lengths=[2] * n, width=1)
+    assert max(np.prod([*call.args[1], *call.args[2]]) for call in launch.call_args_list) <= 2 * n
 
 
 @pytest.mark.parametrize("name", ["seq2col", "backprop_reduce_mean", "backprop_reduce_max"])
-@pytest.mark.parametrize("width", [3, 7, 9, 32, 683, 2047, 2049, 4099])
+@pytest.mark.parametrize("width", [3, 7, 9, 32, 341, 1023, 1025, 2051])
 def test_tiles_cut_across_rows_and_sequences(ops, name, width):
     # The widths lie around a row for each thread of a tile, and around a row for each tile.
     lengths = np.resize([1, 2, 1, 1, 5] if "max" in name else [1, 0, 2, 0, 0, 5], 3 + 4000 // width)

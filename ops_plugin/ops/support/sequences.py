@@ -21,7 +21,7 @@ _SUMMARY_WORDS = 3
 # TOO_LONG in kernels/sequences.cuh.
 TOO_LONG = 2**40
 # TILE_THREADS in kernels/tiles.cuh.
-_TILE_THREADS = 256
+_TILE_THREADS = 128
 
 
 class Sequences(NamedTuple):
