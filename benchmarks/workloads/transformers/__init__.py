@@ -65,7 +65,7 @@ def hidden_states(nlp: Language, docs: Iterable[Doc]) -> list[numpy.ndarray]:
 
 
 def sentences(context: Context) -> list[str]:
-    return context.data.sentences()[: context.sized(2500)]
+    return context.data.sentences()[: context.sized(11_520)]
 
 
 def single_calls(context: Context) -> Timed:
@@ -194,19 +194,12 @@ def _timed(
     return _workload(f"transformers/{name}, {precision}", unit, build, precision, **options)
 
 
-PARAGRAPHS = Annotating(160_000, 160_000, curated, seen_words=0, answer=hidden_states)
-LONG_TEXT = replace(PARAGRAPHS, n_words=100_000, reshape=lambda texts: [" ".join(texts)])
+PARAGRAPHS = Annotating(760_000, 68_000, curated, seen_words=0, answer=hidden_states)
+LONG_TEXT = replace(PARAGRAPHS, n_words=100_000, stock_words=100_000, reshape=lambda texts: [" ".join(texts)])
 WORKLOADS = [
-    _timed(
-        "paragraphs",
-        "float16",
-        PER_WORD,
-        replace(PARAGRAPHS, stock_words=50_000),
-        groups=("headline",),
-        passes=1,
-    ),
+    _timed("paragraphs", "float16", PER_WORD, PARAGRAPHS, groups=("headline",), passes=1),
     _timed("paragraphs", "float32", PER_WORD, PARAGRAPHS),
-    _timed("sentences", "float16", PER_WORD, replace(PARAGRAPHS, read=sentences)),
+    _timed("sentences", "float16", PER_WORD, replace(PARAGRAPHS, n_words=240_000, stock_words=40_000, read=sentences)),
     _timed("one sentence per call", "float16", "ms", single_calls),
     _timed("a training step", "bfloat16", "ms", training_step, check=checks.close_losses),
     _timed("spacy-transformers", "float16", PER_WORD, replace(PARAGRAPHS, load=roberta)),
