@@ -6,6 +6,7 @@ import tarfile
 import zipfile
 from pathlib import Path
 
+import pyarrow.parquet
 import pytest
 from environment import HERE, ROOT, git_url, run
 from packaging.requirements import Requirement
@@ -72,18 +73,20 @@ def test_the_main_job(fresh, route, source, request):
     assert f"Version: {version}\n" in fresh.run("pip", "show", "thinc-cuda-ops")
     assert "compare" in fresh.run("cuda-ops", "--help")
     assert "--precision" in fresh.run("spacy", "cuda", "--help")
+    check_annotate(fresh, url, expected=stock[2])
 
 
-def test_annotate_needs_the_arrow_extra_and_nothing_more(fresh, wheel):
-    fresh.install(wheel.as_uri(), "[spacy]")
-    fresh.run("python", "-c", "import spacy; spacy.blank('en').to_disk('pipeline')")
-    (fresh.folder / "texts.csv").write_text("id,text\n007,Two words\n")
-    command = "cuda-ops", "annotate", "pipeline", "texts.csv", "table", "--workers", "2"
+def check_annotate(fresh, url, expected):
+    """`annotate` needs the `arrow` extra and nothing more, and its table says what stock's doc does."""
+    (fresh.folder / "texts.csv").write_text(f"id,text\n007,{expected['text']}\n")
+    command = "cuda-ops", "annotate", "pipeline", "texts.csv", "table", "--device=emulator", "--workers=2"
     assert "pip install pyarrow filelock" in fresh.run(*command, status=1)
-    fresh.install(wheel.as_uri(), "[arrow]")
+    fresh.install(url, "[arrow]")
     assert "table has all 1 rows" in fresh.run(*command)
-    table = fresh.run("python", "-c", "import pyarrow.parquet as p; print(p.read_table('table').to_pylist())")
-    assert "'id': '007'" in table and "'words': ['Two', 'words']" in table
+    [row] = pyarrow.parquet.read_table(fresh.folder / "table").to_pylist()
+    assert row["id"] == "007"
+    for column, key in {"offsets": "start", "tags": "tag", "heads": "head", "deps": "dep"}.items():
+        assert row[column] == [token[key] for token in expected["tokens"]]
 
 
 def test_thinc_alone_trains_from_a_config(fresh, wheel):
