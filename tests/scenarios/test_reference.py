@@ -1,4 +1,4 @@
-"""The API reference and the troubleshooting page say what the code does."""
+"""The pages that list names, files and messages agree with the code."""
 
 import ast
 import inspect
@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import ops_plugin
+from ops_plugin.upstream import rebinding
 
 PACKAGE, DOCS = Path(ops_plugin.__file__).parent, Path(__file__).parents[2] / "docs"
 REFERENCE = (DOCS / "api.md").read_text()
@@ -54,3 +55,22 @@ def test_each_message_on_the_troubleshooting_page_is_in_the_source():
     messages = [message for cell in cells for message in re.findall("`(.*?)`", cell)]
     assert len(messages) > 30
     assert [message for message in messages if message not in strings] == []
+
+
+@pytest.mark.parametrize("folder", [PACKAGE, PACKAGE / "nlp"], ids=lambda folder: folder.name)
+def test_the_architecture_lists_each_module(folder):
+    table = (DOCS / "architecture.md").read_text().partition(f"| In `{folder.name}/` |")[2].split("\n\n")[0]
+    listed = re.findall(r"`(.*?)`", " ".join(re.findall(r"^\| (.*?) \|", table, re.MULTILINE)))
+    modules = {path.name for path in folder.glob("*.py")} - {"__init__.py"}
+    assert set(listed) == modules | {f"{path.parent.name}/" for path in folder.glob("*/__init__.py")}
+
+
+def test_the_upstream_page_lists_each_rebinding():
+    ops_plugin.install("emulator")
+    try:
+        names = {each.name for each in rebinding._IN_PLACE}
+    finally:
+        ops_plugin.deactivate()
+    section = (DOCS / "upstream.md").read_text().partition("## Rebindings")[2].partition("##")[0]
+    assert len(names) > 20
+    assert names - set(re.findall(r"(\w+)`", section)) == set()
