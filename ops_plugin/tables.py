@@ -138,6 +138,8 @@ class TableMaker:
         except Exception as error:
             if not self._records_errors and (len(batch) == 1 or not is_out_of_memory(error)):
                 raise
+            # Each half would otherwise start on the next batch anew.
+            self._next_batch = []
             if len(batch) == 1:
                 self.first_failure = self.first_failure or traceback.format_exc()
                 traceback.clear_frames(error.__traceback__)

@@ -10,6 +10,7 @@ from spacy.language import Language
 from ops_plugin import accelerate, activate, deactivate, explain, to_arrow
 from ops_plugin.cli.sample import sample_texts, train_sample_pipeline
 from ops_plugin.nlp.table_plan import needed_components
+from ops_plugin.nlp.tokens import chunks
 from ops_plugin.nlp.tokens.tokenizer import TextSource
 
 TEXTS = ["Ada met Bo.", "", "Two  spaces\n"]
@@ -150,6 +151,43 @@ def test_a_card_that_runs_out_of_memory_gets_half_the_batch(fast, trained, monke
 
     monkeypatch.setattr(tagger, "_run", run_few)
     assert to_arrow(fast, texts).equals(expected)
+
+
+@pytest.fixture
+def split_batches(monkeypatch):
+    """Each batch that the tokenizer cuts into chunks. Small ones would be replayed, with no reading ahead."""
+    found, split = [], chunks.Chunks
+    monkeypatch.setattr("ops_plugin.fusion.size_classes.MOST_ROWS", 0)
+    monkeypatch.setattr(chunks, "Chunks", lambda texts: found.append(texts) or split(texts))
+    return found
+
+
+def test_a_batch_reads_ahead_but_its_halves_do_not(fast, split_batches, monkeypatch):
+    ner = fast.get_pipe("ner")
+    run, halved = ner._run, SAMPLE[:2]
+
+    def run_few(tokens, batch_size):
+        run(tokens, batch_size)
+        if list(map(tokens.text, range(len(tokens)))) == halved:
+            raise MemoryError
+
+    expected = to_arrow(fast, SAMPLE)
+    split_batches.clear()
+    monkeypatch.setattr(ner, "_run", run_few)
+    assert to_arrow(fast, SAMPLE, batch_size=2).equals(expected)
+    assert split_batches == [halved, SAMPLE[2:], halved[:1], halved[1:], SAMPLE[2:]]
+
+
+def test_a_text_that_the_tokenizer_fails_on_harms_no_earlier_batch(fast, split_batches):
+    def token_match(string):
+        if string == "poison":
+            raise KeyError(string)
+
+    fast.tokenizer.token_match = token_match
+    table = to_arrow(fast, [*SAMPLE[:3], "some poison"], batch_size=2, on_error="record")
+    assert split_batches[1][-1] == "some poison"
+    assert table["error"].to_pylist() == [None, None, None, "KeyError: 'poison'"]
+    assert table[:3].equals(to_arrow(fast, SAMPLE[:3], on_error="record"))
 
 
 def test_a_pipeline_on_the_host_keeps_its_own_batch_size(trained, monkeypatch):

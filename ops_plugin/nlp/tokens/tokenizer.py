@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from operator import attrgetter, is_
 from typing import TypeVar
 from weakref import WeakKeyDictionary
@@ -128,7 +129,9 @@ class BatchTokenizer:
         """Starts on those items that are texts. It changes no result, and refuses no input."""
         texts = [item for item in items if type(item) is str and len(item) <= longest]
         if self._table and any(texts):
-            self._with_table(lambda table: table.find(texts))
+            # A text on which the tokenizer fails meets the error again in its own batch.
+            with suppress(Exception):
+                self._with_table(lambda table: table.find(texts))
 
     def _with_table(self, work: Callable[[ChunkTable], Result | None]) -> Result | None:
         """The table starts again unless the work gives a result. A second thread gets None at once."""
