@@ -32,10 +32,6 @@ def same_annotations(
     return Verdict(passes, f"{note} ({details})" if details else note)
 
 
-def equal(ours: object, reference: object) -> Verdict:
-    return Verdict(ours == reference, "the same" if ours == reference else "not the same")
-
-
 def close_arrays(most: float, ours: Sequence[numpy.ndarray], reference: Sequence[numpy.ndarray]) -> Verdict:
     """The error is the norm of all the differences over the norm of all the reference's values."""
     if [array.shape for array in ours] != [array.shape for array in reference]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..results import Row
 from ..sides import SIDES
 
-PLUGIN, STOCK = SIDES["ours"].title, SIDES["stock"].title
+PLUGIN = SIDES["ours"].title
 NO_RESULTS = "No results have been saved."
 
 

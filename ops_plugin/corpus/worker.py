@@ -1,10 +1,7 @@
 """A process of the job, which annotates parts and writes them."""
 
 import gc
-import multiprocessing
-import os
 import signal
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -14,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy
 import pyarrow
 
+from ..parent_watcher import exit_with_parent
 from .errors import InputError
 from .output import write_draft
 from .parts import Part
@@ -63,8 +61,7 @@ def serve(connection: Connection, task: Task, number: int) -> None:
     """Sends `Ready`, and then answers each part. An error that it sends ends the job."""
     # Ctrl-C reaches every process of the terminal, and the parent stops its workers.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    # By this name, a transformer knows that the thread never uses the card.
-    threading.Thread(target=_leave_with_parent, name="ops_plugin.parent_watcher", daemon=True).start()
+    exit_with_parent()
     from ..tables import BrokenPipelineError
 
     with suppress(EOFError, ConnectionError):
@@ -77,11 +74,6 @@ def serve(connection: Connection, task: Task, number: int) -> None:
             connection.send(Broken(str(error)))
         except (InputError, OSError) as error:
             connection.send(error)
-
-
-def _leave_with_parent() -> None:
-    multiprocessing.parent_process().join()  # type: ignore[union-attr]
-    os._exit(1)
 
 
 class _Annotator:

@@ -191,7 +191,7 @@ def fussy(doc):
 @pytest.fixture
 def nlp(monkeypatch):
     """Its worker is a thread, which gets and sends the same pickles and starts much sooner."""
-    monkeypatch.setattr(workers, "_leave_with_parent", lambda: None)
+    monkeypatch.setattr(workers, "exit_with_parent", lambda: None)
     monkeypatch.setattr(gc, "freeze", lambda: None)
     monkeypatch.setattr(
         workers, "ProcessPoolExecutor", lambda n, context, *start: ThreadPoolExecutor(1, "worker", *start)

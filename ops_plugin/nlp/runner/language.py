@@ -104,7 +104,7 @@ def has_other_pipe(nlp: Language) -> bool:
 def _annotate(nlp: Language, members: list[Member], doc: Doc) -> Doc:
     while members:
         work = None
-        if stages := _next_run(members):
+        if stages := _up_to_last_model(members):
             tokens = Tokens.of([doc])
             n_finished, unfinished = run(stages, tokens, 1)
             tokens.docs()
@@ -116,8 +116,8 @@ def _annotate(nlp: Language, members: list[Member], doc: Doc) -> Doc:
     return doc
 
 
-def _next_run(members: list[Member]) -> list[Stage]:
-    """It ends with a model. Behind that the doc is written anyway, so each rule chooses its own way."""
+def _up_to_last_model(members: list[Member]) -> list[Stage]:
+    """The next run for one doc. Behind it the doc is written anyway, so each rule chooses its own way."""
     stages, n_taken = [], 0
     for _, component, options in members:
         if options or not isinstance(component, Stage):

@@ -201,4 +201,4 @@ def batch_id(X: Tokens | Sequence[Doc]) -> int:
         return 0
     # The sum has more than 64 bits.
     words = as_tokens(X).column(ORTH)
-    return (int((words >> 32).sum()) << 32) + int(words.astype("uint32").sum())
+    return (int((words >> 32).sum()) << 32) + int((words & 0xFFFFFFFF).sum())

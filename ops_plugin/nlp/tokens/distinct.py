@@ -8,7 +8,7 @@ import numpy
 # Takes the places of some inputs, in order, and gives the number for each.
 Compute = Callable[[numpy.ndarray], Sequence[int]]
 
-# A memo has this many bits for a slot of 16 bytes, so the inputs that recur seldom push each other out.
+# A memo has 2 ** 18 slots of 16 bytes, so that inputs which recur seldom push each other out.
 _SLOT_BITS = 18
 _SHIFT = numpy.uint64(64 - _SLOT_BITS)
 # Among fewer inputs than this, finding the repeats takes longer than working them out again.

@@ -1,9 +1,6 @@
 """`nlp.pipe(n_process=N)` on a GPU. spaCy forks its workers, and CUDA does not survive a fork."""
 
 import gc
-import multiprocessing
-import os
-import threading
 import traceback
 import warnings
 from collections import deque
@@ -26,6 +23,7 @@ from ...fusion.exchange import to_host
 from ...fusion.record import on_card_of
 from ...nlp.runner.inputs import Inputs
 from ...nlp.runner.streams import Member, stream
+from ...parent_watcher import exit_with_parent
 from ...upstream.private_state import Stage, parts_of
 from ...upstream.spawn_data import PipeWorkerContext
 from .messages import Pipeline, pack_batch, pack_error, pack_pipeline
@@ -149,12 +147,6 @@ def _raise_if_failed(nlp: Language, reply: _Reply, shared: Sequence[object]) -> 
     raise error from report
 
 
-def _leave_with_parent() -> None:
-    """A parent that is killed cannot stop its workers, which would keep their memory on the card."""
-    multiprocessing.parent_process().join()  # type: ignore[union-attr]
-    os._exit(1)
-
-
 def _start(
     activate: Callable[..., object],
     place: tuple[str, int | None],
@@ -162,8 +154,7 @@ def _start(
     files: list[SharedFile],
 ) -> None:
     global _pipeline, _shared, _files
-    # By this name, a transformer knows that the thread never uses the card, and may capture its graphs.
-    threading.Thread(target=_leave_with_parent, name="ops_plugin.parent_watcher", daemon=True).start()
+    exit_with_parent()
     activate(*place)
     # All that the imports made lives on. Searching it would slow each full collection, and the exit.
     gc.freeze()

@@ -13,14 +13,13 @@ from torch import Tensor
 from ....device.array_types import Array
 from ....device.base import Device
 from ....device.graph import Graph
+from ....parent_watcher import WATCHER_NAME
 from .tensors import is_card
 
 Work = Callable[[], list[Tensor]]
 
 # These packages' threads only redraw progress bars. tqdm's stays after its first bar, which loading may show.
 _PROGRESS_BARS = "rich", "tqdm"
-# Each worker of `nlp.pipe` has a thread of this name, which only waits for the parent to end.
-_PARENT_WATCHER = "ops_plugin.parent_watcher"
 
 
 class EncoderGraph(Graph):
@@ -104,7 +103,7 @@ class _CudaEncoderGraph(EncoderGraph):
 
 def _is_helper(thread: threading.Thread) -> bool:
     """A Batcher's threads are not helpers, since they run the program's components."""
-    return type(thread).__module__.partition(".")[0] in _PROGRESS_BARS or thread.name == _PARENT_WATCHER
+    return type(thread).__module__.partition(".")[0] in _PROGRESS_BARS or thread.name == WATCHER_NAME
 
 
 def is_only_thread() -> bool:
