@@ -4,7 +4,7 @@ import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from thinc.model import Model
 
@@ -110,7 +110,7 @@ def _has_spacy() -> bool:
     return "spacy" in sys.modules
 
 
-def _parts_of(x: Any) -> tuple["Language | None", list[Model]]:
+def _parts_of(x: object) -> tuple["Language | None", list[Model]]:
     if isinstance(x, Model):
         return None, [x]
     if _has_spacy():

@@ -49,7 +49,7 @@ def layer_rules(model: Model, setbacks: Setbacks) -> dict[Forward, Rule]:
     return rules
 
 
-def _fast_form(name: str, component: Any, setbacks: Setbacks) -> Any:
+def _fast_form(name: str, component: Component, setbacks: Setbacks) -> Component:
     """The component itself if it has none."""
     form = find(COMPONENTS, type(component))
     if form is None:
@@ -62,7 +62,7 @@ def _fast_form(name: str, component: Any, setbacks: Setbacks) -> Any:
     return fast._adopt(component)
 
 
-def _stock_form(component: Any) -> Any:
+def _stock_form(component: Component) -> Component:
     return component._release() if isinstance(component, Stage) else component
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
 
 from spacy.language import Language
 from thinc.api import Config
@@ -30,7 +29,7 @@ def around_creation(before: Callable[[Config], Config], after: Callable[[Languag
         return init
 
     def wrapping_from_config(original: classmethod) -> classmethod:
-        def from_config(cls: type[Language], /, config: Config | None = None, **options: Any) -> Language:
+        def from_config(cls: type[Language], /, config: Config | None = None, **options: object) -> Language:
             made: list[Language] = []
             token = _unfinished.set(made)
             try:
@@ -57,7 +56,9 @@ def around_add_pipe(adding: Callable[[Language, Callable[[], object]], None]) ->
     """`adding` gets the pipeline and a function that adds the component, which it may then replace."""
 
     def wrapping(original: Callable[..., object]) -> Callable[..., object]:
-        def add_pipe(nlp: Language, /, factory_name: str, name: str | None = None, **options: Any) -> object:
+        def add_pipe(
+            nlp: Language, /, factory_name: str, name: str | None = None, **options: object
+        ) -> object:
             adding(nlp, lambda: original(nlp, factory_name, name, **options))
             return nlp.get_pipe(factory_name if name is None else name)
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
+from typing import TYPE_CHECKING, NoReturn, TypeVar, cast
 
 from ..base import Device
 from .diagnosis import FORKED, examine
@@ -12,7 +12,7 @@ from .thread_locale import keep_locale_in_cupy
 if TYPE_CHECKING:
     import cupy
 
-Method = TypeVar("Method", bound=Callable[..., Any])
+Method = TypeVar("Method", bound=Callable[..., object])
 
 _AFTER_FORK = f"{FORKED.found}: {FORKED.fix}"
 _importing_process = os.getpid()

@@ -153,7 +153,7 @@ class DeviceArray(NDArrayOperatorsMixin):
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         raise TypeError("NumPy cannot read a device array: download it first")
 
-    def __array_ufunc__(self, ufunc: numpy.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, ufunc: numpy.ufunc, method: str, *inputs: object, **options: object) -> Any:
         return run_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: object, arguments: Any, options: Any) -> Any:

@@ -119,7 +119,7 @@ class HostKernel:
         if failure:
             raise RuntimeError(f"{self._name}: {failure.decode()}")
 
-    def _encode(self, position: int, value: Any) -> bytes:
+    def _encode(self, position: int, value: object) -> bytes:
         """CuPy checks none of this, and a mismatch on a card is silent garbage."""
         wanted, is_pointer = self._parameters[position]
         got = type(value).__name__

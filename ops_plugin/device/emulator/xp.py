@@ -46,18 +46,20 @@ _UPLOADING_SECOND = {"take", "delete", "isclose", "append"}
 _WAITING = {"nonzero", "flatnonzero", "argwhere", "unique", "bincount", "delete"}
 
 
-def array(data: Any, dtype: DTypeLike | None = None, copy: bool | None = True, **options: Any) -> DeviceArray:
+def array(
+    data: object, dtype: DTypeLike | None = None, copy: bool | None = True, **options: object
+) -> DeviceArray:
     if _holds_device_arrays(data):
         # To CuPy, copy=False means only where it must.
         return run(numpy.array, (data, dtype), {"copy": copy or None, **options})
     return to_device(data, dtype, **options)
 
 
-def asarray(data: Any, dtype: DTypeLike | None = None, order: str | None = None) -> DeviceArray:
+def asarray(data: object, dtype: DTypeLike | None = None, order: str | None = None) -> DeviceArray:
     return array(data, dtype, copy=False, order=order or "K")
 
 
-def asnumpy(data: Any) -> numpy.ndarray:
+def asnumpy(data: object) -> numpy.ndarray:
     return data.get() if isinstance(data, DeviceArray) else numpy.asarray(data)
 
 
@@ -92,18 +94,18 @@ class _Ufunc:
         for method in ("at", "reduce", "accumulate", "outer"):
             setattr(self, method, partial(self._run, method))
 
-    def __call__(self, *inputs: Any, **options: Any) -> Any:
+    def __call__(self, *inputs: object, **options: object) -> Any:
         return self._run("__call__", *inputs, **options)
 
-    def _run(self, method: str, *inputs: Any, **options: Any) -> Any:
+    def _run(self, method: str, *inputs: object, **options: object) -> Any:
         return run_ufunc(self._ufunc, method, inputs, options)
 
 
-def _inspect(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+def _inspect(function: Callable[..., Any], *arguments: object, **options: object) -> Any:
     return function(*unwrap(arguments), **options)
 
 
-def _create(function: Callable[..., Any], *arguments: Any, **options: Any) -> DeviceArray:
+def _create(function: Callable[..., Any], *arguments: object, **options: object) -> DeviceArray:
     if function.__name__.endswith("_like") or function.__name__ in _RANGES:
         arguments = unwrap(arguments)
     if function.__name__ not in ("zeros_like", "empty_like"):
@@ -111,12 +113,14 @@ def _create(function: Callable[..., Any], *arguments: Any, **options: Any) -> De
     return wrap(numpy.asarray(function(*arguments, **options)))
 
 
-def _draw(function: Callable[..., Any], *arguments: Any, dtype: Any = None, **options: Any) -> DeviceArray:
+def _draw(
+    function: Callable[..., Any], *arguments: object, dtype: Any = None, **options: object
+) -> DeviceArray:
     count_stray_launch()
     return wrap(numpy.asarray(function(*arguments, **options), dtype))
 
 
-def _compute(function: Callable[..., Any], first: Any, *rest: Any, **options: Any) -> Any:
+def _compute(function: Callable[..., Any], first: Any, *rest: object, **options: object) -> Any:
     name = function.__name__
     if name in _FORWARDING and isinstance(first, numpy.ndarray | numpy.generic):
         return function(first, *rest, **options)
@@ -133,7 +137,9 @@ def _compute(function: Callable[..., Any], first: Any, *rest: Any, **options: An
     return run(function, (first, *rest), options)
 
 
-def _compare(function: Callable[..., None], actual: Any, expected: Any, *rest: Any, **options: Any) -> None:
+def _compare(
+    function: Callable[..., None], actual: Any, expected: Any, *rest: object, **options: object
+) -> None:
     function(asnumpy(actual), asnumpy(expected), *rest, **options)
 
 

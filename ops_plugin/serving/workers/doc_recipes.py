@@ -29,7 +29,7 @@ def tables_for(batch: Iterable[object]) -> dict[int, OutgoingTable]:
     return tables
 
 
-def for_doc(tables: Mapping[int, OutgoingTable], doc: Any) -> Recipe:
+def for_doc(tables: Mapping[int, OutgoingTable], doc: Doc) -> Recipe:
     """A doc that is in none of the tables, such as one in another's `user_data`, gets its own."""
     table = tables.get(id(doc)) or OutgoingTable([doc])
     return Recipe(
@@ -37,7 +37,7 @@ def for_doc(tables: Mapping[int, OutgoingTable], doc: Any) -> Recipe:
     )
 
 
-def _doc_attributes(doc: Any) -> dict[str, Any]:
+def _doc_attributes(doc: Any) -> dict[str, object]:
     """The attributes that may differ from those of a new doc."""
     attributes = {"tensor": doc.tensor, "has_unknown_spaces": doc.has_unknown_spaces}
     for name in _DOC_DICTS:
@@ -50,7 +50,7 @@ def _doc_attributes(doc: Any) -> dict[str, Any]:
     return attributes | _those_set(doc, DOC_CACHES)
 
 
-def _those_set(instance: object, names: Iterable[str]) -> dict[str, Any]:
+def _those_set(instance: object, names: Iterable[str]) -> dict[str, object]:
     return {name: value for name in names if (value := getattr(instance, name)) is not None}
 
 
@@ -60,7 +60,7 @@ def _build_doc(cls: type[Doc], table: IncomingTable, start: int, stop: int, has_
     return doc
 
 
-def _fill_doc(doc: Doc, state: tuple[dict[str, Any], dict[str, SpanGroup]]) -> None:
+def _fill_doc(doc: Doc, state: tuple[dict[str, object], dict[str, SpanGroup]]) -> None:
     attributes, doc.spans.data = state
     set_attributes(doc, attributes)
 
@@ -91,7 +91,7 @@ def _build_span(cls: type[Span], doc: Doc, strings: list[str], fields: tuple[int
     return span
 
 
-def for_group(group: Any) -> Recipe:
+def for_group(group: SpanGroup) -> Recipe:
     try:
         spans = [_read_span(SpanGroup.__getitem__(group, i)) for i in range(SpanGroup.__len__(group))]
     except IndexError:

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 
-def set_attributes(instance: object, attributes: dict[str, Any]) -> None:
+def set_attributes(instance: object, attributes: dict[str, object]) -> None:
     for name, value in attributes.items():
         setattr(instance, name, value)
 
 
-def get_attributes(instance: object, names: Iterable[str]) -> dict[str, Any]:
+def get_attributes(instance: object, names: Iterable[str]) -> dict[str, object]:
     return {name: getattr(instance, name) for name in names}
 
 
@@ -31,9 +31,9 @@ class Recipe(NamedTuple):
     Whatever may lead back to the instance, as a user's callback or value may, must be in the state.
     """
 
-    build: Callable[..., Any] = blank
-    arguments: tuple[Any, ...] = ()
+    build: Callable[..., object] = blank
+    arguments: tuple[object, ...] = ()
     fill: Callable[[Any, Any], None] = set_attributes
-    state: Any = {}
+    state: object = {}
     # The instance's attributes that `build` makes anew.
     rebuilt: Iterable[str] = ()

@@ -22,7 +22,7 @@ def for_tokenizer(tokenizer: Tokenizer) -> Recipe:
     return Recipe(fill=_fill_tokenizer, state=get_attributes(tokenizer, _TOKENIZER_OPTIONS))
 
 
-def _fill_tokenizer(tokenizer: Tokenizer, options: dict[str, Any]) -> None:
+def _fill_tokenizer(tokenizer: Tokenizer, options: dict[str, object]) -> None:
     Tokenizer.__init__(tokenizer, **options)
 
 
@@ -34,7 +34,7 @@ def for_native_tokenizer(base: type, handles: set[str], tokenizer: object) -> Re
     return Recipe(construct, (base, *private_state.constructor_arguments(base, tokenizer)), rebuilt=handles)
 
 
-def for_frozen(base: type, plain: type, frozen: Any) -> Recipe:
+def for_frozen(base: type, plain: type, frozen: object) -> Recipe:
     """For spaCy's frozen lists and dicts, which refuse the items that pickle tries to put back."""
     return Recipe(construct, (base, plain(frozen)))
 
@@ -69,7 +69,7 @@ def _editable_parts(value: object) -> Iterator[object]:
 
 
 def _fill_matcher(
-    matcher: Any, state: tuple[Vocab, bool, Callable[..., bool], dict[int, MatcherRule], list[int]]
+    matcher: Matcher, state: tuple[Vocab, bool, Callable[..., bool], dict[int, MatcherRule], list[int]]
 ) -> None:
     vocab, validate, fuzzy_compare, rules, order = state
     Matcher.__init__(matcher, vocab, validate=validate, fuzzy_compare=fuzzy_compare)
@@ -118,7 +118,7 @@ def _add_phrases(matcher: PhraseMatcher, phrases: Phrases) -> None:
         add(matcher, key, values, on_match=phrases.callbacks[key])
 
 
-def for_dependency_matcher(matcher: Any) -> Recipe:
+def for_dependency_matcher(matcher: DependencyMatcher) -> Recipe:
     rules = private_state.dependency_rules(matcher)
     return Recipe(construct, (DependencyMatcher, matcher.vocab), _add_dependency_rules, rules)
 
@@ -146,7 +146,7 @@ def omitted_from_moves(moves: Any) -> tuple[Callable[..., None], object]:
     return _fill_moves, (classes, get_attributes(moves, ("labels", "cfg", "root_label", "freqs")))
 
 
-def _fill_moves(moves: Any, state: tuple[list[tuple[int, str]], dict[str, Any]]) -> None:
+def _fill_moves(moves: Any, state: tuple[list[tuple[int, str]], dict[str, object]]) -> None:
     classes, attributes = state
     moves.initialize_actions({})
     for action, label in classes:

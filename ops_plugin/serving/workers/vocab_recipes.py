@@ -31,7 +31,7 @@ class _Entries(NamedTuple):
     has_empty_analysis: bool
 
 
-def _entries_of(vocab: Any) -> _Entries:
+def _entries_of(vocab: Vocab) -> _Entries:
     lexemes = numpy.array([_read_lexeme(lexeme) for lexeme in vocab], numpy.uint64)
     return _Entries(lexemes, bool(vocab.morphology.get(vocab.strings[Morphology.EMPTY_MORPH])))
 
@@ -49,7 +49,7 @@ def _add_entries(vocab: Any, entries: _Entries) -> None:
     vocab.lex_attr_getters = getters
 
 
-def for_vocab(vocab: Any) -> Recipe:
+def for_vocab(vocab: Vocab) -> Recipe:
     arguments = (vocab.strings, vocab.morphology, _entries_of(vocab))
     return Recipe(_build_vocab, arguments, state=get_attributes(vocab, _VOCAB_STATE))
 
@@ -64,7 +64,7 @@ def omitted_from_vocab(vocab: Vocab) -> tuple[Callable[..., None], object]:
     return _complete_vocab, (_entries_of(vocab), get_attributes(vocab, ("cfg", "writing_system")))
 
 
-def _complete_vocab(vocab: Vocab, state: tuple[_Entries, dict[str, Any]]) -> None:
+def _complete_vocab(vocab: Vocab, state: tuple[_Entries, dict[str, object]]) -> None:
     _add_entries(vocab, state[0])
     set_attributes(vocab, state[1])
 
@@ -83,7 +83,7 @@ def for_vectors(vectors: Vectors) -> Recipe:
     return Recipe(fill=_fill_vectors, state=(options, vectors.key2row, vectors.is_full))
 
 
-def _fill_vectors(vectors: Vectors, state: tuple[dict[str, Any], dict[int, int], bool]) -> None:
+def _fill_vectors(vectors: Vectors, state: tuple[dict[str, object], dict[int, int], bool]) -> None:
     options, key2row, is_full = state
     Vectors.__init__(vectors, **options)
     vectors.key2row = key2row
@@ -95,7 +95,7 @@ def omitted_from_vectors(vectors: Vectors) -> tuple[Callable[..., None], object]
     return _complete_vectors, get_attributes(vectors, _VECTOR_OPTIONS)
 
 
-def _complete_vectors(vectors: Vectors, options: dict[str, Any]) -> None:
+def _complete_vectors(vectors: Vectors, options: dict[str, object]) -> None:
     # Only the constructor sets the attribute that the keys are of.
     _fill_vectors(vectors, (options | {"data": vectors.data}, vectors.key2row, vectors.is_full))
 
@@ -112,7 +112,7 @@ def for_analysis(analysis: Any) -> Recipe:
     return Recipe(_build_analysis, (analysis.vocab, analysis.vocab.strings[analysis.key]))
 
 
-def _build_analysis(cls: type[MorphAnalysis], vocab: Any, features: str) -> MorphAnalysis:
+def _build_analysis(cls: type[MorphAnalysis], vocab: Vocab, features: str) -> MorphAnalysis:
     # A token that has no analysis differs from one whose analysis is empty.
     return construct(cls, MorphAnalysis, vocab, features) if features else cls.from_id(vocab, 0)
 

@@ -45,11 +45,11 @@ def feed_same_width(make: Callable[..., Model], kind: Rows, data: Data) -> tuple
     return make(width), data.floats((rows, width), kind.form)
 
 
-def ours(name: str, *arguments: Any) -> Model:
+def ours(name: str, *arguments: object) -> Model:
     return api.registry.layers.get(f"ops_plugin.{name}.v1")(*arguments)
 
 
-def fixed(make: Callable[..., Model], *arguments: Any) -> Callable[[int], Model]:
+def fixed(make: Callable[..., Model], *arguments: object) -> Callable[[int], Model]:
     """For a layer that need not know its width."""
     return lambda width: make(*arguments)
 

@@ -76,7 +76,7 @@ def cases(
     layers: Mapping[str, Callable[..., Model]],
     kinds: Mapping[str, Any],
     every: int = 1,
-    **options: Any,
+    **options: object,
 ) -> Iterator[Case]:
     """`feed` takes one of the layers' constructors, and is then a recipe."""
     for mode, is_train in (("predict", False), ("train", True)):

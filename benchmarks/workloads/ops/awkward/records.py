@@ -49,7 +49,7 @@ def cross(
     builders: Mapping[str, Callable[[Any, "Data"], Work]],
     kinds: Mapping[str, Any],
     every: int = 1,
-    **options: Any,
+    **options: object,
 ) -> Iterator[Case]:
     """Each op on each kind of shape. Ops that share their kernel take every nth kind, in turns."""
     for turn, (op, build) in enumerate(builders.items()):
