@@ -137,7 +137,7 @@ class Corpus:
                 _check_stamp(file.path, stamp)
                 for kept, texts in _parquet_blocks(file) if file.format == "parquet" else self._tables(file):
                     _check_stamp(file.path, stamp)
-                    yield Block(name, n_rows, _with_schema(kept, self.schema), texts)
+                    yield Block(name, n_rows, _with_schema(kept, self.schema, file.path), texts)
                     n_rows += len(texts)
                 _check_stamp(file.path, stamp)
 
@@ -192,10 +192,29 @@ def _without_dictionaries(schema: pyarrow.Schema, names: Collection[str]) -> pya
     )
 
 
-def _with_schema(table: pyarrow.Table, schema: pyarrow.Schema) -> pyarrow.Table:
+def _with_schema(table: pyarrow.Table, schema: pyarrow.Schema, path: Path) -> pyarrow.Table:
     names = set(table.column_names)
-    columns = [table[name] if name in names else pyarrow.nulls(len(table)) for name in schema.names]
-    return pyarrow.table(columns, schema.names).cast(schema)
+    columns = [
+        _as_field(table[field.name], field, path)
+        if field.name in names
+        else pyarrow.nulls(len(table), field.type)
+        for field in schema
+    ]
+    return pyarrow.table(columns, schema=schema)
+
+
+def _as_field(column: pyarrow.ChunkedArray, field: pyarrow.Field, path: Path) -> pyarrow.ChunkedArray:
+    """Arrow refuses any conversion that changes a value, but for a decimal's to a float, at any depth."""
+    cause = "decimals would be rounded"
+    if str(column.type).count("decimal") <= str(field.type).count("decimal"):
+        try:
+            return column.cast(field.type)
+        except pyarrow.ArrowException as error:
+            cause = str(error)
+    raise InputError(
+        f"{path}: the column {field.name!r} holds {column.type}, which does not fit the {field.type} that "
+        f"the files need together ({cause}). Give it one type in all the files."
+    )
 
 
 def _cut(

@@ -180,9 +180,13 @@ def test_a_column_may_be_categorical_in_some_files_alone(annotate):
     assert column("x") == ["a", "b", "a"]
 
 
-def test_a_value_that_the_common_type_would_change_is_refused_before_any_work(annotate):
-    write_parquet_files(a=[0.5], b=[2**53 + 1])
-    with pytest.raises(InputError, match=f"b.parquet.*{2**53 + 1}"):
+@pytest.mark.parametrize(
+    ("usual", "other", "cause"),
+    [(0.5, 2**53 + 1, 2**53 + 1), (0.5, Decimal("0.1"), "rounded"), ([0.5], [Decimal("0.1")], "rounded")],
+)
+def test_a_value_that_the_common_type_would_change_is_refused_before_any_work(annotate, usual, other, cause):
+    write_parquet_files(a=[usual], b=[other])
+    with pytest.raises(InputError, match=f"b.parquet: the column 'x' .*{cause}"):
         Corpus(Source(Path("in")))
 
 
