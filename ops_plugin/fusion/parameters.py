@@ -10,7 +10,7 @@ from ..ops.support.checks import F32
 from ..upstream.thinc_internals import stored_gradient, stored_parameter
 
 
-def is_usable(device: Device, array: Any) -> bool:
+def is_usable(device: Device, array: object) -> bool:
     return isinstance(array, device.array_type) and array.dtype == F32
 
 

@@ -1,7 +1,7 @@
 """The span finder, with one download of scores for each batch, and starts and ends paired in bulk."""
 
 from collections.abc import Iterable
-from typing import Any, cast
+from typing import cast
 
 import numpy
 import spacy.pipeline
@@ -30,7 +30,7 @@ class SpanFinder(ChoosingOnHost, spacy.pipeline.SpanFinder):
         found = _find_spans(scores >= cfg["threshold"], tokens.lengths, cfg["min_length"], cfg["max_length"])
         tokens.write_spans(cfg["spans_key"], FoundSpans(*found, [""] * len(found[0])))
 
-    def get_loss(self, examples: Iterable[Example], scores: Any) -> tuple[float, Floats2d]:
+    def get_loss(self, examples: Iterable[Example], scores: Floats2d) -> tuple[float, Floats2d]:
         # The loss has to come to the host anyway, and two scores for each token cost little more to fetch.
         truths, is_known = span_finder_truths(self, examples, HOST_OPS)
         d_scores = (HOST_OPS.asarray(scores) - truths) * is_known

@@ -10,7 +10,7 @@ from spacy.ml.extract_spans import forward as extract_spans_forward
 from spacy.pipeline.spancat import ngram_suggester, preset_spans_suggester
 from spacy.tokens import Doc
 from spacy.training import Example
-from thinc.api import Ops, Optimizer
+from thinc.api import Ops
 from thinc.types import Ragged
 
 from ...arrays import lengths_of
@@ -197,21 +197,18 @@ class SpanCategorizer(BatchUpdating, Replayed, spacy.pipeline.SpanCategorizer):
         sizes = self._ngram_sizes
         return bool(sizes and min(sizes) <= tokens.lengths.max(initial=0) and self._takes_spans_on_host())
 
-    def _update(self, examples: ExampleBatch, sgd: Optimizer | None, losses: dict[str, float]) -> None:
+    def _add_gradients(self, examples: ExampleBatch) -> float:
         tokens, sizes = examples.predicted, self._ngram_sizes or []
         spans = Ngrams.of_ngrams(tokens.offsets, sizes)
-        with on_card_of(self.model):
-            scores, backprop = self._begin_update(tokens, (tokens, spans))
-            if is_batch(scores, Form.MATRIX) and scores.shape == (spans.n_spans, self._n_classes):
-                gold = self._aligned_gold(examples)
-                loss, d_scores = self._loss(scores.rows, gold, _rows_among_ngrams(gold, spans, sizes))
-                backprop(Batch.of(scores.device, d_scores))
-            else:
-                loss, d_scores = self.get_loss(examples, (spans.export(), export(scores)))
-                backprop(d_scores)
-        if sgd is not None:
-            self.finish_update(sgd)
-        losses[self.name] += loss
+        scores, backprop = self._begin_update(tokens, (tokens, spans))
+        if is_batch(scores, Form.MATRIX) and scores.shape == (spans.n_spans, self._n_classes):
+            gold = self._aligned_gold(examples)
+            loss, d_scores = self._loss(scores.rows, gold, _rows_among_ngrams(gold, spans, sizes))
+            backprop(Batch.of(scores.device, d_scores))
+        else:
+            loss, d_scores = self.get_loss(examples, (spans.export(), export(scores)))
+            backprop(d_scores)
+        return loss
 
     @property
     def _n_classes(self) -> int:
@@ -250,6 +247,6 @@ class SpanCategorizer(BatchUpdating, Replayed, spacy.pipeline.SpanCategorizer):
             truths[:, -1], truths[rows, -1], weight = 1, 0, self.cfg["negative_weight"]
         return binary_errors(device_of(self.model), scores, truths, weight)
 
-    def set_annotations(self, docs: Any, indices_scores: Any) -> None:
+    def set_annotations(self, docs: Iterable[Doc], indices_scores: tuple[Ragged, Array]) -> None:
         spans, scores = indices_scores
         super().set_annotations(docs, (_on_host(spans), HOST_OPS.asarray(scores)))

@@ -1,13 +1,11 @@
-"""The text classifiers, with one download of scores for each batch, where spaCy makes one for each score."""
+"""The text classifiers, which find their loss on the device, and download a batch's scores at once."""
 
 import numpy
 import spacy.pipeline
 import spacy.pipeline.textcat_multilabel
-from thinc.api import Optimizer
 
 from ...fusion.batch import Batch, Form
 from ...fusion.exchange import Value, export, is_batch
-from ...fusion.record import on_card_of
 from ...ops.fused.losses import UNKNOWN, binary_errors
 from ...upstream.spacy_internals import check_categories
 from ..tokens.columns import Tokens
@@ -25,15 +23,12 @@ class _Categorizing(ChoosingOnHost, BatchUpdating):
             return self._set_on_docs(tokens, scores)
         tokens.write_cats([dict(zip(labels, row, strict=True)) for row in scores.tolist()])
 
-    def _update(self, examples: ExampleBatch, sgd: Optimizer | None, losses: dict[str, float]) -> None:
+    def _add_gradients(self, examples: ExampleBatch) -> float:
         check_categories(self, examples)
-        with on_card_of(self.model):
-            scores, backprop = self._begin_update(examples.predicted)
-            loss, d_scores = self._loss(examples, scores)
-            backprop(d_scores)
-        if sgd is not None:
-            self._stock.finish_update(sgd)
-        losses[self.name] += loss
+        scores, backprop = self._begin_update(examples.predicted)
+        loss, d_scores = self._loss(examples, scores)
+        backprop(d_scores)
+        return loss
 
     def _loss(self, examples: ExampleBatch, scores: Value) -> tuple[float, Value]:
         labels, absent = self._stock.labels, UNKNOWN if self._stock.support_missing_values else 0

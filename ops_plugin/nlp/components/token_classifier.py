@@ -4,12 +4,10 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any
 
 import numpy
 from spacy.errors import Errors
 from spacy.training import Example, validate_examples
-from thinc.api import Optimizer
 
 from ...device.recorder import NotRecordable
 from ...fusion.batch import Batch, Form
@@ -122,7 +120,7 @@ class TokenClassifier(Trainable, Replayed):
             raise ValueError(Errors.E940)
         return self._stock.get_loss(examples, scores)
 
-    def get_loss(self, examples: Iterable[Example], scores: Any) -> tuple[float, Any]:
+    def get_loss(self, examples: Iterable[Example], scores: Value) -> tuple[float, Value]:
         if self._obstacle():
             return self._stock.get_loss(examples, scores)
         validate_examples(examples, f"{type(self).__name__}.get_loss")
@@ -171,11 +169,8 @@ class ArgmaxClassifier(TokenClassifier, BatchUpdating):
             known.value = settings, Memo()
         return known.value[1].get(keys, compute)
 
-    def _update(self, examples: ExampleBatch, sgd: Optimizer | None, losses: dict[str, float]) -> None:
-        with on_card_of(self.model):
-            scores, backprop = self._begin_update(examples.predicted)
-            loss, d_scores = self._loss(examples, scores, is_update=True)
-            backprop(d_scores)
-        if sgd not in (None, False):
-            self._stock.finish_update(sgd)
-        losses[self.name] += loss
+    def _add_gradients(self, examples: ExampleBatch) -> float:
+        scores, backprop = self._begin_update(examples.predicted)
+        loss, d_scores = self._loss(examples, scores, is_update=True)
+        backprop(d_scores)
+        return loss

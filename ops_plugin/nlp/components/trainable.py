@@ -28,6 +28,7 @@ from ..training.example_cache import ExampleCache
 class Trainable(ModelStage):
     __slots__ = ()
     cfg: dict[str, Any]
+    finish_update: Callable[[Optimizer], None]
     # Whether its `update`, be that spaCy's or ours, changes no doc unless its model does.
     _update_only_reads: ClassVar[bool] = False
 
@@ -58,11 +59,6 @@ class Trainable(ModelStage):
             tokens.reread()
         return adopt(device_of(self.model), Y), backprop
 
-    def _scores_on_host(self, X: object) -> numpy.ndarray:
-        """For a model that gives one matrix for the whole batch."""
-        with on_card_of(self.model):
-            return HOST_OPS.asarray(export(plan_for(self.model).run(X, False)[0]))
-
     def _set_on_docs(self, tokens: Tokens, predictions: object) -> None:
         """Leaves the writing to spaCy, for predictions or settings that have no form as columns."""
         self._stock.set_annotations(tokens.docs(), predictions)
@@ -80,7 +76,9 @@ class ChoosingOnHost(Trainable, Replayed):
         raise NotImplementedError
 
     def _run(self, tokens: Tokens, batch_size: int) -> None:
-        self._write_scores(tokens, self._scores_on_host(tokens))
+        with on_card_of(self.model):
+            scores = HOST_OPS.asarray(export(plan_for(self.model).run(tokens, False)[0]))
+        self._write_scores(tokens, scores)
 
     def _record(self, padded: PaddedTokens) -> Collector:
         scores = padded.download(self._record_model(self.model, padded))
@@ -105,9 +103,17 @@ class BatchUpdating(Trainable):
     def _takes_update(self, tokens: Tokens) -> bool:
         return tokens.n_tokens > 0
 
-    def _update(self, examples: ExampleBatch, sgd: Optimizer | None, losses: dict[str, float]) -> None:
-        """Adds to the component's entry in `losses`."""
+    def _add_gradients(self, examples: ExampleBatch) -> float:
+        """Runs the model forward and backward, on its card, and gives the loss."""
         raise NotImplementedError
+
+    def _update(self, examples: ExampleBatch, sgd: Optimizer | None, losses: dict[str, float]) -> None:
+        """An encoder has its own, since its loss and its step have to wait for its listeners."""
+        with on_card_of(self.model):
+            loss = self._add_gradients(examples)
+        if sgd not in (None, False):
+            self.finish_update(sgd)
+        losses[self.name] += loss
 
     def update(
         self,

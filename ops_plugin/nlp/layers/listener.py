@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy
 from spacy.pipeline.tok2vec import forward as listener_forward
 from spacy.tokens import Doc
 
 from ...arrays import lengths_of
-from ...device.array_types import Array
+from ...device.array_types import Array, EitherArray
 from ...fusion.batch import Batch, Form, Ownership
 from ...fusion.exchange import Value, adopt, export, is_batch
 from ...fusion.record import own_forward
@@ -109,7 +108,7 @@ class Listener(Step):
             tensors = list(map(_rows_of_tokens, tensors, docs))
         return tensors, backprop
 
-    def _on_device(self, tensors: Sequence[Any]) -> Sequence[Any]:
+    def _on_device(self, tensors: Sequence[EitherArray]) -> Sequence[EitherArray]:
         """Tensors on the host go up together."""
         if not any(isinstance(tensor, numpy.ndarray) for tensor in tensors):
             return tensors

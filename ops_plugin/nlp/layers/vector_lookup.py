@@ -1,8 +1,7 @@
 """Finds the pretrained vector of each token. The host's part is done once for all the encoders of a run."""
 
 from collections.abc import Callable
-from itertools import repeat
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from weakref import ref
 
 import numpy
@@ -19,9 +18,9 @@ from ...ops.fused.floret import Hashing, floret_vectors
 from ...ops.support.checks import I64
 from ...ops.support.packing import upload_together
 from ..tokens.columns import Tokens
+from ..tokens.doc_vectors import UNKNOWN_ROW, rows_of_keys
 from ..tokens.padded_tokens import PaddedTokens
 
-_UNKNOWN_ROW = -1
 # A recording's room for the distinct words of a batch. Finnish and Korean take about ten bytes a word.
 _BYTES_PER_ROW = 16
 # Among fewer tokens than this, finding the repeats takes longer than looking them up again.
@@ -43,7 +42,7 @@ class _Entries(NamedTuple):
 _Recorded = tuple[Array, int | None, Callable[[_Entries], bool]]
 
 
-def lookup_obstacle(device: Device, vectors: Any) -> str | None:
+def lookup_obstacle(device: Device, vectors: Vectors) -> str | None:
     """Why no kernel looks the vectors up."""
     if type(vectors) is not Vectors:
         return f"{type(vectors).__name__} is not spaCy's Vectors"
@@ -51,15 +50,14 @@ def lookup_obstacle(device: Device, vectors: Any) -> str | None:
 
 
 def _entries(tokens: Tokens) -> _Entries:
-    vectors: Any = tokens.vocab.vectors
+    vectors = tokens.vocab.vectors
     keys, known = tokens.column(vectors.attr), tokens.static_entries
     if isinstance(known, _Entries) and known.keys is keys:
         return known
     is_many = len(keys) >= _FEWEST_TO_SORT
     distinct, repeats = numpy.unique(keys, return_inverse=True) if is_many else (keys, slice(None))
     if vectors.mode == Mode.default:
-        rows = map(vectors.key2row.get, distinct.tolist(), repeat(_UNKNOWN_ROW))
-        places, text = numpy.fromiter(rows, I64, len(distinct)), b""
+        places, text = rows_of_keys(vectors, distinct.tolist()), b""
     else:
         texts, before, after = map(vectors.strings.__getitem__, distinct.tolist()), vectors.bow, vectors.eow
         words = [f"{before}{each}{after}".encode() if each else b"" for each in texts]
@@ -69,20 +67,20 @@ def _entries(tokens: Tokens) -> _Entries:
     return entries
 
 
-def _hashing(vectors: Any) -> Hashing:
+def _hashing(vectors: Vectors) -> Hashing:
     return Hashing(vectors.minn, vectors.maxn, vectors.hash_count, vectors.hash_seed)
 
 
-def read_rows(device: Device, vectors: Any, rows: numpy.ndarray) -> tuple[Array, Array]:
+def read_rows(device: Device, vectors: Vectors, rows: numpy.ndarray) -> tuple[Array, Array]:
     """What a `Lookup` gives for these rows of the table. As in spaCy, an unknown key reads the last row."""
-    table, is_known = vectors.data, device.upload((rows != _UNKNOWN_ROW).astype("uint8"))
+    table, is_known = vectors.data, device.upload((rows != UNKNOWN_ROW).astype("uint8"))
     if lookup_obstacle(device, vectors) or rows.max() >= len(table):
         return resident(device, table[rows]), is_known
     return take_rows(device, device.dense(table), device.upload(rows % len(table))), is_known
 
 
 def lookup_for(device: Device, tokens: Tokens) -> Lookup:
-    vectors: Any = tokens.vocab.vectors
+    vectors = tokens.vocab.vectors
     table, is_resident = vectors.data, not lookup_obstacle(device, vectors)
     if vectors.mode != Mode.default and not is_resident:
         keys = tokens.column(vectors.attr)
@@ -106,7 +104,7 @@ def record_lookup(padded: PaddedTokens) -> tuple[Array, int | None]:
     vocab = padded.vocab
     if lookup_obstacle(padded.recorder, vocab.vectors):
         raise NotRecordable
-    vectors: Any = vocab.vectors
+    vectors = vocab.vectors
     padded.require_unwritten([vectors.attr])
     table, settings = ref(vectors.data), _settings(vectors)
     record = _record_rows if vectors.mode == Mode.default else _record_floret
@@ -121,11 +119,11 @@ def record_lookup(padded: PaddedTokens) -> tuple[Array, int | None]:
     return V, is_known
 
 
-def _settings(vectors: Any) -> tuple[object, ...]:
+def _settings(vectors: Vectors) -> tuple[object, ...]:
     return vectors.attr, vectors.mode, _hashing(vectors)
 
 
-def _record_rows(device: Recorder, vectors: Any, n_rows: int) -> _Recorded:
+def _record_rows(device: Recorder, vectors: Vectors, n_rows: int) -> _Recorded:
     rows, is_known, n_vectors = (
         device.input((n_rows,), I64),
         device.input((n_rows,), "uint8"),
@@ -135,13 +133,13 @@ def _record_rows(device: Recorder, vectors: Any, n_rows: int) -> _Recorded:
     def load(entries: _Entries) -> bool:
         found = entries.places
         rows.on_host[: len(found)] = found % n_vectors
-        is_known.on_host[: len(found)] = found != _UNKNOWN_ROW
+        is_known.on_host[: len(found)] = found != UNKNOWN_ROW
         return found.max() < n_vectors
 
     return take_rows(device, device.dense(vectors.data), rows.address, n_rows), is_known.address, load
 
 
-def _record_floret(device: Recorder, vectors: Any, n_rows: int) -> _Recorded:
+def _record_floret(device: Recorder, vectors: Vectors, n_rows: int) -> _Recorded:
     text, bounds = device.input((n_rows * _BYTES_PER_ROW,), "uint8"), device.input((n_rows, 2), I64)
 
     def load(entries: _Entries) -> bool:

@@ -28,6 +28,7 @@ from spacy.tokens import MorphAnalysis, Span
 from ...arrays import offsets_of
 from .columns import Attribute, Tokens
 from .doc_vectors import doc_vectors
+from .docs import IOB_INSIDE, IOB_START
 from .spans import FoundSpans
 
 _INTEGER, _STRING = pyarrow.int32(), pyarrow.string()
@@ -41,8 +42,6 @@ _ITEMS = {
     **{"sents": pyarrow.struct(_BOUNDS), "spans": pyarrow.struct([*_SPAN, ("key", _STRING)])},
     **dict.fromkeys(("ents", "noun_chunks"), pyarrow.struct(_SPAN)),
 }
-# The values of ENT_IOB.
-_INSIDE, _START = 1, 3
 
 
 def type_of(column: str, categories: Sequence[str]) -> pyarrow.DataType:
@@ -140,7 +139,7 @@ class _Reader:
     def _ents_column(self, kind: pyarrow.DataType) -> pyarrow.Array:
         tokens = self._tokens
         iob, labels, kb_ids = tokens.columns([ENT_IOB, ENT_TYPE, ENT_KB_ID])
-        is_start, is_inside = (iob == _START) & (labels != 0), iob == _INSIDE
+        is_start, is_inside = (iob == IOB_START) & (labels != 0), iob == IOB_INSIDE
         if numpy.any(is_inside & (self._is_first[:-1] | ~numpy.roll(is_start | is_inside, 1))):
             # spaCy has an error for an entity with no start.
             return pyarrow.array([list(map(_described, doc.ents)) for doc in tokens.docs()], kind)

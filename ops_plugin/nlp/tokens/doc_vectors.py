@@ -17,7 +17,12 @@ from ...upstream.spacy_internals import has_own_vector
 from ..host_ops import HOST_OPS
 from .columns import Tokens
 
-_UNKNOWN_ROW = -1
+UNKNOWN_ROW = -1
+
+
+def rows_of_keys(vectors: Vectors, keys: list[int]) -> numpy.ndarray:
+    """Each key's row in the table of vectors, or UNKNOWN_ROW."""
+    return numpy.fromiter(map(vectors.key2row.get, keys, repeat(UNKNOWN_ROW)), I64, len(keys))
 
 
 def doc_vectors(tokens: Tokens) -> tuple[numpy.ndarray, numpy.ndarray]:
@@ -76,13 +81,12 @@ def _means_of_words(tokens: Tokens) -> numpy.ndarray:
     # spaCy takes a token's key for a word, and looks up that word's key.
     keys = _keys_of(vocab, words.tolist())
     if vectors.mode == Mode.default:
-        table = vectors.data
-        rows = numpy.fromiter(map(vectors.key2row.get, keys, repeat(_UNKNOWN_ROW)), I64, len(keys))
-        rows[[key not in vectors.key2row for key in _keys_of(vocab, keys)]] = _UNKNOWN_ROW
+        table, rows = vectors.data, rows_of_keys(vectors, keys)
+        rows[[key not in vectors.key2row for key in _keys_of(vocab, keys)]] = UNKNOWN_ROW
     else:
         table, rows = vectors.get_batch(keys), numpy.arange(len(keys))
     rows = rows[word_of_token]
-    is_known = rows != _UNKNOWN_ROW
+    is_known = rows != UNKNOWN_ROW
     if not is_known.any():
         return numpy.zeros((len(tokens), table.shape[1]), F32)
     counts = numpy.diff(offsets_of(is_known)[tokens.offsets])

@@ -17,6 +17,8 @@ from ...ops.support.checks import I64
 Attribute = Any
 Columns = Mapping[Attribute, numpy.ndarray]
 
+# The values of ENT_IOB.
+IOB_UNKNOWN, IOB_INSIDE, IOB_OUTSIDE, IOB_START = range(4)
 # What the stages of a published pipeline read. Another pass over short docs costs more than all these do.
 USUAL_ATTRIBUTES = [
     attrs.IDS[name]

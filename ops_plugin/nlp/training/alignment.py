@@ -45,7 +45,7 @@ class GoldSpans(NamedTuple):
 
 def aligned(example: Example, attributes: Sequence[Attribute]) -> tuple[numpy.ndarray, numpy.ndarray]:
     """The values, (tokens, attributes), and whether each is known."""
-    if type(example) not in (Example, FrozenExample):
+    if not (is_plain(example) or type(example) is FrozenExample):
         return _aligned_by_spacy(example, attributes, type(example))
     predicted = example.predicted.to_array(_SPELLING)
     reference = example.reference.to_array([*_SPELLING, *attributes])

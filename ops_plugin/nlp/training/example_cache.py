@@ -8,8 +8,8 @@ import numpy
 from spacy.attrs import ORTH, SPACY
 from spacy.training import Example
 
-from ...upstream.spacy_internals import has_own_alignment
 from ..tokens.columns import Attribute
+from ..tokens.examples import is_plain
 
 # For each component. The parser needs the most, about 64 bytes a word.
 MOST_BYTES = 256 * 2**20
@@ -24,7 +24,7 @@ def _size(arrays: Arrays) -> int:
 
 
 class ExampleCache:
-    """Knows an example by its contents, since spaCy copies it for each step and its docs may be changed."""
+    """Knows an example by its contents, since each epoch may bring a new object, and docs may be changed."""
 
     def __init__(self) -> None:
         self._known: OrderedDict[bytes, Arrays] = OrderedDict()
@@ -42,7 +42,7 @@ class ExampleCache:
     ) -> Arrays:
         """`make` may depend on both docs' tokens, and on these attributes and spans of the reference."""
         reference = example.reference
-        if type(example) is not Example or has_own_alignment(example) or reference.user_hooks:
+        if not is_plain(example) or reference.user_hooks:
             return make(example)
         spans = reference.spans.get(spans_key, ())
         key = _digest(

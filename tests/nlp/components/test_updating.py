@@ -102,6 +102,28 @@ def test_an_examples_class_and_alignment_do_not_count(device):
     check(device, TAGGING, work)
 
 
+@pytest.mark.parametrize("pipe", [p.tagging("tagger"), p.lemmatizer(), p.spancat()], ids=lambda pipe: pipe[0])
+def test_a_components_own_update_follows_an_examples_alignment(device, pipe):
+    def work(nlp):
+        component, (gold,) = nlp.pipeline[0][1], p.gold_docs(nlp.vocab, [7])
+        backwards = [[i] for i in reversed(range(len(gold)))]
+        example = Example(gold.copy(), gold, alignment=Alignment.from_indices(backwards, backwards))
+        return component.update([example]), gradients(component.model)
+
+    check(device, [pipe], work)
+
+
+@pytest.mark.parametrize("pipe", [p.tagging("tagger"), p.ensemble(), p.spancat()], ids=lambda pipe: pipe[0])
+def test_a_components_own_update_calls_the_users_finish_update(device, pipe):
+    def work(nlp):
+        component, examples, sgd, seen = nlp.pipeline[0][1], p.examples(nlp, [7]), p.optimizer(), []
+        component.finish_update = seen.append
+        component.update(examples, sgd=sgd)
+        assert seen == [sgd] and not sgd.nr_update
+
+    check(device, [pipe], work)
+
+
 def test_edits_between_epochs_count(device):
     def work(nlp):
         examples = p.examples(nlp)

@@ -16,6 +16,7 @@ from ....ops.fused.oracle import Lessons
 from ....ops.support.checks import I64
 from ....upstream.spacy_internals import add_labels_of
 from ...tokens.columns import Tokens, as_docs, as_tokens
+from ...tokens.docs import IOB_INSIDE, IOB_OUTSIDE, IOB_START, IOB_UNKNOWN
 from ...training.alignment import frozen
 from ...training.example_cache import Arrays
 from . import golds
@@ -23,8 +24,6 @@ from .initializing import CountedLabels
 from .moves import Classes
 from .training import HasGold, Training
 
-# The values of ENT_IOB.
-_UNKNOWN, _INSIDE, _OUTSIDE, _START = range(4)
 # Where `Biluo::Preset` in kernels/biluo.cuh reads each fact. The lowest two bits are ENT_IOB.
 _SPACE_BIT, _SENTENCE_BIT, _FIRST_LABEL_BIT = 2, 3, 4
 # The label's number for an entity that is known to be wrong, and that no class could make anyway.
@@ -45,8 +44,8 @@ class _EntityClasses(Classes):
     @cached_property
     def plain_annotations(self) -> numpy.ndarray:
         """The ENT_IOB and ENT_TYPE for each result of the kernel, on a token that came with no entity."""
-        rows = [(iob, label) for label in self.types.tolist() for iob in (_INSIDE, _START)]
-        return numpy.array([(_OUTSIDE, 0), *rows[1:]], "uint64").T
+        rows = [(iob, label) for label in self.types.tolist() for iob in (IOB_INSIDE, IOB_START)]
+        return numpy.array([(IOB_OUTSIDE, 0), *rows[1:]], "uint64").T
 
     @cached_property
     def label_numbers(self) -> dict[int, int]:
@@ -89,11 +88,11 @@ class EntityRecognizer(CountedLabels, Training[_EntityClasses], spacy.pipeline.E
         old_types, old_iob, old_kb_ids, _, _ = presets.T
         type_numbers, is_start = numpy.divmod(results[:, 0], 2)
         is_found = results[:, 0] > 0
-        iob = numpy.where(is_found, numpy.where(is_start, _START, _INSIDE).view("uint64"), old_iob)
+        iob = numpy.where(is_found, numpy.where(is_start, IOB_START, IOB_INSIDE).view("uint64"), old_iob)
         types = numpy.where(is_found, classes.types[type_numbers], old_types)
         if old_iob.any():
             _restart_broken_entities(iob, types, tokens.lengths)
-        iob[iob == _UNKNOWN] = _OUTSIDE
+        iob[iob == IOB_UNKNOWN] = IOB_OUTSIDE
         tokens.write(ENT_IOB, iob)
         tokens.write(ENT_TYPE, types)
         if old_kb_ids.any():
@@ -145,10 +144,10 @@ def _latest_start(is_start: numpy.ndarray) -> numpy.ndarray:
 
 def _restart_broken_entities(iob: numpy.ndarray, types: numpy.ndarray, lengths: numpy.ndarray) -> None:
     """What is left of a preset entity, where a new one cut into it, gets a start of its own."""
-    is_in_entity = (iob == _INSIDE) | (iob == _START)
+    is_in_entity = (iob == IOB_INSIDE) | (iob == IOB_START)
     continues_previous = is_in_entity[:-1] & (types[1:] == types[:-1])
     is_broken = numpy.zeros(len(iob) + 1, bool)
-    is_broken[1:-1] = (iob[1:] == _INSIDE) & ~continues_previous
+    is_broken[1:-1] = (iob[1:] == IOB_INSIDE) & ~continues_previous
     # spaCy leaves the first token of each doc as it is.
     is_broken[offsets_of(lengths)] = False
-    iob[is_broken[:-1]] = _START
+    iob[is_broken[:-1]] = IOB_START

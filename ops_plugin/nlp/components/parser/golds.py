@@ -13,7 +13,8 @@ from spacy.training import Example
 
 from ....arrays import offsets_of
 from ....ops.support.checks import I64
-from ....upstream.spacy_internals import has_own_alignment
+from ...tokens.docs import IOB_OUTSIDE
+from ...tokens.examples import is_plain
 from ...training.alignment import frozen
 from ...training.example_cache import Arrays
 from .moves import Moves
@@ -23,8 +24,6 @@ LABEL, FIRST_LINK, N_LINKS = range(3)
 # The other column of `Biluo::Gold`.
 MOVE = 3
 ENTITY_MOVES = "MBILUO"
-# The value of ENT_IOB for a token that is known to be in no entity.
-_OUTSIDE = 2
 
 
 def _signed(hashes: list[int]) -> numpy.ndarray:
@@ -71,7 +70,7 @@ def gold_entities(example: Example, moves: Moves) -> Arrays:
 
 def has_same_tokens(example: Example) -> bool:
     """If so, the gold annotation can be read without aligning the two docs."""
-    if type(example) is not Example or has_own_alignment(example) or example.reference.user_hooks:
+    if not is_plain(example) or example.reference.user_hooks:
         return False
     predicted, reference = (doc.to_array([ORTH, SPACY]) for doc in (example.predicted, example.reference))
     return len(predicted) > 0 and numpy.array_equal(predicted, reference)
@@ -80,7 +79,7 @@ def has_same_tokens(example: Example) -> bool:
 def entity_tags_of(example: Example) -> list[str | None]:
     """BILUO tags, if the docs have the same tokens. Whitespace is outside, if anything is annotated."""
     iob, is_space = example.reference.to_array(ENT_IOB), example.predicted.to_array(IS_SPACE)
-    is_outside = ((iob == _OUTSIDE) | (is_space != 0)) & iob.any()
+    is_outside = ((iob == IOB_OUTSIDE) | (is_space != 0)) & iob.any()
     tags = ["O" if outside else None for outside in is_outside.tolist()]
     for entity in example.reference.ents:
         moves = "U" if len(entity) == 1 else "B" + "I" * (len(entity) - 2) + "L"

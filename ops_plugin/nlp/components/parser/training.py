@@ -99,7 +99,7 @@ class Training(Decoding[ClassesT]):
         if loss is not None:
             losses[self.name] += loss
             if sgd not in (None, False):
-                self._stock.finish_update(sgd)
+                self.finish_update(sgd)
         return losses
 
     def _draw_cut_size(self) -> int | None:

@@ -20,10 +20,10 @@ from spacy.tokens import Doc
 from spacy.training import Example
 
 from ....upstream.rebinding import WHILE_ACTIVE
-from ....upstream.spacy_internals import has_own_alignment
 from ...component import Stage
 from ...runner.language import Runner
 from ...tokens.columns import as_tokens
+from ...tokens.examples import is_plain
 from .attributes import score_attribute, score_dependencies, score_features, score_tokenization
 from .claims import Scores
 from .comparison import Comparison
@@ -119,12 +119,11 @@ def rebind() -> None:
 
 def _in_batches(stock: Callable[..., dict[str, object]]) -> Callable[..., dict[str, object]]:
     def score(scorer: Scorer, /, examples: Sequence[Example], **options: bool) -> dict[str, object]:
-        # If an example has an alignment already, that may be the user's own.
         is_usual = (
             type(scorer) is Scorer
             and isinstance(scorer.nlp, Runner)
             and type(examples) in (list, tuple)
-            and all(type(example) is Example and not has_own_alignment(example) for example in examples)
+            and all(map(is_plain, examples))
         )
         return (
             BatchScorer(scorer, examples).score(**options) if is_usual else stock(scorer, examples, **options)
