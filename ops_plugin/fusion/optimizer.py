@@ -146,16 +146,16 @@ def _step_in_thinc(optimizer: Optimizer, node: Model, key: Key, weights: Any, gr
 def _share_memory(
     device: Device, shims: Sequence[ShimParameters], due: Sequence[_Due], optimizer: Optimizer
 ) -> bool:
-    """Whether any two weights, gradients or moments overlap."""
+    """Whether any two weights, gradients, moments or averages overlap."""
     # A deep copy of a layer keeps its id, and so has the same state in the optimizer.
     keys = [key for _, key, _, _ in due] + [each.key for shim in shims for each in shim.ours]
-    # Under `use_params`, weights are their own averages.
-    averages = optimizer.averages or {}
-    if len(set(keys)) < len(keys) or any(weights is averages.get(key) for _, key, weights, _ in due):
+    if len(set(keys)) < len(keys):
         return True
-    in_shims = [extent for shim in shims for extent in shim.extents]
-    arrays = [array for each in due for array in each[2:] if isinstance(array, device.array_type)]
-    extents = sorted([memory_bounds(device, array) for array in arrays] + in_shims)
+    # Under `use_params`, weights are their own averages, or views of them once thinc has taken a step.
+    averages = optimizer.averages or {}
+    arrays = [array for _, key, *own in due for array in (*own, averages.get(key))]
+    bounds = [memory_bounds(device, array) for array in arrays if isinstance(array, device.array_type)]
+    extents = sorted(bounds + [extent for shim in shims for extent in shim.extents])
     return any(start < end for (_, end), (start, _) in pairwise(extents))
 
 

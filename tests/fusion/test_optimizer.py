@@ -141,6 +141,22 @@ def test_a_change_between_steps_counts(device, change):
     assert_close(run(accelerate), expected)
 
 
+def test_weights_that_are_their_own_averages_go_on_learning(device):
+    """They stay so for good if an error ends a block of `use_params`."""
+
+    def run(prepare):
+        model, optimizer = prepare(build()), beta_safe(OPTIMIZERS["default"])
+        step(model, optimizer, 1)
+        with model.use_params(optimizer.averages):
+            for number in range(2, 5):
+                step(model, optimizer, number)
+            return state(model, optimizer)
+
+    expected = run(restore)
+    activate(device)
+    assert_close(run(accelerate), expected)
+
+
 def test_deep_copies_of_a_layer_share_their_state_as_in_thinc(device):
     def run(prepare):
         layer, optimizer = api.Linear(7, 7).initialize(), beta_safe(OPTIMIZERS["default"])
