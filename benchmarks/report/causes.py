@@ -51,7 +51,7 @@ CAUSES = [
     Cause(
         "ops/.*scatter_add/small",
         "Small `scatter_add`",
-        "It waits to check the ids, and sorts them so that it gives the same bits every time",
+        "It waits to check the ids, and uses no float atomics",
     ),
     Cause("ops/.*flatten", "`flatten`", READING_ARRAYS),
     Cause(
