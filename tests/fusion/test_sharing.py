@@ -73,7 +73,7 @@ def test_prediction_reads_adjacent_views_without_a_copy():
     model, X = accelerate(with_array(Linear(4, 4)).initialize()), ops.asarray(noise(6, 4))
     views, others = [X[:2], X[2:2], X[2:]], [X[2:], X[:2]]
     assert counted(lambda: model.predict(views)) == counted(lambda: model.predict(X)) == {"launches": 1}
-    assert counted(lambda: model.predict(others)) == {"launches": 2, "uploads": 1}
+    assert counted(lambda: model.predict(others)) == {"launches": 2}
 
 
 def narrowing(calls):

@@ -13,10 +13,11 @@ from spacy.ml.models.span_finder import flattener
 from spacy.pipeline import SpanFinder
 from spacy.tokens import Doc
 from spacy.training import Example
-from thinc.api import fix_random_seed, get_current_ops
+from thinc.api import fix_random_seed
 
 from ops_plugin import accelerate, activate, explain, restore
 from ops_plugin.nlp import registry
+from ops_plugin.nlp.tokens.columns import Tokens
 
 
 def build(tok2vec=None, **settings):
@@ -40,6 +41,15 @@ def spans_of(doc):
     }
 
 
+def annotate(finder, docs, scores):
+    """The fast form keeps spaCy's `set_annotations`, and has its own way for a run."""
+    if type(finder) is SpanFinder:
+        finder.set_annotations(docs, scores)
+    else:
+        finder._write_scores(tokens := Tokens.of(docs), scores)
+        tokens.docs()
+
+
 def spans_for_random_scores(nlp):
     finder, found = nlp.get_pipe("span_finder"), []
     for seed in range(200):
@@ -55,7 +65,7 @@ def spans_for_random_scores(nlp):
             doc.spans["sc"] = [doc[:]]
         # Some scores are the threshold itself, which float32 rounds up for 0.3 and down for 0.7 and 0.9.
         scores = rng.choices([0, 0.3, 0.5, 0.7, 0.9, 1, np.nan], k=2 * sum(map(len, docs)))
-        finder.set_annotations(iter(docs), get_current_ops().asarray(np.float32(scores).reshape(-1, 2)))
+        annotate(finder, docs, np.float32(scores).reshape(-1, 2))
         found += map(spans_of, docs)
     return found
 
@@ -118,12 +128,12 @@ def test_scores_may_be_overwritten_before_the_backward_pass(device):
 def test_odd_input_is_treated_as_spacy_treats_it(device):
     activate(device)
     nlp = accelerate(build())
-    finder, ops, docs = nlp.get_pipe("span_finder"), get_current_ops(), plain_docs(nlp, [1, 2])
+    finder, docs = nlp.get_pipe("span_finder"), plain_docs(nlp, [1, 2])
     with pytest.raises(ValueError, match="E1054"):
         nlp.update([Example(nlp.make_doc("the dog"), nlp.make_doc("the  dog"))])
     with pytest.raises(IndexError):
-        finder.set_annotations(docs, ops.asarray(np.ones((3, 1), "float32")))
-    finder.set_annotations(docs, ops.asarray(np.ones((2, 2), "float32")))
+        annotate(finder, docs, np.ones((3, 1), "float32"))
+    annotate(finder, docs, np.ones((2, 2), "float32"))
     assert [len(doc.spans["sc"]) for doc in docs] == [1, 1]
 
 
@@ -132,7 +142,7 @@ def test_memory_follows_the_spans_and_not_all_pairs():
     (doc,) = plain_docs(nlp, [n])
     tracemalloc.start()
     try:
-        nlp.get_pipe("span_finder").set_annotations([doc], np.ones((n, 2), "float32"))
+        annotate(nlp.get_pipe("span_finder"), [doc], np.ones((n, 2), "float32"))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

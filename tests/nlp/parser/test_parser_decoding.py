@@ -263,9 +263,10 @@ def test_long_text_is_worked_in_pieces(ops, monkeypatch, small_pieces, spec):
 def test_device_calls_do_not_grow_with_docs_or_steps(emulator_ops, kind):
     counts, seen = emulator_ops._device.counts, []
     with accelerated(emulator_ops, Spec(kind)) as nlp:
-        for lengths in ([2, 3], [30] * 40):
+        # Both batches are too large for the small products, which add their bias without a launch.
+        for lengths in ([30] * 40, [45] * 80):
             counts.clear()
-            list(nlp.pipe(plain_docs(nlp, lengths), batch_size=40))
+            list(nlp.pipe(plain_docs(nlp, lengths), batch_size=80))
             seen.append(dict(counts))
     assert seen[0] == seen[1]
     assert seen[0]["waits"] == 1
