@@ -26,7 +26,7 @@ from .nlp.tokens.columns import Tokens
 # It changes when a column's type or meaning does.
 FORMAT = {"ops_plugin.table_format": "1"}
 # A batch of this size keeps the card and NumPy busy for far longer than it takes to set up.
-_BATCH_CHARACTERS, _BATCH_TEXTS = 500_000, 16_384
+_BATCH_CHARACTERS, _BATCH_TEXTS = 1_000_000, 16_384
 
 
 def to_arrow(

@@ -199,7 +199,12 @@ LONG_TEXT = replace(PARAGRAPHS, n_words=100_000, stock_words=100_000, reshape=la
 WORKLOADS = [
     _timed("paragraphs", "float16", PER_WORD, PARAGRAPHS, groups=("headline",), passes=1),
     _timed("paragraphs", "float32", PER_WORD, PARAGRAPHS),
-    _timed("sentences", "float16", PER_WORD, replace(PARAGRAPHS, n_words=240_000, stock_words=40_000, read=sentences)),
+    _timed(
+        "sentences",
+        "float16",
+        PER_WORD,
+        replace(PARAGRAPHS, n_words=240_000, stock_words=40_000, read=sentences),
+    ),
     _timed("one sentence per call", "float16", "ms", single_calls),
     _timed("a training step", "bfloat16", "ms", training_step, check=checks.close_losses),
     _timed("spacy-transformers", "float16", PER_WORD, replace(PARAGRAPHS, load=roberta)),
