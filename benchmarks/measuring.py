@@ -1,7 +1,9 @@
 """What a side's process does for the runner: it builds workloads, times them and gives their answers."""
 
 import gc
+import time
 from dataclasses import replace
+from math import inf
 from statistics import median
 
 import spacy
@@ -45,8 +47,9 @@ def build(name: str, side: Side, data: Data, dry_run: bool, is_profiled: bool) -
     release(name, side)
     context = _enter(name, side, data, dry_run, is_profiled)
     if is_profiled and context.on_card:
-        # The profiler's first use takes seconds, which all the processes can spend at once.
-        card.copy_bytes_a_second()
+        # The profiler's first use takes seconds, which all the processes can spend at once. Nothing is
+        # measured here, since they share the card.
+        card.busy_seconds([], on_card=True)
     with context.cleanup:
         timed = WORKLOADS[name].build(context)
         card.wait(context)
@@ -66,9 +69,18 @@ def _take(name: str, side: Side) -> tuple[Context, Timed]:
     return context, timed
 
 
+def _time_calls(context: Context, timed: Timed) -> list[float]:
+    seconds, deadline = list[float](), time.perf_counter() + timed.most_seconds
+    for call in timed.calls:
+        seconds.append(card.seconds_for(context, call))
+        if time.perf_counter() > deadline:
+            break
+    return seconds
+
+
 def measure(name: str, side: Side) -> Figures:
     context, timed = _take(name, side)
-    seconds = [card.seconds_for(context, call) for call in timed.calls]
+    seconds = _time_calls(context, timed)
     unit = WORKLOADS[name].unit
     figures = {unit: median(seconds) * timed.scale} if seconds and unit else {}
     return figures | (timed.figures(seconds) if timed.figures else {})
@@ -77,10 +89,11 @@ def measure(name: str, side: Side) -> Figures:
 def profile(name: str, side: Side) -> tuple[Figures, dict[str, float]]:
     """The card's busy time in the workload's unit, and the part of it that the longest kernels take."""
     context, timed = _take(name, side)
-    kernels = card.busy_seconds(timed.calls, context.on_card)
+    calls = timed.calls[: len(_time_calls(context, timed))] if timed.most_seconds < inf else timed.calls
+    kernels = card.busy_seconds(calls, context.on_card)
     if context.on_card and not kernels:
         raise RuntimeError("the profiler saw no work on the card")
-    n_calls = len(timed.calls)
+    n_calls = len(calls)
     figures = {f"busy {WORKLOADS[name].unit}": kernels.total() / n_calls * timed.scale}
     if timed.moved_bytes and context.on_card:
         rate = timed.moved_bytes * n_calls / kernels.total()

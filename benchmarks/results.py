@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import subprocess
+from collections import defaultdict
 from datetime import datetime, timezone
 from importlib import metadata
 from pathlib import Path
@@ -49,15 +50,15 @@ def latest_rows(folder: Path) -> dict[str, Row]:
     The card's busy time does not depend on the host, so a run that left it out keeps the one before.
     """
     rows: dict[str, Row] = {}
+    busy = defaultdict[str, dict[str, object]](dict)
     for path in sorted(folder.glob("*.jsonl")):
         # A run that was killed as it wrote can have left half a line after the last newline.
         run, *saved = map(json.loads, path.read_text(encoding="utf8").split("\n")[:-1])
-        for row in (row for row in saved if not row.get("partial")):
-            earlier = rows.get(row["name"], {}).get("figures", {})
-            busy = {name: sides for name, sides in earlier.items() if name.startswith("busy")}
-            if missing := {name: sides for name, sides in busy.items() if name not in row["figures"]}:
-                row = row | {"figures": row["figures"] | missing}
-            rows[row["name"]] = row | {"run": run}
+        for row in saved:
+            name, figures = row["name"], row.get("figures", {})
+            busy[name] |= {key: sides for key, sides in figures.items() if key.startswith("busy")}
+            if not row.get("partial"):
+                rows[name] = row | {"figures": figures | busy[name], "run": run}
     return rows
 
 

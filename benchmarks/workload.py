@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from math import inf
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,6 +56,8 @@ class Timed(NamedTuple):
     figures: Callable[[list[float]], Figures] | None = None
     # The bytes that a call must read and write, if its share of the card's bandwidth is wanted.
     moved_bytes: int = 0
+    # For calls that are all the same: no further one is made in a pass after this long.
+    most_seconds: float = inf
 
 
 class Verdict(NamedTuple):

@@ -28,6 +28,21 @@ CAUSES = [
         "A recording and its cuBLAS workspace",
     ),
     Cause(
+        "transformers/spacy-transformers.*MiB",
+        "spacy-transformers",
+        "Stock is timed on the last part of the text, and the plugin also gets a batch that is 8% larger",
+    ),
+    Cause(
+        "thinc/CNN tagger: ms",
+        "A CNN tagger in plain thinc",
+        "Python takes most of a step. The model of thinc takes and gives lists, and that of PyTorch does not",
+    ),
+    Cause(
+        "thinc/.*: score",
+        "Scores of thinc models",
+        "The plugin scores as thinc does. PyTorch has its own Adam",
+    ),
+    Cause(
         "commands/spacy train: score",
         "The timed `spacy train`",
         "One run on each side, with different dropout masks. Compare the spread between seeds",

@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 import spacy
 
-from benchmarks import card, results
+from benchmarks import card, measuring, results
 from benchmarks.__main__ import choose, main
 from benchmarks.data import Data
 from benchmarks.processes import CallError, Process
 from benchmarks.sides import SIDES, earlier_version
 from benchmarks.workload import Context
-from benchmarks.workloads import components
+from benchmarks.workloads import components, ops
 from benchmarks.workloads.annotating import Annotating
 
 
@@ -60,6 +60,26 @@ def test_a_run_that_is_cut_off_keeps_its_whole_rows_and_replaces_no_others(tmp_p
         "b": 0,
         "c": 0,
     }
+
+
+def test_the_latest_busy_time_is_kept_even_from_a_row_without_its_reference(tmp_path):
+    path = results.start_file(tmp_path, {"time": "2000-01-01T00:00:00Z"})
+    results.append(path, {"name": "a", "figures": {"ms": {"ours": 9}, "busy ms": {"ours": 2}}})
+    results.append(path, {"name": "a", "figures": {"busy ms": {"ours": 1}}, "partial": True})
+    results.append(path, {"name": "a", "figures": {"ms": {"ours": 5}}})
+    assert results.latest_rows(tmp_path)["a"]["figures"] == {"ms": {"ours": 5}, "busy ms": {"ours": 1}}
+
+
+def test_nothing_is_measured_while_other_processes_build(monkeypatch):
+    """They share the card then, so a copy would seem slow, and a short call long."""
+    for measurement in ("copy_bytes_a_second", "seconds_for"):
+        monkeypatch.setattr(card, measurement, lambda *_: pytest.fail("measured while building"))
+    for stub in ("busy_seconds", "wait"):
+        monkeypatch.setattr(card, stub, lambda *_, **__: None)
+    monkeypatch.setattr(measuring, "_switch_on", lambda _: None)
+    monkeypatch.setitem(measuring.WORKLOADS, "op", ops._workload("op", lambda _: (list, 8)))
+    assert measuring.build("op", SIDES["ours"], None, dry_run=False, is_profiled=True)
+    measuring.release("op", SIDES["ours"])
 
 
 def test_workloads_are_chosen_once_each_in_the_order_asked_for():

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from functools import partial
 
-from ... import card
 from ...workload import MICRO, Call, Context, Timed, Workload
 from . import awkward, usual
 
@@ -20,8 +19,7 @@ def _build(prepare: Callable[[Context], tuple[Call | None, int]], context: Conte
     if context.dry_run:
         return Timed([call], MICRO)
     call()
-    n_calls = int(PASS_SECONDS / card.seconds_for(context, call))
-    return Timed([call] * max(1, min(MOST_CALLS, n_calls)), MICRO, moved_bytes=moved_bytes)
+    return Timed([call] * MOST_CALLS, MICRO, moved_bytes=moved_bytes, most_seconds=PASS_SECONDS)
 
 
 def _workload(
