@@ -16,6 +16,11 @@ def offsets_of(lengths: numpy.ndarray | Sequence[int]) -> numpy.ndarray:
     return offsets
 
 
+def count_true(is_true: numpy.ndarray, offsets: numpy.ndarray) -> numpy.ndarray:
+    """How many of each sequence's items are true. Unlike `add.reduceat`, it gives 0 for an empty one."""
+    return numpy.diff(offsets_of(is_true)[offsets])
+
+
 def ranges(starts: numpy.ndarray, lengths: numpy.ndarray) -> numpy.ndarray:
     """The numbers from each start on, as many as its length, end to end."""
     offsets = offsets_of(lengths)

@@ -12,7 +12,7 @@ import typer
 
 from ..corpus.errors import InputError
 from ..corpus.files import files_beneath
-from ..corpus.job import Progress, run_job
+from ..corpus.job import HOW_TO_RESUME, Progress, run_job
 from ..corpus.parts import digest_of
 from ..corpus.reading import Source
 from ..corpus.worker import Task
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 _SECONDS_BETWEEN_LINES = 30
 _INTERRUPTED = 130
-_HOW_TO_RESUME = "The same command goes on from here."
 
 
 class Loader(NamedTuple):
@@ -83,10 +82,10 @@ def run_annotate(
         line.show("Reading the input, and loading the pipeline")
         done = run_job(source, task, n_workers, {"--precision": loader.precision}, line.report, line.warn)
     except KeyboardInterrupt:
-        line.warn(f"Stopped. {_HOW_TO_RESUME}")
+        line.warn(f"Stopped. {HOW_TO_RESUME}")
         raise typer.Exit(_INTERRUPTED) from None
     except OSError as error:
-        raise InputError(f"cannot write to {output}: {error}. {_HOW_TO_RESUME}") from None
+        raise InputError(f"cannot write to {output}: {error}. {HOW_TO_RESUME}") from None
     finally:
         line.show("")
     return "\n".join(map(harmless, _summary(done, output, prefix)))

@@ -26,6 +26,8 @@ _MOST_DEATHS = 10
 # If this many texts fail before any is annotated, the fault is not theirs.
 _MOST_FAILURES = 1000
 
+HOW_TO_RESUME = "The same command goes on from here."
+
 
 @dataclass
 class Progress:
@@ -183,8 +185,7 @@ class _Job:
         self._n_deaths += 1
         if self._n_deaths > (_MOST_DEATHS if self._ready else 1) * len(self._workers):
             raise InputError(
-                f"the workers keep dying ({cause}). If memory is short, lower --workers. "
-                "The same command goes on from here."
+                f"the workers keep dying ({cause}). If memory is short, lower --workers. {HOW_TO_RESUME}"
             )
         self._warn(f"A worker died ({cause}), and another takes its place.")
         self._workers[number] = _Worker(self._task, number)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, chain
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 from types import NoneType
 from typing import Any
 
@@ -13,14 +13,12 @@ from ...device.array_types import Array, Shape
 from ...device.base import Device
 from ...ops.fused import losses as kernels
 from ...ops.fused.losses import Outcome, Truths, Wanted
+from ...ops.support.array_lists import dtype_of, shape_of
 from ...ops.support.checks import F32, I32, I64
 
-_width_of = itemgetter(1)
+_rows_of, _width_of = itemgetter(0), itemgetter(1)
 # The label that stands for a missing name. No name has a negative one.
 _MISSING = -1
-
-dtype_of, shape_of = attrgetter("dtype"), attrgetter("shape")
-_rows_of = itemgetter(0)
 
 
 def crossentropy(

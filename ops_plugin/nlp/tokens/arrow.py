@@ -25,7 +25,7 @@ from spacy.attrs import (
 from spacy.errors import Errors
 from spacy.tokens import MorphAnalysis, Span
 
-from ...arrays import offsets_of
+from ...arrays import count_true, offsets_of
 from .columns import Attribute, Tokens
 from .doc_vectors import doc_vectors
 from .docs import IOB_INSIDE, IOB_START
@@ -129,7 +129,7 @@ class _Reader:
                 [[_described(each)[:2] for each in doc.sents] for doc in tokens.docs()], kind
             )
         marks = tokens.column(SENT_START)
-        n_marked = numpy.diff(offsets_of((marks != 0) & ~is_first[:-1])[self._offsets])
+        n_marked = count_true((marks != 0) & ~is_first[:-1], self._offsets)
         if numpy.any((n_marked == 0) & (tokens.lengths > 1)):
             raise ValueError(Errors.E030)
         is_start = is_first | numpy.append(marks == 1, True)

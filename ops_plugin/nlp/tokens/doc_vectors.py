@@ -11,7 +11,7 @@ from spacy.vectors import Mode, Vectors
 from spacy.vocab import Vocab
 from thinc.backends import get_array_ops
 
-from ...arrays import lengths_of, offsets_of
+from ...arrays import count_true, lengths_of
 from ...ops.support.checks import F32, I32, I64
 from ...upstream.spacy_internals import has_own_vector
 from ..host_ops import HOST_OPS
@@ -89,7 +89,7 @@ def _means_of_words(tokens: Tokens) -> numpy.ndarray:
     is_known = rows != UNKNOWN_ROW
     if not is_known.any():
         return numpy.zeros((len(tokens), table.shape[1]), F32)
-    counts = numpy.diff(offsets_of(is_known)[tokens.offsets])
+    counts = count_true(is_known, tokens.offsets)
     ops: Any = get_array_ops(table)
     return _means(ops.asarray(table[ops.asarray(rows[is_known])], dtype=F32), counts, tokens.lengths)
 

@@ -16,8 +16,8 @@ from ...device.array_types import Array, Shape
 from ...device.base import ALIGNMENT, TABLE_WORDS, Device
 from .checks import require_array
 
-dtype_of = attrgetter("dtype")
-_shape_of, _strides_of = attrgetter("shape"), attrgetter("strides")
+dtype_of, shape_of = attrgetter("dtype"), attrgetter("shape")
+_strides_of = attrgetter("strides")
 # The widest integer.
 _MAX_UNIT_BYTES = 8
 # Packs of more units would take too many registers.
@@ -57,7 +57,7 @@ def require_alike(device: Device, verb: str, name: str, arrays: Sequence[Array])
     if set(map(type, arrays)) != {device.array_type}:
         for array in arrays:
             require_array(device, f"each of {name}", array)
-    shapes = set(map(_shape_of, arrays))
+    shapes = set(map(shape_of, arrays))
     row_shapes = {shape[1:] for shape in shapes}
     if len(row_shapes) == 1 and () not in shapes:
         return

@@ -13,7 +13,7 @@ from spacy.ml.models.entity_linker import span_maker_forward
 from spacy.tokens import Doc, Span
 from thinc.api import Model
 
-from ....arrays import offsets_of, ranges
+from ....arrays import count_true, ranges
 from ....ops.support.checks import I64
 from ...host_ops import HOST_OPS
 from ...tokens.columns import Tokens
@@ -82,7 +82,7 @@ def _keep_their_sentences(tokens: Tokens) -> numpy.ndarray:
     is_in_tree = (sentences.take(numpy.arange(len(heads)) + heads, mode="clip") == sentences) & (labels != 0)
 
     def in_no_token(is_true: numpy.ndarray) -> numpy.ndarray:
-        return numpy.diff(offsets_of(is_true)[offsets]) == 0
+        return count_true(is_true, offsets) == 0
 
     return in_no_token((heads != 0) | (labels != 0)) | in_no_token(~is_in_tree | (n_roots[sentences] != 1))
 

@@ -11,7 +11,7 @@ from spacy.attrs import ENT_IOB, IS_SPACE, ORTH, SPACY
 from spacy.strings import get_string_id
 from spacy.training import Example
 
-from ....arrays import offsets_of
+from ....arrays import count_true, offsets_of
 from ....ops.support.checks import I64
 from ...tokens.docs import IOB_OUTSIDE
 from ...tokens.examples import is_plain
@@ -43,8 +43,8 @@ def annotated_tokens(example: Example, moves: Moves) -> Arrays:
     """Whether the recognizer has any gold, and whether each predicted token lies over an annotated one."""
     example = frozen(example)
     has_any, x2y = numpy.array(moves.has_gold(example)), example.alignment.x2y
-    n_annotated = offsets_of(example.reference.to_array(ENT_IOB)[x2y.data] != 0)
-    return has_any, numpy.diff(n_annotated[offsets_of(x2y.lengths[: len(example)])]) > 0
+    is_annotated = example.reference.to_array(ENT_IOB)[x2y.data] != 0
+    return has_any, count_true(is_annotated, offsets_of(x2y.lengths[: len(example)])) > 0
 
 
 def gold_entities(example: Example, moves: Moves) -> Arrays:

@@ -22,6 +22,7 @@ from spacy.training import Example
 from ....upstream.rebinding import WHILE_ACTIVE
 from ...component import Stage
 from ...runner.language import Runner
+from ...runner.streams import has_own
 from ...tokens.columns import as_tokens
 from ...tokens.examples import is_plain
 from .attributes import score_attribute, score_dependencies, score_features, score_tokenization
@@ -55,9 +56,7 @@ _UNSUPPORTED_SETTINGS = frozenset(
 
 def measures_of(component: object, scorer_settings: Mapping[str, object]) -> list[Measure] | None:
     """What makes up the component's scores, in order. None if its own `score` has to run."""
-    if not (isinstance(component, Stage) or type(component) is Tokenizer) or "score" in getattr(
-        component, "__dict__", ()
-    ):
+    if not (isinstance(component, Stage) or type(component) is Tokenizer) or has_own(component, "score"):
         return None
     own_settings = getattr(component, "cfg", None)
     settings = {**(own_settings if isinstance(own_settings, dict) else {}), **scorer_settings}

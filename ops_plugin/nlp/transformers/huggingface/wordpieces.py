@@ -10,7 +10,7 @@ from spacy_transformers.data_classes import WordpieceBatch
 from thinc.types import Ragged
 from transformers import PreTrainedTokenizerFast
 
-from ....arrays import lengths_of, offsets_of, ranges
+from ....arrays import count_true, lengths_of, offsets_of, ranges
 from ....ops.support.checks import F32, I32, I64
 from ...tokens.columns import Tokens
 
@@ -81,7 +81,7 @@ class Wordpieces:
         types = None if self.types is None else self._padded(self.types, tokenizer.pad_token_type_id)
         self._by_slot = names.of(ids), ids, self._padded(1, 0, F32), types
         # Once the package has had to cut a group, it counts the padding too.
-        counts = numpy.diff(offsets_of(ids != tokenizer.pad_token_id)[self.slot_offsets])
+        counts = count_true(ids != tokenizer.pad_token_id, self.slot_offsets)
         self._counts = numpy.where(self.is_cut, self.widths, counts).tolist()
 
     def _padded(self, values: numpy.ndarray | int, padding: int, dtype: numpy.dtype = I64) -> numpy.ndarray:
