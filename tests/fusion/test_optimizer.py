@@ -126,6 +126,12 @@ CHANGES = {
 }
 
 
+def assert_same_as_thinc(run, device):
+    expected = run(restore)
+    activate(device)
+    assert_close(run(accelerate), expected)
+
+
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
 def test_a_change_between_steps_counts(device, change):
     def run(prepare):
@@ -136,9 +142,7 @@ def test_a_change_between_steps_counts(device, change):
         step(model, optimizer, 3)
         return state(model, optimizer)
 
-    expected = run(restore)
-    activate(device)
-    assert_close(run(accelerate), expected)
+    assert_same_as_thinc(run, device)
 
 
 def test_weights_that_are_their_own_averages_go_on_learning(device):
@@ -152,9 +156,7 @@ def test_weights_that_are_their_own_averages_go_on_learning(device):
                 step(model, optimizer, number)
             return state(model, optimizer)
 
-    expected = run(restore)
-    activate(device)
-    assert_close(run(accelerate), expected)
+    assert_same_as_thinc(run, device)
 
 
 def test_deep_copies_of_a_layer_share_their_state_as_in_thinc(device):
@@ -164,9 +166,7 @@ def test_deep_copies_of_a_layer_share_their_state_as_in_thinc(device):
         step(model, optimizer)
         return state(model, optimizer)
 
-    expected = run(restore)
-    activate(device)
-    assert_close(run(accelerate), expected)
+    assert_same_as_thinc(run, device)
 
 
 def test_a_large_tensor_has_its_norm_added_up_once_with_the_same_bits(device, monkeypatch):

@@ -4,6 +4,7 @@ import tracemalloc
 from itertools import islice
 
 import pytest
+from calls import count_calls
 from ruling import assert_same, blank, docs_for, stock_and_fast
 from spacy.lookups import Lookups
 
@@ -28,18 +29,12 @@ def same_docs(n_docs, n_tokens):
     return [{"words": ["w1"] * n_tokens, "pos": ["NOUN"] * n_tokens}] * n_docs
 
 
-def calls_of(monkeypatch, owner, name):
-    calls, function = [], getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *arguments: calls.append(arguments) or function(*arguments))
-    return calls
-
-
 @pytest.mark.parametrize(("n_docs", "n_tokens"), [(1, 10), (2, 80), (100, 8)])
 def test_a_small_job_makes_no_columns(n_docs, n_tokens, monkeypatch):
     _, fast = with_patterns(patterns(2))
     fast.add_pipe("sentencizer")
     accelerate(fast)
-    reads = calls_of(monkeypatch, Tokens, "columns")
+    reads = count_calls(monkeypatch, Tokens, "columns")
     docs = docs_for(fast, same_docs(n_docs, n_tokens))
     for _, component in fast.pipeline:
         assert len(list(component.pipe(docs))) == n_docs
@@ -67,7 +62,7 @@ def test_short_docs_get_our_lemmas_only_while_they_bring_new_words(left_to_spacy
 
 def test_changed_patterns_are_compiled_only_once_that_pays(monkeypatch):
     pair = with_patterns(patterns(300))
-    compiled = calls_of(monkeypatch, ruler, "BatchMatcher")
+    compiled = count_calls(monkeypatch, ruler, "BatchMatcher")
     for n_tokens, expected in ((20, 0), (20, 0), (4001, 1)):
         for nlp in pair:
             nlp.get_pipe("span_ruler").add_patterns(patterns(1))
@@ -77,7 +72,7 @@ def test_changed_patterns_are_compiled_only_once_that_pays(monkeypatch):
 
 def test_many_open_attempts_are_soon_left_to_spacy(monkeypatch):
     pair = with_patterns([{"label": "A", "pattern": [{"OP": "*"}, {"ORTH": "z"}]}, *patterns(30)])
-    steps = calls_of(monkeypatch, automaton.Automaton, "_advance")
+    steps = count_calls(monkeypatch, automaton.Automaton, "_advance")
     assert_same(*pair, same_docs(20, 200))
     assert len(steps) == 2
 

@@ -6,6 +6,7 @@ from functools import wraps
 
 import pytest
 import spacy
+from calls import count_calls
 from replaying import USUAL, accelerated, annotations, load, texts
 from spacy.attrs import IDS
 from spacy.lang.en import English
@@ -24,12 +25,6 @@ MODELS_ONLY = "every classifier"
 
 def annotated(docs):
     return [annotations(doc) for doc in docs]
-
-
-def count_calls(monkeypatch, owner, name):
-    calls, method = [], getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *arguments: calls.append(arguments) or method(*arguments))
-    return calls
 
 
 @pytest.mark.parametrize("as_tuples", [False, True])
