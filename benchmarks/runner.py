@@ -189,8 +189,10 @@ def _checked(row: list[Entry]) -> list[Entry]:
 
 
 def _figures(entry: Entry) -> Iterator[tuple[str, float]]:
+    # A busy host slows some passes by half, and those of short calls are too brief to share that out evenly.
+    summarize = min if entry.workload.process == "shared" else median
     for key in entry.passes[0] if entry.passes else ():
-        yield key, median(figures[key] for figures in entry.passes)
+        yield key, summarize(figures[key] for figures in entry.passes)
     yield from entry.busy.items()
 
 

@@ -85,7 +85,8 @@ class Workload:
     busy_sides: tuple[str, ...] = ()
     # "side": each side has a process, which also serves other workloads.
     # "own": each side has a new process, for work that depends on a process's past or changes its future.
-    # "shared": one process builds all the sides once, and they alternate in every pass. It suits short calls.
+    # "shared": one process builds all the sides once, and they alternate in every pass. It suits short calls,
+    # and each side's figure is that of its quickest pass.
     process: str = "side"
     # Without a card, the plugin is on the emulator and every other side is on the CPU, as in a dry run.
     needs_card: bool = True

@@ -7,9 +7,9 @@ from functools import partial
 from ...workload import MICRO, Call, Context, Timed, Workload
 from . import awkward, usual
 
-N_PASSES = 5
+N_PASSES = 9
 # A side has as many calls in a pass as fit in this time, up to a number.
-PASS_SECONDS, MOST_CALLS = 0.008, 40
+PASS_SECONDS, MOST_CALLS = 0.004, 25
 
 
 def _build(prepare: Callable[[Context], tuple[Call | None, int]], context: Context) -> Timed | None:
