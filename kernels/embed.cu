@@ -43,7 +43,8 @@ __global__ void embedding_keys(i32* keys, const Table* tables, const u64* ids, i
   unrolled<4>([&](int k) { keys[4 * i + k] = i32(table.first_row + picked[k]); });
 }
 
-// Y[row] = E[ids[row, id_column]], where a negative id counts from the end. `picked` gets the rows of E.
+// Y[row] = E[ids[row, id_column]], where a negative id counts from the end. Unless it is null, `picked`
+// gets the rows of E.
 template <int V, class I>
 __global__ void embed(float* Y, i32* picked, Report* report, const float* E, const I* ids, i64 rows,
                       i64 n_columns, i64 id_column, i64 table_rows, i64 width, i64 seed, i64 cutoff,
@@ -54,7 +55,7 @@ __global__ void embed(float* Y, i32* picked, Report* report, const float* E, con
   i64 index = to_index(id) + (id < I(0) ? table_rows : 0);
   if (index < 0 || index >= table_rows) return report->reject(i64(id));
   for_thread_columns<V>(width, [&](i64 column) {
-    if (column == 0) picked[row] = i32(index);
+    if (picked && column == 0) picked[row] = i32(index);
     Pack<float, V> values = load<V>(E + index * width + column);
     if (cutoff) values *= Dropout{seed, cutoff, float(scale)}.mask<V>(column);
     store<V>(Y + row * width + column, values);

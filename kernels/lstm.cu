@@ -122,10 +122,10 @@ __global__ void arrange_hidden_weights(T* arranged, const T* params, i64 n_input
 // In part p, entry s of a pack of `hiddens` belongs to sequence s ^ p, so the part's own sequence is always
 // entry 0 and no register is picked by a variable.
 template <class T>
-DEVICE Gates<T> hidden_product(const T* weights, const Pack<T, TILE>* hiddens, int n_bursts) {
+DEVICE Gates<T> hidden_product(const T* weights, const Pack<T, TILE>* hiddens, int n_terms) {
   Gates<T> sums[TILE] = {};
 #pragma unroll 1
-  for (int first = 0; first < n_bursts * BURST; first += BURST) {
+  for (int first = 0; first < n_terms; first += BURST) {
     Gates<T> burst[BURST];
     const T* from = weights + first * WARP * GATES;
     unrolled<BURST>([&](int i) { burst[i] = load_raw<GATES>(from + i * WARP * GATES); });
@@ -174,7 +174,7 @@ __global__ void __launch_bounds__(TILE* WIDEST<T>, 1)
     bool is_odd = step & 1;
     hiddens[is_odd][unit][part ^ unit % TILE] = hidden;
     __syncthreads();
-    Gates<T> product = hidden_product(weights, hiddens[is_odd] + part, padded / (TILE * BURST));
+    Gates<T> product = hidden_product(weights, hiddens[is_odd] + part, padded / TILE);
     if (step >= length) continue;
     unrolled<GATES>([&](int g) { sums[g] += product[g] + bias[g]; });
     advance(hidden, cell, sums, at, Y, gates, H_before, C_before);

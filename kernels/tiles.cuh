@@ -61,7 +61,8 @@ struct Tile {
   DEVICE void write(T* matrix, const Pack<T, V> (&packs)[PACKS]) const {
     T* first = matrix + (first_pack + threadIdx.x) * V;
     unrolled<PACKS>([&](int k) {
-      if (k * TILE_THREADS + int(threadIdx.x) < size) store_raw<V>(first + k * TILE_THREADS * V, packs[k]);
+      if (k * TILE_THREADS + int(threadIdx.x) < size)
+        store_output<V>(first + k * TILE_THREADS * V, packs[k], rows * row_packs * V);
     });
   }
 };

@@ -42,11 +42,15 @@ class Device(ABC):
     def launch(self, kernel: Kernel, grid: Shape, block: Shape, *arguments: Argument) -> None:
         """Runs a kernel on the current stream, compiling it at first use. An empty grid does nothing."""
 
+    def launch_numbers(self, kernel: Kernel, grid: Shape, block: Shape, numbers: Sequence[float]) -> None:
+        """As `launch`, given addresses in place of arrays. That spares the shortest calls a look at each."""
+        self.launch(kernel, grid, block, *numbers)
+
     def launch_with_table(
-        self, kernel: Kernel, grid: Shape, block: Shape, *arguments: Argument, table: list[int]
+        self, kernel: Kernel, grid: Shape, block: Shape, numbers: Sequence[int], table: list[int]
     ) -> None:
         """For a kernel whose last parameter is a `Table`. Its words travel with the launch, in no upload."""
-        self.launch(kernel, grid, block, *arguments, *table)
+        self.launch(kernel, grid, block, *numbers, *table)
 
     @abstractmethod
     def empty(self, shape: Shape | int, dtype: DTypeLike) -> Array: ...
@@ -120,6 +124,10 @@ class Device(ABC):
     @abstractmethod
     def download(self, array: Array, pinned: bool = False) -> numpy.ndarray:
         """Waits for the device. `pinned` is quicker for large results that the caller soon drops."""
+
+    @abstractmethod
+    def download_together(self, *arrays: Array) -> list[numpy.ndarray]:
+        """Waits once for all of these small, contiguous arrays."""
 
     @abstractmethod
     def report(self) -> Report:

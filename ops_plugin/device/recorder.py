@@ -147,7 +147,7 @@ class Recorder(Device):
         raise NotRecordable
 
     assign = argsort = compute = download = graph = pool_limit = report = spanning_view = split = _refuse
-    is_capturing = _refuse
+    download_together = is_capturing = _refuse
 
 
 class _Current(threading.local):

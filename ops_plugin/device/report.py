@@ -24,27 +24,29 @@ class Report:
         self.address = address
         self._words = words
         self._wait = wait
-        self._findings: Findings | None = None
         self.may_be_written = True
 
     def dismiss(self) -> None:
         """In place of `read`, when the host knows that the kernels have nothing to report."""
         self.may_be_written = False
 
-    def read(self) -> Findings:
+    def wait(self) -> None:
         """Waits for the device on the first call only."""
-        if self._findings is None:
+        if self.may_be_written:
             self._wait()
-            self._findings = Findings(*self._words.tolist())
             self.may_be_written = False
-        return self._findings
+
+    def read(self) -> Findings:
+        self.wait()
+        return Findings(*self._words.tolist())
 
     def rejected(self, dtype: numpy.dtype) -> int | None:
         """An index of this dtype that a kernel found out of range, if there was one."""
-        found = self.read()
-        if not found.has_bad_index:
+        self.wait()
+        if not self._words[0]:
             return None
-        return found.bad_index % 2**64 if dtype.kind == "u" else found.bad_index
+        index = self.read().bad_index
+        return index % 2**64 if dtype.kind == "u" else index
 
 
 class ReportMemory:

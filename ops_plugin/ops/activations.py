@@ -23,15 +23,16 @@ HARD_SWISH_MOBILENET = (3.0, 1 / 6)
 _DOUBLES = [("double",) * count for count in range(5)]
 
 
-def _numbers(**parameters: float) -> tuple[float, ...]:
-    for value in parameters.values():
+def _numbers(names: str, *values: float) -> tuple[float, ...]:
+    """The names come in one string, since keyword arguments would cost a small call a tenth of its Python."""
+    for value in values:
         if type(value) is not float:
-            return tuple(map(real_number, parameters, parameters.values()))
-    return tuple(parameters.values())
+            return tuple(map(real_number, names.split(), values))
+    return values
 
 
 def softplus_parameters(beta: float, threshold: float) -> tuple[float, ...]:
-    beta, threshold = _numbers(beta=beta, threshold=threshold)
+    beta, threshold = _numbers("beta threshold", beta, threshold)
     if beta == 0:
         raise ValueError(f"beta must not be zero, got {beta}")
     return beta, 1 / beta, threshold
@@ -46,7 +47,7 @@ class ActivationMethods(KernelMethods):
             require_floats(device, name, X)
         X = as_floats(device, name, X)
         dtype = X.dtype
-        kernel: Kernel = ("activations", "activate", struct, dtype, *_DOUBLES[len(parameters)])
+        kernel: Kernel = ("activations", "activate", struct, dtype) + _DOUBLES[len(parameters)]
         x = X
         if not device.is_dense(X):
             if (Y := map_views(device, kernel, (X,), name if inplace else None, parameters)) is not None:
@@ -74,7 +75,7 @@ class ActivationMethods(KernelMethods):
             require_shape("dY", dy, name, shape)
         if dy.dtype != x.dtype:
             dy, x = promote(device, device.dense(dy), device.dense(x))
-        kernel: Kernel = ("activations", "backprop_activate", struct, x.dtype, *_DOUBLES[len(parameters)])
+        kernel: Kernel = ("activations", "backprop_activate", struct, x.dtype) + _DOUBLES[len(parameters)]
         if not (device.is_dense(dy) and device.is_dense(x)):
             if (dX := map_views(device, kernel, (dy, x), "dY" if inplace else None, parameters)) is not None:
                 return dX
@@ -100,7 +101,7 @@ class ActivationMethods(KernelMethods):
         max_val: float = 1.0,
         inplace: bool = False,
     ) -> Array:
-        line = _numbers(slope=slope, offset=offset, min_val=min_val, max_val=max_val)
+        line = _numbers("slope offset min_val max_val", slope, offset, min_val, max_val)
         return self._activate("ClippedLinear", X, inplace, line)
 
     def backprop_clipped_linear(
@@ -113,7 +114,7 @@ class ActivationMethods(KernelMethods):
         max_val: float = 1.0,
         inplace: bool = False,
     ) -> Array:
-        line = _numbers(slope=slope, offset=offset, min_val=min_val, max_val=max_val)
+        line = _numbers("slope offset min_val max_val", slope, offset, min_val, max_val)
         return self._backprop("ClippedLinear", dY, X, inplace, line)
 
     def relu_k(self, X: Array, n: float = 6.0, inplace: bool = False) -> Array:
@@ -151,8 +152,10 @@ class ActivationMethods(KernelMethods):
 
     def backprop_swish(self, dY: Array, X: Array, Y: Array, inplace: bool = False) -> Array:
         # Recomputing from X is cheaper than reading Y, and stays exact for large X.
-        require_real(self._device, "Y", Y)
-        require_shape("Y", Y, "X", getattr(X, "shape", Y.shape))
+        device = self._device
+        if not (type(X) is type(Y) is device.array_type and X.dtype is Y.dtype and X.shape == Y.shape):
+            require_real(device, "Y", Y)
+            require_shape("Y", Y, "X", getattr(X, "shape", Y.shape))
         return self._backprop("Swish", dY, X, inplace)
 
     def gelu(self, X: Array, inplace: bool = False) -> Array:
@@ -197,10 +200,10 @@ class ActivationMethods(KernelMethods):
         return self._activate("TanhSlope", Y, inplace, name="Y")
 
     def leaky_relu(self, X: Array, slope: float = 0.01, inplace: bool = False) -> Array:
-        return self._activate("LeakyRelu", X, inplace, _numbers(slope=slope))
+        return self._activate("LeakyRelu", X, inplace, (real_number("slope", slope),))
 
     def backprop_leaky_relu(self, dY: Array, X: Array, slope: float = 0.01, inplace: bool = False) -> Array:
-        return self._backprop("LeakyRelu", dY, X, inplace, _numbers(slope=slope))
+        return self._backprop("LeakyRelu", dY, X, inplace, (real_number("slope", slope),))
 
     def elu(
         self,
@@ -210,7 +213,9 @@ class ActivationMethods(KernelMethods):
         input_scale: float = 1.0,
         inplace: bool = False,
     ) -> Array:
-        return self._activate("Elu", X, inplace, _numbers(alpha=alpha, scale=scale, input_scale=input_scale))
+        return self._activate(
+            "Elu", X, inplace, _numbers("alpha scale input_scale", alpha, scale, input_scale)
+        )
 
     def backprop_elu(
         self,
@@ -222,7 +227,7 @@ class ActivationMethods(KernelMethods):
         inplace: bool = False,
     ) -> Array:
         return self._backprop(
-            "Elu", dY, X, inplace, _numbers(alpha=alpha, scale=scale, input_scale=input_scale)
+            "Elu", dY, X, inplace, _numbers("alpha scale input_scale", alpha, scale, input_scale)
         )
 
     def softplus(self, X: Array, beta: float = 1.0, threshold: float = 20.0, inplace: bool = False) -> Array:
@@ -234,10 +239,10 @@ class ActivationMethods(KernelMethods):
         return self._backprop("Softplus", dY, X, inplace, softplus_parameters(beta, threshold))
 
     def hard_shrink(self, X: Array, lambd: float = 0.5, inplace: bool = False) -> Array:
-        return self._activate("HardShrink", X, inplace, _numbers(lambd=lambd))
+        return self._activate("HardShrink", X, inplace, (real_number("lambd", lambd),))
 
     def backprop_hard_shrink(self, dY: Array, X: Array, lambd: float = 0.5, inplace: bool = False) -> Array:
-        return self._backprop("HardShrink", dY, X, inplace, _numbers(lambd=lambd))
+        return self._backprop("HardShrink", dY, X, inplace, (real_number("lambd", lambd),))
 
     def soft_shrink(self, X: Array, lambd: float = 0.5, inplace: bool = False) -> Array:
         return self._activate("SoftShrink", X, inplace, (non_negative("lambd", lambd),))
@@ -248,11 +253,11 @@ class ActivationMethods(KernelMethods):
     def threshold(self, X: Array, threshold: float, value: float, inplace: bool = False) -> Array:
         if holds_integers(X):
             return threshold_integers(self._device, X, threshold, value, inplace)
-        return self._activate("Threshold", X, inplace, _numbers(threshold=threshold, value=value))
+        return self._activate("Threshold", X, inplace, _numbers("threshold value", threshold, value))
 
     def backprop_threshold(
         self, dY: Array, X: Array, threshold: float, value: float, inplace: bool = False
     ) -> Array:
         if holds_integers(X):
             return backprop_threshold_integers(self._device, dY, X, threshold, inplace)
-        return self._backprop("Threshold", dY, X, inplace, _numbers(threshold=threshold, value=value))
+        return self._backprop("Threshold", dY, X, inplace, _numbers("threshold value", threshold, value))

@@ -38,7 +38,7 @@ def _pad(
     for first, stop, is_strided, table in describe(device, seqs, list(accumulate(lengths, initial=0))):
         launch = matrix_launch((stop - first) * timesteps, width // pack)
         arguments = device.address(Y), width, timesteps, first, n, stop - first, is_strided
-        device.launch_with_table(kernel, *launch, *arguments, table=table)
+        device.launch_with_table(kernel, *launch, arguments, table)
     return Y
 
 
@@ -54,6 +54,14 @@ def _pad_only_array(device: Device, seq: Array, timesteps: int) -> Array:
     return Y
 
 
+def _unpad(padded: Array, lengths: list[int]) -> list[Array]:
+    if len(lengths) > len(padded) or (lengths and max(lengths) > padded.shape[1]):
+        raise IndexError(
+            f"{len(lengths)} lengths of up to {max(lengths)} do not fit padded, of shape {padded.shape}"
+        )
+    return [padded[i, :length] for i, length in enumerate(lengths)]
+
+
 def flatten(device: Device, arrays: Sequence[Array], pad: int = 0, lengths: list[int] | None = None) -> Array:
     """Joins arrays that are alike, with `pad` rows of zeros before, between and after them."""
     lengths, row_shape, dtype = lengths or list(map(len, arrays)), arrays[0].shape[1:], arrays[0].dtype
@@ -64,9 +72,8 @@ def flatten(device: Device, arrays: Sequence[Array], pad: int = 0, lengths: list
     for first, stop, is_strided, table in describe(device, arrays, starts):
         rows = pad + starts[stop] - starts[first]
         grid, block = matrix_launch(ceil_div(rows, _FLATTEN_ROWS), width // pack)
-        device.launch_with_table(
-            kernel, grid, block, device.address(Y), width, pad, stop - first, is_strided, table=table
-        )
+        arguments = device.address(Y), width, pad, stop - first, is_strided
+        device.launch_with_table(kernel, grid, block, arguments, table)
     return Y
 
 
@@ -94,6 +101,12 @@ def _split(device: Device, X: Array, ends: list[int]) -> list[Array]:
     if isinstance(X, device.array_type):
         return device.split(X, ends)
     return [X[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def _on_host_together(device: Device, first: Integers, second: Integers) -> Sequence[Integers]:
+    if isinstance(first, device.array_type) and isinstance(second, device.array_type):
+        return device.download_together(device.dense(first), device.dense(second))
+    return on_host(device, first), on_host(device, second)
 
 
 def _padded(*arrays: Array) -> Padded:
@@ -129,12 +142,7 @@ class BatchingMethods(KernelMethods):
         return _pad(device, seqs, lengths, timesteps, time_first=False)
 
     def unpad(self, padded: Array, lengths: Integers) -> list[Array]:
-        lengths = listed_lengths(self._device, lengths)
-        if len(lengths) > len(padded) or (lengths and max(lengths) > padded.shape[1]):
-            raise IndexError(
-                f"{len(lengths)} lengths of up to {max(lengths)} do not fit padded, of shape {padded.shape}"
-            )
-        return [padded[i, :length] for i, length in enumerate(lengths)]
+        return _unpad(padded, listed_lengths(self._device, lengths))
 
     def flatten(
         self, X: Sequence[Array], dtype: DTypeLike | None = None, pad: int = 0, ndim_if_empty: int = 2
@@ -196,13 +204,13 @@ class BatchingMethods(KernelMethods):
 
     def padded2list(self, padded: Padded) -> list[Array]:
         device = self._device
-        lengths = listed_lengths(device, padded.lengths)  # type: ignore[arg-type]
-        order = host_integers("indices", on_host(device, padded.indices), 1).tolist()  # type: ignore[arg-type]
+        lengths, indices = _on_host_together(device, padded.lengths, padded.indices)  # type: ignore[arg-type]
+        lengths, order = listed_lengths(device, lengths), host_integers("indices", indices, 1).tolist()
         n = len(lengths)
         if len(order) != n or not set(order).issuperset(range(n)):
             raise IndexError(f"indices must number the {n} sequences once each, got {numpy.array(order)}")
         data = self.asarray(padded.data).swapaxes(0, 1)  # type: ignore[attr-defined]
-        sequences = self.unpad(data if device.is_contiguous(data) else device.dense(data), lengths)
+        sequences = _unpad(data if device.is_contiguous(data) else device.dense(data), lengths)
         restored = sequences.copy()
         for place, sequence in zip(order, sequences, strict=True):
             restored[place] = sequence

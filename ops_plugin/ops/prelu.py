@@ -24,14 +24,17 @@ _FEW_PARTIALS, _MANY_PARTIALS, _LARGEST_BLOCK = 64, 4096, 1024
 
 def check_slopes(X: EitherArray, W: EitherArray, axis: int) -> int:
     """Gives the length of a run: the adjacent values of X that take each slope in turn."""
+    shape, w_shape = X.shape, W.shape
     # The default axis also suits an array of no dimensions.
-    axis = X.ndim - 1 if whole_number("axis", axis) == -1 else axis_of(X, axis)
-    if W.shape not in ((), (1,), X.shape[axis : axis + 1]):
+    axis = len(shape) - 1 if whole_number("axis", axis) == -1 else axis_of(X, axis)
+    if w_shape in ((1,), ()):
+        return 1
+    if w_shape != shape[axis : axis + 1]:
         raise ValueError(
-            f"W must have 1 entry or one per index along axis {axis} of X, which is {X.shape}, "
-            f"got shape {W.shape}"
+            f"W must have 1 entry or one per index along axis {axis} of X, which is {shape}, "
+            f"got shape {w_shape}"
         )
-    return 1 if W.size == 1 else math.prod(X.shape[axis + 1 :])
+    return math.prod(shape[axis + 1 :])
 
 
 def _backprop_short_runs(device: Device, dX: Array, dY: Array, X: Array, W: Array, run: int) -> Array:
@@ -77,9 +80,9 @@ class PreluMethods(KernelMethods):
             V = pack_size(size if n_slopes == 1 else n_slopes * run, dtype)
             width = V if n_slopes == 1 else n_slopes * run
             stride = width * ceil_div(size, _IN_FLIGHT * width)
-            device.launch(
-                ("prelu", "prelu", dtype, V), *flat_launch(stride // V), Y, x, W, n_slopes, run, size, stride
-            )
+            numbers = device.address(Y), device.address(x), device.address(W), n_slopes, run, size, stride
+            grid, block = flat_launch(stride // V)
+            device.launch_numbers(("prelu", "prelu", dtype, V), grid, block, numbers)
         return write_back(device, X, Y) if inplace else Y
 
     def backprop_prelu(

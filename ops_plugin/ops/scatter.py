@@ -29,7 +29,7 @@ _MOST_UNSORTED_VALUES = 2**24
 _NARROW = 8
 # Fixed point takes four launches, which owners beat on fewer ids. More would leave a term too few bits.
 _FIXED_POINT_IDS = range(2**16, 2**28)
-# It clears and reads a cell for each value of the table, so the table must not dwarf the terms.
+# It clears and reads two words for each value of the table, so the table must not dwarf the terms.
 _MOST_CELLS_PER_TERM = 4
 # MOST_TALLIED and RESIDENT_BLOCKS in kernels/scatter_fixed.cu, whose THREADS and IN_FLIGHT are as above.
 _MOST_TALLIED, _RESIDENT_BLOCKS = 6000, 2
@@ -59,7 +59,7 @@ def _portion(n: int, ids_each: int) -> int:
 def _add_by_owners(
     device: Device, table: Array, values: Array, ids: Array, ids_each: int, report: Report | None
 ) -> None:
-    n, table_rows, address = ids.size, len(table), report.address if report else None
+    n, table_rows, address = ids.size, len(table), report.address if report else 0
     width = table.size // table_rows
     # Packs of eight 16-bit values would not fit in the registers once widened.
     V, steps = min(pack_size(width, table), 4), (width * table.itemsize, table.itemsize)
@@ -79,24 +79,25 @@ def _add_by_owners(
         if must_merge:
             merging, tile = ("scatter_owned", "merge_repeats", *dtypes), ceil_div(count, grid[0])
             device.launch(merging, grid, (_THREADS,), sums, rows, *terms, *sizes, tile)
-            terms = None, device.address(sums), device.address(rows), count, 1
+            terms = 0, device.address(sums), device.address(rows), count, 1
             dtypes = sums.dtype, V, rows.dtype
         adding = "scatter_owned", "add_owned", table.dtype, *dtypes
-        device.launch(adding, grid, (_THREADS,), *target, *terms, *sizes)
+        device.launch_numbers(adding, grid, (_THREADS,), target + terms + sizes)
 
 
 def _add_in_fixed_point(
     device: Device, table: Array, values: Array, ids: Array, ids_each: int, report: Report | None
 ) -> None:
     n, width = ids.size, table.size // len(table)
-    cells, blocks = device.zeros(table.size + 1, "uint64"), ceil_div(n * width, _THREADS * _IN_FLIGHT)
+    sums, blocks = device.zeros(2 * table.size + 1, "uint64"), ceil_div(n * width, _THREADS * _IN_FLIGHT)
     resident = min(blocks, device.multiprocessors * _RESIDENT_BLOCKS)
     tallies = table.size <= min(_MOST_TALLIED, n * width // (resident * _TERMS_PER_TALLY))
+    arguments = sums, report.address if report else None, values, ids, n, ids_each, len(table), width
     launch = (resident if tallies else blocks,), (_THREADS,)
-    arguments = cells, report.address if report else None, values, ids, n, ids_each, len(table), width
-    device.launch(("scatter_fixed", "find_units", ids.dtype), *launch, *arguments)
-    device.launch(("scatter_fixed", "add_units", ids.dtype, tallies), *launch, *arguments)
-    device.launch(("scatter_fixed", "add_cells"), *flat_launch(table.size), table, cells, table.size, n)
+    for name in ("add_usual", "add_others"):
+        device.launch(("scatter_fixed", name, ids.dtype, tallies), *launch, *arguments)
+    sampled = values, n // ids_each * width, n
+    device.launch(("scatter_fixed", "add_sums"), *flat_launch(table.size), table, sums, table.size, *sampled)
 
 
 def _checked_rows(device: Device, ids: Array, table_rows: int, report: Report) -> Array | None:

@@ -27,14 +27,15 @@ def _plan(name: str, dtype: numpy.dtype, shape: Shape, axis: int) -> tuple[Slici
     return slicing, held_launch(("softmax", name, dtype), slicing, teamwork) if teamwork else None
 
 
-def _along_axis(device: Device, name: str, axis: int, X: Array, *others: Argument) -> Array:
+def _along_axis(device: Device, name: str, axis: int, X: Array, others: tuple[float, ...]) -> Array:
+    """`others` are the kernel's arguments after X, with an address for an array."""
     shape, dtype = X.shape, X.dtype
     slicing, held = _plan(name, dtype, shape, axis if type(axis) is int else whole_number("axis", axis))
     out = device.empty(shape, dtype)
     if not held:
         return launch_softmax(device, name, slicing, out, X, *others)
     kernel, grid, block, slices = held
-    device.launch(kernel, grid, block, out, X, *others, *slices)
+    device.launch_numbers(kernel, grid, block, (device.address(out), device.address(X), *others, *slices))
     return out
 
 
@@ -61,12 +62,13 @@ class SoftmaxMethods(KernelMethods):
         """thinc's backends ignore `inplace`. Its MultiSoftmax gives logits for that reason."""
         device = self._device
         X, sharpness = device.dense(as_floats(device, "x", x)), 1 / positive("temperature", temperature)
-        return _along_axis(device, "softmax", axis, X, sharpness, math.inf)
+        return _along_axis(device, "softmax", axis, X, (sharpness, math.inf))
 
     def backprop_softmax(self, Y: Array, dY: Array, *, axis: int = -1, temperature: float = 1.0) -> Array:
         device = self._device
         Y, dY = _output_and_gradient(device, Y, dY)
-        return _along_axis(device, "backprop_softmax", axis, dY, Y, 1 / positive("temperature", temperature))
+        sharpness = 1 / positive("temperature", temperature)
+        return _along_axis(device, "backprop_softmax", axis, dY, (device.address(Y), sharpness))
 
     def softmax_sequences(
         self, Xs: Array, lengths: Integers, *, inplace: bool = False, axis: int = -1

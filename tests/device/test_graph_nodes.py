@@ -107,7 +107,7 @@ def test_a_table_lies_where_the_driver_reads_the_last_parameter(card, runtime, m
     monkeypatch.setattr(card, "get_current_stream", Mock())
     # A graph gives the same kernel its table as further arguments.
     device.graph([Launch(("family", "name"), (1,), (1,), (0, 0, *[7] * TABLE_WORDS))])
-    device.launch_with_table(("family", "name"), (1,), (1,), ON_CARD, None, table=table)
+    device.launch_with_table(("family", "name"), (1,), (1,), (ON_CARD, 0), table)
     assert seen == [[ON_CARD, 0, *table]]
 
 

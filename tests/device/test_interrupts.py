@@ -49,7 +49,7 @@ def interrupt(call, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(reports.Report, "read", press_ctrl_c)
+        patch.setattr(reports.Report, "wait", press_ctrl_c)
         call()
 
 

@@ -13,8 +13,8 @@ _FIXED_POINT = {"_FIXED_POINT_IDS": range(2**28), "_NARROW": 2**31, "_MOST_CELLS
 WAYS = {
     "owners": ({"_MOST_UNMERGED_IDS": 4096}, "add_owned"),
     "merged": ({"_MOST_UNMERGED_IDS": 0}, "merge_repeats"),
-    "fixed_point": ({**_FIXED_POINT, "_MOST_TALLIED": 0}, "add_units<i32, false>"),
-    "tallied": ({**_FIXED_POINT, "_TERMS_PER_TALLY": 2**-20}, "add_units<i32, true>"),
+    "fixed_point": ({**_FIXED_POINT, "_MOST_TALLIED": 0}, "add_usual<i32, false>"),
+    "tallied": ({**_FIXED_POINT, "_TERMS_PER_TALLY": 2**-20}, "add_usual<i32, true>"),
     "sorted": ({"_MOST_UNMERGED_IDS": 0, "_MOST_OWNED_IDS": 0}, "add_sorted"),
 }
 

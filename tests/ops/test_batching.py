@@ -161,5 +161,4 @@ def test_device_work_does_not_grow_with_the_number_of_sequences(emulator_ops, na
     few = counts([3, 1, 2] * 2)
     assert counts([3, 1, 2] * 30) == few
     assert few["launches"] + few["stray_launches"] <= 1
-    # padded2list downloads the lengths and the indices, which is quicker than joining them first.
-    assert few["waits"] <= {"flatten": 0, "list2padded": 0, "padded2list": 2}.get(name, 1)
+    assert few["waits"] <= {"flatten": 0, "list2padded": 0}.get(name, 1)

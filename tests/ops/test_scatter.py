@@ -113,6 +113,26 @@ def test_each_row_keeps_its_own_scale(ops, way):
     check(ops, scatter, args)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_terms_of_every_size_in_each_row(ops, way, seed):
+    rng, args = np.random.default_rng(seed), scatter.args(size=scatter_size(30, 2, 600))
+    middle, spread = rng.integers(-80, 80), (4, 20, 40, 45)[seed]
+    args["table"] *= np.float32(2.0**middle)
+    args["values"] *= np.exp2(middle + rng.integers(-spread, spread, args["values"].shape)).astype("float32")
+    check(ops, scatter, args)
+
+
+@pytest.mark.parametrize("way", ["fixed_point", "tallied"], indirect=True)
+@pytest.mark.parametrize("size", [1, 7.999, 8, -7.999], ids=str)
+def test_sums_have_room_for_terms_that_no_sample_sees(ops, way, size):
+    """The sample has only ones. 8 is the least that is too large to count as usual beside them."""
+    values = np.full(1023, size, "float32")
+    values[np.arange(32) * len(values) // 32] = 1
+    table, ids = np.zeros(1, "float32"), np.zeros(len(values), "int32")
+    result = ops.scatter_add(*(upload(ops, array) for array in (table, ids, values)))
+    assert download(result)[0] == np.float32(values.sum(dtype="float64"))
+
+
 def test_terms_that_are_not_finite(ops, way):
     pairs = np.array(list(itertools.product([1, np.inf, -np.inf, np.nan], repeat=2)), "float32")
     args = {"table": np.ones(16, "float32"), "indices": np.arange(16, dtype="int32").repeat(2)}

@@ -26,6 +26,8 @@ from .nvrtc import compile_kernel
 
 _CupyArray: TypeAlias = cupy.ndarray
 _launch_kernel = cupy.cuda.driver.launchKernel
+# CuPy's constructor calls this and then `_init`, and spends half as long again on passing its arguments on.
+_new_array = cupy.ndarray.__base__.__new__
 
 # The driver copies up to this much pageable memory into its command stream, without waiting. That is
 # quicker than borrowing a pinned buffer from CuPy, which larger uploads do.
@@ -83,10 +85,11 @@ class _PerThread(threading.local):
     def __init__(self) -> None:
         # The driver's own calls need a context, which the runtime gives a thread at its first call.
         runtime.free(0)
-        self.words = (ctypes.c_int64 * (MAX_PARAMETERS + TABLE_WORDS))()
-        first = ctypes.addressof(self.words)
+        words = ctypes.create_string_buffer(8 * (MAX_PARAMETERS + TABLE_WORDS))
+        first = ctypes.addressof(words)
         self._pointers = (ctypes.c_void_p * MAX_PARAMETERS)(*range(first, first + 8 * MAX_PARAMETERS, 8))
-        self.parameters = ctypes.addressof(self._pointers)
+        # The words, and the address of the pointers to them, which is what the driver takes.
+        self.arguments = words, ctypes.addressof(self._pointers)
         findings = _pinned_array(len(Findings._fields), numpy.int64)
         self.report_memory = ReportMemory(findings, findings.ctypes.data, runtime.deviceSynchronize)
 
@@ -107,35 +110,33 @@ class Card(Device):
         self.multiprocessors = runtime.deviceGetAttribute(runtime.cudaDevAttrMultiProcessorCount, gpu_id)
         # Each kernel's handle, with the module that keeps it valid, and with what packs its arguments.
         self._functions: dict[Kernel, tuple[int, object]] = {}
-        self._launchers: dict[Kernel, tuple[int, Callable[..., None]]] = {}
+        self._launchers: dict[Kernel, tuple[int, Callable[..., bytes]]] = {}
         self._per_thread = _PerThread()
 
     def launch(self, kernel: Kernel, grid: Shape, block: Shape, *arguments: Any) -> None:
+        numbers = [
+            a if type(a) is int else 0 if a is None else a if type(a) is float else a.data.ptr
+            for a in arguments
+        ]
+        self.launch_numbers(kernel, grid, block, numbers)
+
+    def launch_numbers(self, kernel: Kernel, grid: Shape, block: Shape, numbers: Sequence[float]) -> None:
         # Every argument is one 64-bit word, so packing them here is quicker than CuPy's general conversion.
         if 0 in grid:
             return
         if not (launcher := self._launchers.get(kernel)):
-            launcher = self._launchers[kernel] = self._function(kernel), _layout(arguments).pack_into
-        function, pack_into = launcher
-        thread = self._per_thread
-        pack_into(
-            thread.words,
-            0,
-            *[
-                a if type(a) is int else 0 if a is None else a if type(a) is float else a.data.ptr
-                for a in arguments
-            ],
-        )
-        x, y = grid if len(grid) == 2 else (grid[0], 1)
-        across, down = block if len(block) == 2 else (block[0], 1)
-        _launch_kernel(function, x, y, 1, across, down, 1, 0, get_current_stream().ptr, thread.parameters, 0)
+            launcher = self._launchers[kernel] = self._function(kernel), _layout(numbers).pack
+        (function, pack), (words, parameters) = launcher, self._per_thread.arguments
+        words.raw = pack(*numbers)
+        y, down = grid[1] if len(grid) == 2 else 1, block[1] if len(block) == 2 else 1
+        _launch_kernel(function, grid[0], y, 1, block[0], down, 1, 0, get_current_stream().ptr, parameters, 0)
 
     def launch_with_table(
-        self, kernel: Kernel, grid: Shape, block: Shape, *arguments: Argument, table: list[int]
+        self, kernel: Kernel, grid: Shape, block: Shape, numbers: Sequence[int], table: list[int]
     ) -> None:
         # The driver copies a whole `Table` from where the word after the other arguments lies.
-        struct.pack_into(f"{len(table)}n", self._per_thread.words, 8 * len(arguments), *table)
-        self.launch(kernel, grid, block, *arguments)
+        struct.pack_into(f"{len(table)}n", self._per_thread.arguments[0], 8 * len(numbers), *table)
+        self.launch_numbers(kernel, grid, block, numbers)
 
     def _function(self, kernel: Kernel) -> int:
         if kernel not in self._functions:
@@ -148,7 +149,9 @@ class Card(Device):
     def empty(self, shape: Shape | int, dtype: DTypeLike) -> _CupyArray:
         # Small calls would feel the cost of `_allocating`, so that comes only after a failure.
         try:
-            return _CupyArray(shape, dtype)
+            array = _new_array(_CupyArray)
+            array._init(shape, dtype)
+            return array
         except (MemoryError, RuntimeError):
             pass
         return self._allocating(_CupyArray, shape, dtype)
@@ -217,7 +220,7 @@ class Card(Device):
 
     def graph(self, commands: Sequence[Command]) -> Graph:
         # The driver needs a context, which a thread gets along with its room for arguments.
-        words, parameters = self._per_thread.words, self._per_thread.parameters
+        words, parameters = self._per_thread.arguments
 
         def prepare(launch: Launch) -> tuple[int, int]:
             kernel, _, _, arguments = launch
@@ -254,6 +257,16 @@ class Card(Device):
         if not pinned:
             return array.get()
         return array.get(out=_pinned_array(array.size, array.dtype).reshape(array.shape))
+
+    def download_together(self, *arrays: _CupyArray) -> list[numpy.ndarray]:
+        copies = [_pinned_array(array.size, array.dtype).reshape(array.shape) for array in arrays]
+        try:
+            for array, copy in zip(arrays, copies, strict=True):
+                array.data.copy_to_host_async(copy.ctypes.data, copy.nbytes)
+        finally:
+            # Even after Ctrl-C, the memory must not go back to its pool while the card is writing to it.
+            get_current_stream().synchronize()
+        return copies
 
     def report(self) -> Report:
         return self._per_thread.report_memory.new_report(get_current_stream().synchronize)

@@ -194,6 +194,13 @@ class Emulator(Device):
         count_wait()
         return memory.copy()
 
+    def download_together(self, *arrays: Array) -> list[numpy.ndarray]:
+        memories = list(map(_memory_of, arrays))
+        if not all(memory.flags.c_contiguous for memory in memories):
+            raise ValueError("a card would copy these bytes as they lie, whatever their strides")
+        count_wait()
+        return [memory.copy() for memory in memories]
+
     def report(self) -> Report:
         words = _guarded(len(Findings._fields), numpy.int64)
         return Report(words, words.ctypes.data, count_wait)

@@ -16,14 +16,14 @@ from ..batch import Batch, Form
 from ..exchange import Value, are_ids, gradient_rows
 from ..parameters import gradient, parameter, parameter_shape
 from ..planner import kind_at
-from ..step import Result, Step, Unfused
+from ..step import Result, Step, Unfused, no_backprop
 from .hash_tables import HASH_EMBED, column_of
 
 _EMBED = thinc_forward("embed")
 # Rows are numbered in 32 bits.
 _MOST_ROWS = 2**31 - 1
-# The vectors, and a function that adds a gradient of them to the table's.
-_Found = tuple[Array, Callable[[Array, Array], None]]
+# The vectors, and in training a function that adds a gradient of them to the table's.
+_Found = tuple[Array, Callable[[Array, Array], None] | None]
 
 
 class _Embedding(Step):
@@ -49,6 +49,8 @@ class _Embedding(Step):
         device, table = self.device, self._table
         dropout = draw(table.attrs.get("dropout_rate")) if is_train else KEEP_ALL
         Y, add_gradient = self._look_up(parameter(device, table, "E"), X, dropout, is_train)
+        if add_gradient is None:
+            return Batch.of(device, Y), no_backprop
         y_shape, x_shape, x_dtype = Y.shape, X.shape, I32 if self._column is None else X.dtype
 
         def backprop(dY: Value) -> Array:
@@ -62,8 +64,9 @@ class _Embedding(Step):
 class Embed(_Embedding):
     def _look_up(self, E: Array, ids: Any, dropout: tuple[int, int, float], is_train: bool) -> _Found:
         device = self.device
-        Y, rows = look_up_rows(device, E, ids, self._column or 0, dropout)
-        return Y, lambda dE, dY: backprop_rows(device, dE, dY, rows, dropout)
+        rows = device.empty(len(ids), I32) if is_train else None
+        Y = look_up_rows(device, E, ids, self._column or 0, dropout, rows)
+        return Y, None if rows is None else lambda dE, dY: backprop_rows(device, dE, dY, rows, dropout)
 
 
 class HashEmbed(_Embedding):
@@ -76,7 +79,7 @@ class HashEmbed(_Embedding):
         if is_train:
             # The caller may have reused the ids' memory by the backward pass.
             lookup.find_keys(len(ids))
-        return lookup.embed(0, len(ids)), lookup.backprop
+        return lookup.embed(0, len(ids)), lookup.backprop if is_train else None
 
 
 class Column(Step):

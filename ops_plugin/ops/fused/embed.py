@@ -71,17 +71,22 @@ class Lookup:
 
 
 def look_up_rows(
-    device: Device, E: Array, ids: Array | numpy.ndarray, column: int, dropout: tuple[int, int, float]
-) -> tuple[Array, Array]:
-    """The vectors for a column of ids, and the numbers of their rows. It waits once, to check the ids."""
+    device: Device,
+    E: Array,
+    ids: Array | numpy.ndarray,
+    column: int,
+    dropout: tuple[int, int, float],
+    picked: Array | None,
+) -> Array:
+    """The vectors for a column of ids, which it waits to check. `picked` gets the numbers of their rows."""
     ids = device.dense(ids) if isinstance(ids, device.array_type) else device.upload(numpy.asarray(ids))
     rows, (table_rows, width), report = len(ids), E.shape, device.report()
-    Y, picked, V = device.empty((rows, width), F32), device.empty(rows, I32), pack_size(width, E)
+    Y, V = device.empty((rows, width), F32), pack_size(width, E)
     arguments = Y, picked, report.address, E, ids, rows, ids.size // rows, column, table_rows, width, *dropout
     device.launch(("embed", "embed", V, ids.dtype), *matrix_launch(rows, width // V), *arguments)
     if (stray := report.rejected(ids.dtype)) is not None:
         raise IndexError(f"the ids hold {stray}, out of range for a table of {table_rows} rows")
-    return Y, picked
+    return Y
 
 
 def backprop_rows(

@@ -31,14 +31,16 @@ def lengths_if_alike(device: Device, arrays: Sequence[Array]) -> list[int] | Non
         return None
     dtype, row_shape = first.dtype, first.shape[1:]
     if len(row_shape) == 1:
-        # Slicing each shape would make a list of matrices take a quarter longer.
+        # CuPy builds a shape afresh on each read, which would make a list of matrices take a third longer.
+        width = row_shape[0]
         lengths = [
-            shape[0]
+            length
             for x in arrays
             if type(x) is kind
             and (x.dtype is dtype or x.dtype == dtype)
-            and len(shape := x.shape) == 2
-            and shape[1] == row_shape[0]
+            and x.ndim == 2
+            and x.size == (length := len(x)) * width
+            and (length or x.shape[1] == width)
         ]
     else:
         lengths = [

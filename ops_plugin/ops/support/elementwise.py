@@ -22,11 +22,11 @@ def map_dense(
     device: Device, kernel: Kernel, out: Array, inputs: tuple[Array, ...], parameters: tuple[float, ...]
 ) -> Array:
     """Runs a kernel that also takes views on dense arrays, for which its width and steps are zero."""
-    grid = (-(-out.nbytes // _BYTES_PER_BLOCK),)
-    if len(inputs) == 1:
-        device.launch(kernel, grid, _BLOCK, out, out.size, 0, inputs[0], 0, 0, *parameters)
-    else:
-        device.launch(kernel, grid, _BLOCK, out, out.size, 0, inputs[0], 0, 0, inputs[1], 0, 0, *parameters)
+    address = device.address
+    numbers: tuple[float, ...] = address(out), out.size, 0, address(inputs[0]), 0, 0
+    if len(inputs) == 2:
+        numbers += address(inputs[1]), 0, 0
+    device.launch_numbers(kernel, (-(-out.nbytes // _BYTES_PER_BLOCK),), _BLOCK, numbers + parameters)
     return out
 
 
@@ -47,7 +47,7 @@ def map_views(
         return None
     out = first if name else device.empty(first.shape, first.dtype)
     grid = (-(-out.nbytes // _BYTES_PER_BLOCK),)
-    device.launch(kernel, grid, _BLOCK, device.address(out), out.size, *views, *parameters)
+    device.launch_numbers(kernel, grid, _BLOCK, (device.address(out), out.size, *views, *parameters))
     return out
 
 

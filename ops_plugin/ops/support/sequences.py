@@ -87,8 +87,13 @@ def check_host_lengths(
 
 def listed_lengths(device: Device, lengths: Integers) -> list[int]:
     """For ops that make a view for each length. Beside that work, plain Python's checks cost nothing."""
-    if type(lengths) is not list or set(map(type, lengths)) != {int}:
-        lengths = host_integers("lengths", on_host(device, lengths), 1).tolist()
+    if type(lengths) is list:
+        for length in lengths:
+            if type(length) is not int or length < 0:
+                break
+        else:
+            return lengths
+    lengths = host_integers("lengths", on_host(device, lengths), 1).tolist()
     if lengths:
         _judge_shortest(min(lengths), allow_empty=True)
     return lengths
