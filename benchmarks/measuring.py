@@ -1,20 +1,24 @@
 """What a side's process does for the runner: it builds workloads, times them and gives their answers."""
 
 import gc
-import time
 from dataclasses import replace
-from math import inf
-from statistics import median
+from statistics import mean, median
 
 import spacy
 
 from . import card
 from .data import Data
 from .sides import Side
-from .workload import Context, Figures, Timed
+from .workload import Call, Context, Figures, Timed
 from .workloads import WORKLOADS
 
 N_KERNELS_NAMED = 5
+# The most calls in one side's turn, and the seconds after which it makes no further one.
+TURN = 5, 0.001
+# The sides take turns until this many seconds have been timed, within these numbers of rounds.
+ROUNDS_SECONDS, FEWEST_ROUNDS, MOST_ROUNDS = 0.05, 3, 60
+# As `TURN`, for the card's busy time.
+PROFILED_TURN = 40, 0.008
 
 # This process holds the workloads that are built and not yet released, by name and side.
 _built: dict[tuple[str, str], tuple[Context, Timed]] = {}
@@ -69,19 +73,40 @@ def _take(name: str, side: Side) -> tuple[Context, Timed]:
     return context, timed
 
 
-def _time_calls(context: Context, timed: Timed) -> list[float]:
-    seconds, deadline = list[float](), time.perf_counter() + timed.most_seconds
-    for call in timed.calls:
+def _repeat(context: Context, call: Call, most_calls: int, most_seconds: float) -> list[float]:
+    seconds = list[float]()
+    while len(seconds) < most_calls and sum(seconds) < most_seconds:
         seconds.append(card.seconds_for(context, call))
-        if time.perf_counter() > deadline:
-            break
     return seconds
 
 
-def measure(name: str, side: Side) -> Figures:
-    context, timed = _take(name, side)
-    seconds = _time_calls(context, timed)
-    unit = WORKLOADS[name].unit
+def in_turns(calls: list[tuple[Context, Call]]) -> list[float]:
+    """The seconds of each short call, as the mean of the middle half of its times.
+
+    A host's speed can change by half from one moment to the next. Brief turns give all calls the same
+    moments, and a median would jump from the quick times to the slow.
+    """
+    times, total = [list[float]() for _ in calls], 0.0
+    for number in range(MOST_ROUNDS):
+        if number >= FEWEST_ROUNDS and total > ROUNDS_SECONDS:
+            break
+        for seconds, (context, call) in zip(times, calls, strict=True):
+            seconds += (turn := _repeat(context, call, *TURN))
+            total += sum(turn)
+    return [mean(sorted(each)[(cut := (len(each) + 1) // 4) : len(each) - cut]) for each in times]
+
+
+def measure(name: str, *sides: Side) -> list[Figures]:
+    """Only the sides of a shared process come together. Their calls are bound to their own backends."""
+    workload, built = WORKLOADS[name], [_take(name, side) for side in sides]
+    if workload.process == "shared" and not built[0][0].dry_run:
+        times = [[each] for each in in_turns([(context, timed.calls[0]) for context, timed in built])]
+    else:
+        times = [[card.seconds_for(context, call) for call in timed.calls] for context, timed in built]
+    return [_figures(workload.unit, timed, seconds) for (_, timed), seconds in zip(built, times, strict=True)]
+
+
+def _figures(unit: str, timed: Timed, seconds: list[float]) -> Figures:
     figures = {unit: median(seconds) * timed.scale} if seconds and unit else {}
     return figures | (timed.figures(seconds) if timed.figures else {})
 
@@ -89,7 +114,9 @@ def measure(name: str, side: Side) -> Figures:
 def profile(name: str, side: Side) -> tuple[Figures, dict[str, float]]:
     """The card's busy time in the workload's unit, and the part of it that the longest kernels take."""
     context, timed = _take(name, side)
-    calls = timed.calls[: len(_time_calls(context, timed))] if timed.most_seconds < inf else timed.calls
+    calls = list(timed.calls)
+    if WORKLOADS[name].process == "shared" and not context.dry_run:
+        calls *= len(_repeat(context, calls[0], *PROFILED_TURN))
     kernels = card.busy_seconds(calls, context.on_card)
     if context.on_card and not kernels:
         raise RuntimeError("the profiler saw no work on the card")

@@ -46,7 +46,7 @@ class Process:
     def __init__(self, environment: Mapping[str, str] | None = None, site: Path | None = None) -> None:
         self._settings = environment or {}, site
         self._process: multiprocessing.process.BaseProcess | None = None
-        self._one_call = threading.Lock()
+        self._one_call, self._is_closed = threading.Lock(), False
 
     @property
     def is_running(self) -> bool:
@@ -55,6 +55,8 @@ class Process:
     def _start(self) -> None:
         spawning = multiprocessing.get_context("spawn")
         with _starting:
+            if self._is_closed:
+                raise CallError("the run has ended")
             self._connection, theirs = spawning.Pipe()
             self._process = spawning.Process(target=_serve, args=(theirs, *self._settings))
             self._process.start()
@@ -85,3 +87,9 @@ class Process:
                 os.killpg(process.pid, signal.SIGKILL)
             process.kill()
             process.join()
+
+    def close(self) -> None:
+        """Stops it for good. After Ctrl-C a thread might start it again, and Python would never exit."""
+        with _starting:
+            self._is_closed = True
+        self.stop()

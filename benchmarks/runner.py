@@ -71,7 +71,7 @@ class Runner:
             for wave in waves if self._options.busy else ():
                 self._profile(wave)
         finally:
-            _at_once(Process.stop, list(self._processes.values()))
+            _at_once(Process.close, list(self._processes.values()))
 
     def _say(self, message: str) -> None:
         print(f"{time.perf_counter() - self._start:4.0f} s  {message}", flush=True)
@@ -143,14 +143,25 @@ class Runner:
             self._build([e for row in due for e in row if not number or e.workload.process != "shared"])
             for row, entries in zip(wave, due, strict=True):
                 # The order alternates, so that a drift in the host's speed favours no side.
-                for entry in entries[:: -1 if number % 2 else 1]:
-                    if (figures := self._ask(entry, measuring.measure)) is not None:
-                        entry.passes.append(figures)
+                self._measure(entries[:: -1 if number % 2 else 1])
                 if not number and row[0].workload.check:
                     _at_once(self._collect_answer, _checked(row))
                 if entries:
                     self._keep(_as_row(row), number + 1 == self._n_passes(row[0]))
         _at_once(self._release, [entry for row in wave for entry in row])
+
+    def _measure(self, entries: list[Entry]) -> None:
+        """One pass of one workload. The sides that share a process are timed in one call to it."""
+        groups = defaultdict[object, list[Entry]](list)
+        for entry in entries:
+            if not entry.is_out:
+                groups[entry.process if entry.workload.process == "shared" else entry.side.name].append(entry)
+        for first, *others in groups.values():
+            measured = self._ask(first, measuring.measure, *(entry.side for entry in others))
+            for entry, figures in zip([first, *others], measured or (), strict=False):
+                entry.passes.append(figures)
+            for entry in others:
+                entry.error, entry.is_out = first.error, first.is_out
 
     def _collect_answer(self, entry: Entry) -> None:
         entry.answer = self._ask(entry, measuring.answer)
@@ -189,10 +200,8 @@ def _checked(row: list[Entry]) -> list[Entry]:
 
 
 def _figures(entry: Entry) -> Iterator[tuple[str, float]]:
-    # A busy host slows some passes by half, and those of short calls are too brief to share that out evenly.
-    summarize = min if entry.workload.process == "shared" else median
     for key in entry.passes[0] if entry.passes else ():
-        yield key, summarize(figures[key] for figures in entry.passes)
+        yield key, median(figures[key] for figures in entry.passes)
     yield from entry.busy.items()
 
 

@@ -4,7 +4,6 @@ import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from math import inf
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -56,8 +55,6 @@ class Timed(NamedTuple):
     figures: Callable[[list[float]], Figures] | None = None
     # The bytes that a call must read and write, if its share of the card's bandwidth is wanted.
     moved_bytes: int = 0
-    # For calls that are all the same: no further one is made in a pass after this long.
-    most_seconds: float = inf
 
 
 class Verdict(NamedTuple):
@@ -85,8 +82,7 @@ class Workload:
     busy_sides: tuple[str, ...] = ()
     # "side": each side has a process, which also serves other workloads.
     # "own": each side has a new process, for work that depends on a process's past or changes its future.
-    # "shared": one process builds all the sides once, and they alternate in every pass. It suits short calls,
-    # and each side's figure is that of its quickest pass.
+    # "shared": one process builds all the sides once, and they take turns at making their one short call.
     process: str = "side"
     # Without a card, the plugin is on the emulator and every other side is on the CPU, as in a dry run.
     needs_card: bool = True

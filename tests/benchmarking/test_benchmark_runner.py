@@ -2,6 +2,7 @@
 
 import os
 import time
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,22 @@ def test_a_crash_a_hang_or_an_error_costs_only_its_own_call(call, message):
         assert process.call(60, os.getenv, "SIDE") == "kept"
     finally:
         process.stop()
+
+
+def test_a_closed_process_does_not_start_again():
+    process = Process()
+    process.close()
+    with pytest.raises(CallError, match="ended"):
+        process.call(60, os.getpid)
+    assert not process.is_running
+
+
+@pytest.mark.parametrize("period", [17, 80, 333])
+def test_sides_that_take_turns_share_the_hosts_slow_spells(monkeypatch, period):
+    n_calls = count()
+    monkeypatch.setattr(card, "seconds_for", lambda _, cost: cost * (1, 1.6)[next(n_calls) // period % 2])
+    ours, stock = measuring.in_turns([(None, 10e-6), (None, 20e-6)])
+    assert stock / ours == pytest.approx(2, rel=0.05)
 
 
 def test_an_earlier_version_comes_first_in_its_process_and_in_those_that_it_starts(tmp_path):

@@ -7,25 +7,20 @@ from functools import partial
 from ...workload import MICRO, Call, Context, Timed, Workload
 from . import awkward, usual
 
-N_PASSES = 9
-# A side has as many calls in a pass as fit in this time, up to a number.
-PASS_SECONDS, MOST_CALLS = 0.004, 25
-
 
 def _build(prepare: Callable[[Context], tuple[Call | None, int]], context: Context) -> Timed | None:
     call, moved_bytes = prepare(context)
     if call is None:
         return None
-    if context.dry_run:
-        return Timed([call], MICRO)
-    call()
-    return Timed([call] * MOST_CALLS, MICRO, moved_bytes=moved_bytes, most_seconds=PASS_SECONDS)
+    if not context.dry_run:
+        call()
+    return Timed([call], MICRO, moved_bytes=moved_bytes)
 
 
 def _workload(
     name: str, prepare: Callable[[Context], tuple[Call | None, int]], **options: object
 ) -> Workload:
-    return Workload(name, "µs", partial(_build, prepare), passes=N_PASSES, process="shared", **options)
+    return Workload(name, "µs", partial(_build, prepare), process="shared", **options)
 
 
 def _slug(family: str) -> str:
