@@ -47,7 +47,8 @@ DEVICE float fast_inverse(float x) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
-// Stores 16 bytes, and has the cache give them up first.
+// These move 16 bytes, which the cache then gives up first.
+DEVICE void load_streaming(void* to, const void* from) { *(uint4*)to = __ldcs((const uint4*)from); }
 DEVICE void store_streaming(void* to, const void* from) { __stcs((uint4*)to, *(const uint4*)from); }
 #endif
 
@@ -136,6 +137,15 @@ DEVICE Pack<T, V> load_raw(const T* from) {
 template <int V, class T>
 DEVICE void store_raw(T* to, Pack<T, V> values) {
   *reinterpret_cast<Pack<T, V>*>(to) = values;
+}
+
+// For an input that is read once. It then pushes less of itself out of the cache before that has been read.
+template <class Item>
+DEVICE Item load_once(const Item* from) {
+  if constexpr (sizeof(Item) != 16 || alignof(Item) != 16) return *from;
+  Item item;
+  load_streaming(&item, from);
+  return item;
 }
 
 // An array of more bytes than this cannot stay in an H200's cache for the next kernel.

@@ -60,7 +60,7 @@ DEVICE void for_share(Share share, int count, const Item* items, i64 stride, Use
   for (int first = share.first; first < count; first += IN_FLIGHT * step) {
     Item read[IN_FLIGHT];
     unrolled<IN_FLIGHT>([&](int i) {
-      if (first + i * step < count) read[i] = items[at];
+      if (first + i * step < count) read[i] = load_once(items + at);
       at += step * stride;
     });
     unrolled<IN_FLIGHT>([&](int i) {

@@ -78,6 +78,7 @@ inline float rsqrt(float x) { return 1 / sqrt(x); }
 inline double rsqrt(double x) { return 1 / sqrt(x); }
 inline float fast_exp2(float x) { return __builtin_exp2f(x); }
 inline float fast_inverse(float x) { return 1 / x; }
+inline void load_streaming(void* to, const void* from) { __builtin_memcpy(to, from, 16); }
 inline void store_streaming(void* to, const void* from) { __builtin_memcpy(to, from, 16); }
 
 // Done by hand, since g++ has _Float16 only from version 12.
