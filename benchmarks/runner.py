@@ -17,6 +17,8 @@ from .sides import SIDES, Side
 from .workload import Figures, Workload
 
 TRACEBACK_LINES = 14
+# An earlier version has a process of its own, so it can take turns at a short call only pass by pass.
+PASSES_BESIDE_EARLIER = 5
 
 
 @dataclass(frozen=True)
@@ -130,9 +132,11 @@ class Runner:
         _at_once(build, list({entry.process for entry in entries}))
 
     def _n_passes(self, entry: Entry) -> int:
-        if entry.side.is_plugin or entry.workload.process == "shared":
-            return self._options.passes or (1 if self._options.dry_run else entry.workload.passes)
-        return 1
+        is_shared = entry.workload.process == "shared"
+        if not (entry.side.is_plugin or is_shared):
+            return 1
+        usual = PASSES_BESIDE_EARLIER if is_shared and self._options.earlier else entry.workload.passes
+        return self._options.passes or (1 if self._options.dry_run else usual)
 
     def _time(self, wave: list[list[Entry]]) -> None:
         arguments = self._options.data, self._options.dry_run
@@ -157,11 +161,16 @@ class Runner:
             if not entry.is_out:
                 groups[entry.process if entry.workload.process == "shared" else entry.side.name].append(entry)
         for first, *others in groups.values():
-            measured = self._ask(first, measuring.measure, *(entry.side for entry in others))
-            for entry, figures in zip([first, *others], measured or (), strict=False):
-                entry.passes.append(figures)
-            for entry in others:
-                entry.error, entry.is_out = first.error, first.is_out
+            measured = self._measure_together([first, *others]) if others else None
+            for place, entry in enumerate([first, *others]):
+                # After an error each side is timed alone, so that only the faulty one drops out.
+                entry.passes += [measured[place]] if measured else self._ask(entry, measuring.measure) or []
+
+    def _measure_together(self, entries: list[Entry]) -> list[Figures] | None:
+        name, sides = entries[0].workload.name, [entry.side for entry in entries]
+        with suppress(CallError):
+            return entries[0].process.call(self._options.timeout, measuring.measure, name, *sides)
+        return None
 
     def _collect_answer(self, entry: Entry) -> None:
         entry.answer = self._ask(entry, measuring.answer)

@@ -83,6 +83,7 @@ class Workload:
     # "side": each side has a process, which also serves other workloads.
     # "own": each side has a new process, for work that depends on a process's past or changes its future.
     # "shared": one process builds all the sides once, and they take turns at making their one short call.
+    # No backend is switched on between turns, so that call must not depend on thinc's current one.
     process: str = "side"
     # Without a card, the plugin is on the emulator and every other side is on the CPU, as in a dry run.
     needs_card: bool = True

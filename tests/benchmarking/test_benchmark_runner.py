@@ -2,8 +2,10 @@
 
 import os
 import time
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import spacy
@@ -12,6 +14,7 @@ from benchmarks import card, measuring, results
 from benchmarks.__main__ import choose, main
 from benchmarks.data import Data
 from benchmarks.processes import CallError, Process
+from benchmarks.runner import Options, Runner
 from benchmarks.sides import SIDES, earlier_version
 from benchmarks.workload import Context
 from benchmarks.workloads import components, ops
@@ -47,6 +50,27 @@ def test_sides_that_take_turns_share_the_hosts_slow_spells(monkeypatch, period):
     monkeypatch.setattr(card, "seconds_for", lambda _, cost: cost * (1, 1.6)[next(n_calls) // period % 2])
     ours, stock = measuring.in_turns([(None, 10e-6), (None, 20e-6)])
     assert stock / ours == pytest.approx(2, rel=0.05)
+
+
+def test_a_side_that_fails_in_its_turn_drops_out_alone(monkeypatch):
+    calls = {"ours": list, "stock": Mock(side_effect=[None, *[MemoryError] * 2]), "torch": dict}
+    workload = ops._workload("op", lambda context: (calls[context.side.name], 0), sides=tuple(calls))
+    monkeypatch.setitem(measuring.WORKLOADS, "op", workload := replace(workload, needs_card=False))
+    monkeypatch.setattr(measuring, "_switch_on", lambda _: None)
+
+    def call_here(process, timeout, function, *arguments):
+        try:
+            return function(*arguments)
+        except MemoryError:
+            raise CallError("out of memory") from None
+
+    monkeypatch.setattr(Process, "call", call_here)
+    rows = []
+    Runner(Options(None), lambda row, _: rows.append(row)).run([workload])
+    assert (rows[-1]["errors"], set(rows[-1]["figures"]["µs"])) == (
+        {"stock": "out of memory"},
+        {"ours", "torch"},
+    )
 
 
 def test_an_earlier_version_comes_first_in_its_process_and_in_those_that_it_starts(tmp_path):
