@@ -50,7 +50,7 @@ class Device(ABC):
         self, kernel: Kernel, grid: Shape, block: Shape, numbers: Sequence[int], table: list[int]
     ) -> None:
         """For a kernel whose last parameter is a `Table`. Its words travel with the launch, in no upload."""
-        self.launch(kernel, grid, block, *numbers, *table)
+        self.launch_numbers(kernel, grid, block, [*numbers, *table])
 
     @abstractmethod
     def empty(self, shape: Shape | int, dtype: DTypeLike) -> Array: ...

@@ -45,6 +45,25 @@ def test_more_columns_than_a_grid_covers(gpu_ops, name):
     check(gpu_ops, case, case.args(size={"lengths": [2, 1], "width": 65536 * 64 + 1}))
 
 
+@pytest.mark.sanitizer
+@pytest.mark.parametrize("name", ["seq2col", "backprop_reduce_mean", "backprop_reduce_max"])
+def test_an_output_that_is_too_large_for_the_cache(gpu_ops, name):
+    case = BY_NAME[name]
+    rows = 2000 if name == "seq2col" else 5000
+    args = case.args(size={**case.sizes[0], "lengths": [rows, 1, 77], "width": 4100})
+    assert case.expected(args)[0].size * 4 > 64 * 2**20
+    check(gpu_ops, case, args)
+
+
+@pytest.mark.sanitizer
+def test_a_mask_that_is_too_large_for_the_cache_starts_as_a_small_one_does(gpu_ops):
+    masks = []
+    for size in (2**24, 2**24 + 5):
+        np.random.seed(0)
+        masks.append(download(gpu_ops.get_dropout_mask((size,), 0.5)))
+    np.testing.assert_array_equal(masks[1][: 2**24], masks[0])
+
+
 @pytest.fixture
 def after_zeros(gpu_ops):
     """Makes an array of zeros that ends in the given rows."""

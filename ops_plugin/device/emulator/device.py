@@ -125,6 +125,11 @@ class Emulator(Device):
             self.counts["launches"] += 1
             self._run(kernel, grid, block, arguments)
 
+    def launch_numbers(self, kernel: Kernel, grid: Shape, block: Shape, numbers: Sequence[float]) -> None:
+        if not all(type(number) in (int, float) for number in numbers):
+            raise TypeError(f"a card could not pack the arguments of {kernel}: not all are numbers")
+        self.launch(kernel, grid, block, *numbers)
+
     def _run(self, kernel: Kernel, grid: Shape, block: Shape, arguments: tuple[object, ...]) -> None:
         grid, block = (*grid, 1)[:2], (*block, 1)[:2]
         if not 0 < math.prod(block) <= _MAX_THREADS or grid[0] > _MAX_GRID[0] or grid[1] > _MAX_GRID[1]:
