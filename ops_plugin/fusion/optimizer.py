@@ -26,7 +26,7 @@ from ..upstream.thinc_internals import (
     with_only_parameters,
 )
 from .parameters import is_usable, resident
-from .record import device_of, on_card_of, own_forward, record_of
+from .record import device_of, on_card_of, own_forward, record_of, replacement_of
 from .residence import SPARSE_LINEAR, bring_state_along
 from .shims import ShimParameters, in_one_stream, parameters_of
 
@@ -87,7 +87,9 @@ def _update(model: Model, nodes: Sequence[Model], optimizer: Optimizer) -> None:
                 shims.append((shim, parameters))
             else:
                 shim.finish_update(optimizer)
-    due, last_steps, model_key = stored_gradients(nodes), record_of(model).updates, weak_key_of(model)
+    # A root that we do not know has no record, but the layers beneath it may.
+    record = record_of(next(filter(replacement_of, (model, *nodes)), model))
+    due, last_steps, model_key = stored_gradients(nodes), record.updates, weak_key_of(model)
     last = None if shims else last_steps.get(model_key)
     if last and last.fits(device, _arrays_of(due, optimizer)):
         return _take_step(last.table, [key for _, key, _, _ in due], optimizer)

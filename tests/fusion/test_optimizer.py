@@ -91,9 +91,14 @@ def test_two_launches_and_no_wait():
         assert counts["waits"] == 0
 
 
-def test_later_steps_upload_nothing():
+def under_a_users_layer(layer):
+    return api.Model("own", lambda model, X, is_train: model.layers[0](X, is_train), layers=[layer])
+
+
+@pytest.mark.parametrize("wrap", [lambda layer: layer, under_a_users_layer], ids=["known root", "own root"])
+def test_later_steps_upload_nothing(wrap):
     activate("emulator")
-    model, optimizer = accelerate(build()), Adam(api.warmup_linear(0.1, 2, 9))
+    model, optimizer = accelerate(wrap(build())), Adam(api.warmup_linear(0.1, 2, 9))
     step(model, optimizer, 1)
     add_gradients(model, 2)
     assert counted(lambda: model.finish_update(optimizer))["uploads"] == 0
