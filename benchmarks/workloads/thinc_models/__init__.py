@@ -12,6 +12,8 @@ from .trainers import ThincTrainer, TorchTrainer
 
 BATCH_SIZE, LEARNING_STEPS, HELD_OUT_BATCHES = 128, 100, 8
 N_RUNS, STEPS_IN_A_RUN, STEPS_FOR_MEMORY = 5, 20, 3
+# The plugin's runs can all be over in 40 ms, which one slow spell of the host would cover.
+N_PASSES = 5
 # Dropout draws other masks on each backend, so learning agrees only as well as two seeds do.
 POINTS_MARGIN, LOSS_MARGIN = 3, 0.1
 # This is far above chance, so that two sides cannot agree by both learning nothing.
@@ -74,7 +76,13 @@ def learns_as_well(ours: Figures, reference: Figures) -> Verdict:
 
 WORKLOADS = [
     Workload(
-        f"thinc/{name}", "ms a step", partial(build, task), learns_as_well, task.sides, busy_sides=("ours",)
+        f"thinc/{name}",
+        "ms a step",
+        partial(build, task),
+        learns_as_well,
+        task.sides,
+        passes=N_PASSES,
+        busy_sides=("ours",),
     )
     for name, task in TASKS.items()
 ]
