@@ -151,8 +151,8 @@ DEVICE Item load_once(const Item* from) {
 // An array of more bytes than this cannot stay in an H200's cache for the next kernel.
 constexpr i64 CACHE_BYTES = 64 << 20;
 
-// For kernels that mostly write. If the array cannot stay in the cache anyway, saying so makes them a
-// tenth quicker.
+// For kernels that mostly write. If the array cannot stay in the cache anyway, saying so makes them up to
+// a tenth quicker.
 template <int V, class T>
 DEVICE void store_output(T* to, Pack<T, V> values, i64 array_size) {
   if (sizeof(values) == 16 && array_size * sizeof(T) > CACHE_BYTES) return store_streaming(to, &values);

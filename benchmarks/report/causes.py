@@ -59,20 +59,11 @@ CAUSES = [
         "The matrix products take the time, and are cuBLAS's on both sides",
     ),
     Cause(
-        "ops/.*backprop_prelu.*/small",
-        "Small `backprop_prelu`",
-        "Checking the arguments, and two launches, in Python",
-    ),
-    Cause(
         "ops/.*scatter_add/small",
         "Small `scatter_add`",
         "It waits to check the ids, and uses no float atomics",
     ),
     Cause("ops/.*flatten", "`flatten`", READING_ARRAYS),
-    Cause(
-        "ops/.*lstm", "The LSTM", "Each block reads all the hidden weights at every step, for a few sequences"
-    ),
-    Cause("ops/.*eye", "`eye`", "A kernel writes the zeros, where the others use the driver's fill"),
     Cause("ops/activations/.*/small", "Small activations", "Checking the arguments in Python"),
     Cause("ops/activations/.*/(large|f16)", "Large activations", AT_COPY_BANDWIDTH),
     Cause("ops/.*/(softmax|update_averages)/(large|n96)", "Other large ops", AT_COPY_BANDWIDTH),
