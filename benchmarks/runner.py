@@ -160,17 +160,22 @@ class Runner:
         for entry in entries:
             if not entry.is_out:
                 groups[entry.process if entry.workload.process == "shared" else entry.side.name].append(entry)
-        for first, *others in groups.values():
-            measured = self._measure_together([first, *others]) if others else None
-            for place, entry in enumerate([first, *others]):
-                # After an error each side is timed alone, so that only the faulty one drops out.
-                entry.passes += [measured[place]] if measured else self._ask(entry, measuring.measure) or []
+        for group in groups.values():
+            # After an error each side is timed alone, so that only the faulty one drops out.
+            if len(group) == 1 or not self._measure_together(group):
+                for entry in group:
+                    entry.passes += self._ask(entry, measuring.measure) or []
 
-    def _measure_together(self, entries: list[Entry]) -> list[Figures] | None:
+    def _measure_together(self, entries: list[Entry]) -> bool:
+        """Returns whether it went well. If not, no side has gained a pass."""
         name, sides = entries[0].workload.name, [entry.side for entry in entries]
-        with suppress(CallError):
-            return entries[0].process.call(self._options.timeout, measuring.measure, name, *sides)
-        return None
+        try:
+            measured = entries[0].process.call(self._options.timeout, measuring.measure, name, *sides)
+        except CallError:
+            return False
+        for entry, figures in zip(entries, measured, strict=True):
+            entry.passes.append(figures)
+        return True
 
     def _collect_answer(self, entry: Entry) -> None:
         entry.answer = self._ask(entry, measuring.answer)

@@ -3,6 +3,7 @@
 from ..device.array_types import Array
 from ..device.source import Kernel
 from .support.checks import (
+    are_plain,
     as_floats,
     non_negative,
     promote,
@@ -153,7 +154,7 @@ class ActivationMethods(KernelMethods):
     def backprop_swish(self, dY: Array, X: Array, Y: Array, inplace: bool = False) -> Array:
         # Recomputing from X is cheaper than reading Y, and stays exact for large X.
         device = self._device
-        if not (type(X) is type(Y) is device.array_type and X.dtype is Y.dtype and X.shape == Y.shape):
+        if not are_plain(device, X, Y):
             require_real(device, "Y", Y)
             require_shape("Y", Y, "X", getattr(X, "shape", Y.shape))
         return self._backprop("Swish", dY, X, inplace)

@@ -32,8 +32,8 @@ def host_shape(sizes: Sizes) -> Shape:
 
 class ShapeMethods(KernelMethods):
     def alloc(self, shape: Sizes, *, dtype: DTypeLike | None = "float32", zeros: bool = True) -> Array:
-        xp = self.xp  # type: ignore[attr-defined]
-        return (xp.zeros if zeros else xp.empty)(host_shape(shape), dtype)
+        # In a backend, thinc's class comes after this one.
+        return super().alloc(host_shape(shape), dtype=dtype, zeros=zeros)  # type: ignore[misc]
 
     def reshape(self, array: Array, shape: Sizes) -> Array:
         return array.reshape(host_shape(shape))

@@ -30,7 +30,7 @@ def _plan(name: str, dtype: numpy.dtype, shape: Shape, axis: int) -> tuple[Slici
 def _along_axis(device: Device, name: str, axis: int, X: Array, others: tuple[float, ...]) -> Array:
     """`others` are the kernel's arguments after X, with an address for an array."""
     shape, dtype = X.shape, X.dtype
-    slicing, held = _plan(name, dtype, shape, axis if type(axis) is int else whole_number("axis", axis))
+    slicing, held = _plan(name, dtype, shape, whole_number("axis", axis))
     out = device.empty(shape, dtype)
     if not held:
         return launch_softmax(device, name, slicing, out, X, *others)

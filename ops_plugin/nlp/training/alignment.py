@@ -105,13 +105,12 @@ def _overlaps_of_batch(examples: ExampleBatch) -> _Overlaps | None:
     if not all(map(is_plain, examples)) or len(predicted.vocabs) != 1 or len(reference.vocabs) != 1:
         return None
     words, gold_words = predicted.column(ORTH), reference.column(ORTH)
+    tokens = numpy.arange(len(words))
     if predicted.bounds == reference.bounds and words.tobytes() == gold_words.tobytes():
-        tokens = numpy.arange(len(words))
         return _Overlaps(tokens, tokens, tokens)
     letters, gold_letters = offsets_of(predicted.column(LENGTH)), offsets_of(reference.column(LENGTH))
     if letters[predicted.bounds].tolist() != gold_letters[reference.bounds].tolist():
         return None
-    tokens = numpy.arange(len(words))
     return _overlaps_of_words(examples[0], tokens, _Words(words, letters), _Words(gold_words, gold_letters))
 
 

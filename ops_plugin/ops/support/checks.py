@@ -156,14 +156,14 @@ def real_number(name: str, value: SupportsFloat) -> float:
 
 
 def non_negative(name: str, value: SupportsFloat) -> float:
-    number = value if type(value) is float else real_number(name, value)
+    number = real_number(name, value)
     if not number >= 0:
         raise ValueError(f"{name} must not be negative, got {number}")
     return number
 
 
 def positive(name: str, value: SupportsFloat) -> float:
-    number = value if type(value) is float else real_number(name, value)
+    number = real_number(name, value)
     if not number > 0:
         raise ValueError(f"{name} must be above zero, got {number}")
     return number
