@@ -90,6 +90,26 @@ def rules_always_pay(monkeypatch):
     monkeypatch.setattr("ops_plugin.nlp.rules.caching._cost_of_columns", lambda *counts: -1)
 
 
+@pytest.fixture
+def on_cpu():
+    """The test starts on the CPU, and leaves thinc as it found it."""
+    from thinc.api import NumpyOps, get_current_ops, set_current_ops
+
+    from ops_plugin import deactivate
+
+    before = get_current_ops()
+    set_current_ops(NumpyOps())
+    yield
+    deactivate()
+    set_current_ops(before)
+
+
+@pytest.fixture(params=["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
+def device(request, on_cpu):
+    """A name for `activate`. Until then thinc is untouched, so a test can run its reference first."""
+    return request.param
+
+
 @pytest.fixture(scope="session")
 def emulator_ops():
     from ops_plugin.emulator_ops import EmulatorOps

@@ -18,12 +18,7 @@ from ops_plugin.emulator_ops import EmulatorOps
 
 DEVICES = [("emulator", EmulatorOps), pytest.param("gpu", CudaOps, marks=pytest.mark.gpu)]
 
-
-@pytest.fixture(autouse=True)
-def on_cpu_before_and_after():
-    with use_ops("numpy"):
-        yield
-        deactivate()
+pytestmark = pytest.mark.usefixtures("on_cpu")
 
 
 @pytest.fixture

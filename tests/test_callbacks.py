@@ -8,7 +8,7 @@ from spacy.cli.init_config import init_config
 from spacy.cli.train import train
 from spacy.language import Language
 from spacy.tokens import DocBin
-from thinc.api import NumpyOps, use_ops
+from thinc.api import NumpyOps
 
 import ops_plugin
 from ops_plugin import CudaOps, callbacks, deactivate
@@ -19,12 +19,7 @@ from ops_plugin.fusion.steps import blocks
 REGISTRY_CFG = Path(__file__).parents[1] / "registry.cfg"
 CONFIG_PROPERTY = Language.config
 
-
-@pytest.fixture(autouse=True)
-def on_cpu_before_and_after():
-    with use_ops("numpy"):
-        yield
-        deactivate()
+pytestmark = pytest.mark.usefixtures("on_cpu")
 
 
 def hook(device):

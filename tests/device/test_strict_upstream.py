@@ -14,16 +14,11 @@ from thinc.backends import get_array_ops
 from thinc.types import validate_array
 from thinc.util import copy_array, is_cupy_array, is_xp_array
 
-from ops_plugin import activate, deactivate
+from ops_plugin import activate
 
 HOST = noise(3, 4)
 
-
-@pytest.fixture(autouse=True)
-def on_cpu_before_and_after():
-    with api.use_ops("numpy"):
-        yield
-        deactivate()
+pytestmark = pytest.mark.usefixtures("on_cpu")
 
 
 def test_thinc_knows_the_arrays(ops):

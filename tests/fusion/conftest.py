@@ -1,23 +1,11 @@
 import pytest
-from thinc.api import NumpyOps, get_current_ops, set_current_ops
 
-from ops_plugin import deactivate
 from ops_plugin.fusion.step import Step, Unfused
 
 
 @pytest.fixture(autouse=True)
-def on_cpu_before_and_after():
-    before = get_current_ops()
-    set_current_ops(NumpyOps())
-    yield
-    deactivate()
-    set_current_ops(before)
-
-
-@pytest.fixture(params=["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
-def device(request):
-    """For `activate`. Tests run their reference first, while thinc is still untouched."""
-    return request.param
+def on_cpu_before_and_after(on_cpu):
+    """Tests that name no `device` need the CPU too."""
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import spacy
 from spacy.cli.init_config import init_config
 from spacy.cli.train import train
 from spacy.tokens import DocBin
-from thinc.api import Config, LayerNorm, NumpyOps, use_ops
+from thinc.api import Config, LayerNorm, NumpyOps
 
 from ops_plugin import CudaOps, deactivate
 from ops_plugin.cli.sample import sample_docs
@@ -30,12 +30,7 @@ window_size = 1
 n_groups = 2
 """
 
-
-@pytest.fixture(autouse=True)
-def on_cpu_before_and_after():
-    with use_ops("numpy"):
-        yield
-        deactivate()
+pytestmark = pytest.mark.usefixtures("on_cpu")
 
 
 @pytest.mark.parametrize(

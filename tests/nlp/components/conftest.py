@@ -1,3 +1,3 @@
-from fusion.conftest import device, on_cpu_before_and_after, unfused
+from fusion.conftest import on_cpu_before_and_after, unfused
 
-__all__ = ["device", "on_cpu_before_and_after", "unfused"]
+__all__ = ["on_cpu_before_and_after", "unfused"]

@@ -13,7 +13,7 @@ from spacy.cli.init_config import init_config
 from spacy.ml.models import multi_task
 from spacy.tokens import Doc
 from spacy.training import JsonlCorpus, pretrain
-from thinc.api import fix_random_seed, get_current_ops, use_ops
+from thinc.api import fix_random_seed, get_current_ops
 
 import ops_plugin
 
@@ -30,14 +30,6 @@ OBJECTIVES = {
     "cosine, floret": (COSINE, "floret"),
     "L2, floret": (L2, "floret"),
 }
-
-
-@pytest.fixture(params=["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
-def device(request):
-    """For `activate`. Until then thinc is untouched, and on the CPU."""
-    with use_ops("numpy"):
-        yield request.param
-        ops_plugin.deactivate()
 
 
 def write_texts(path, seed, n_texts=30):
